@@ -1,0 +1,21 @@
+features:
+  - {kind: voxel}
+  - {kind: gaussian, sigmas: [0.7, 1.4]}
+  - {kind: morphology, radius: 1}
+  - {kind: morphology, radius: 2}
+  - {kind: morphology, radius: 4}
+  - {kind: gaussian, scale: 1, sigmas: [0, 1.2], measures: [value, difference, gradient, hessian, slopes]}
+  - {kind: morphology, scale: 1, radius: 1}
+  - {kind: morphology, scale: 1, radius: 3}
+  - {kind: histogram, scale: 1, radius: 2, bins: 8}
+  - {kind: gaussian, scale: 2, sigmas: [0, 1.2], measures: &all [value, difference, gradient, hessian, slopes, curvatures]}
+  - {kind: morphology, scale: 2, radius: 1}
+  - {kind: morphology, scale: 2, radius: 3}
+  - {kind: morphology, scale: 2, radius: 6}
+  - {kind: histogram, scale: 2, radius: 4, bins: 8}
+  - {kind: gaussian, scale: 3, sigmas: [0, 1.2], measures: *all}
+  - {kind: gaussian, scale: 4, sigmas: [0, 1.2], measures: *all}
+classifier: {kind: xgboost, rounds: 80, depth: 6, learning_rate: 0.2, bins: 128, penalty: 30, focus: 30000}
+shortcut:
+  columns: 32
+  student: {kind: perceptron, layers: [32, 16], batches: 2500, penalty: 0.003}

@@ -1,0 +1,9 @@
+# Tanti et al. (2021), Table 4a: the dog.
+features:
+  - {kind: voxel}
+  - {kind: histogram, radius: 3, bins: 32, edges: linear}
+  - {kind: histogram, scale: 0, radius: 12, bins: 16, edges: linear}
+  - {kind: lbp, scale: 0, radius: 15}
+classifier: {kind: forest, trees: 64, depth: 16}
+balance: 1
+folds: 2

@@ -1,0 +1,9 @@
+# Tanti et al. (2021), Table 4a: the ibis.
+features:
+  - {kind: voxel}
+  - {kind: histogram, radius: 5, bins: 8, edges: linear}
+  - {kind: histogram, scale: 0, radius: 21, bins: 32, edges: linear}
+  - {kind: lbp, scale: 1, radius: 20}
+classifier: {kind: forest, trees: 64, depth: 16}
+balance: 1
+folds: 2

@@ -1,0 +1,9 @@
+# Tanti et al. (2021), Table 4b: the ibis in a jar.
+features:
+  - {kind: voxel}
+  - {kind: histogram, radius: 7, bins: 32, edges: linear}
+  - {kind: histogram, scale: 2, radius: 29, bins: 16, edges: linear}
+  - {kind: lbp, scale: 0, radius: 28}
+classifier: {kind: network, layers: [256, 64], dropout: 0.25, initial_spread: 0.0016, batch_size: 32}
+balance: 0
+folds: 2

@@ -1,0 +1,161 @@
+"""Every command as a Python function. Each raises `MummysegError` for a fault that the user can mend."""
+
+from pathlib import Path
+from typing import cast
+
+from pydantic import BaseModel
+
+from mummyseg.errors import MummysegError
+from mummyseg.io.labels import Zero
+from mummyseg.io.model_file import load_model as load_model
+from mummyseg.io.project import Project
+from mummyseg.model.grey import GreyChoice
+from mummyseg.stages import status as status_stage
+from mummyseg.stages.evaluate import Evaluation
+from mummyseg.stages.export import ExportResult
+from mummyseg.stages.report import ReportResult
+from mummyseg.stages.result import StageResult
+from mummyseg.stages.suggest import Suggestions
+from mummyseg.stages.train import TrainResult
+from mummyseg.stages.tuning_log import TuneResult
+from mummyseg.training.search import SpaceName
+
+from .execution import execute
+
+Where = str | Path
+
+
+class IngestResult(BaseModel):
+    ingest: StageResult
+    pyramid: StageResult
+
+
+class RunResult(IngestResult):
+    train: TrainResult | None = None
+    segment: StageResult
+    report: ReportResult
+
+
+class DemoResult(RunResult):
+    scores: Evaluation
+    overlay: Path
+
+
+def run(
+    scan: Where,
+    project: Where,
+    labels: Where | None = None,
+    *,
+    model: Where | None = None,
+    voxel_size: str | None = None,
+    zero: Zero | None = None,
+    preset: str | None = None,
+    config: Where | None = None,
+    update: Where | None = None,
+    grey: GreyChoice = "check",
+    block_size: str | None = None,
+    probabilities: bool | None = None,
+    workers: int | None = None,
+) -> RunResult:
+    """Ingest, train, segment and report, redoing only what is missing or changed. `model` replaces training."""
+    options = dict(locals())
+    if (labels is None) == (model is None):
+        raise MummysegError("Give either --labels to train a model, or --model to use one.")
+    stages = ["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"]
+    return RunResult(**execute(always_as_flow=True, stages=stages, **options))
+
+
+def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> DemoResult:
+    """Generate a mummy, segment it from a few slices, and score the others."""
+    from mummyseg.stages.demo import (
+        VOXEL_SIZE_UM,
+        write_demo_input,
+        write_overlay,
+    )  # SciPy is slow to import.
+
+    files = write_demo_input(Project.at(project))
+    result = run(
+        files.scan,
+        project,
+        files.labels,
+        voxel_size=f"{VOXEL_SIZE_UM}um",
+        config=files.settings,
+        workers=workers,
+    )
+    scores = evaluate(project, files.truth, workers=workers)
+    return DemoResult(**dict(result), scores=scores, overlay=write_overlay(Project.at(project)))
+
+
+def ingest(scan: Where, project: Where, *, voxel_size: str | None = None, workers: int | None = None) -> IngestResult:
+    """Store the scan as OME-Zarr, with its pyramid."""
+    return IngestResult(**execute(stages=["ingest", "pyramid"], **locals()))
+
+
+def tune(
+    project: Where,
+    labels: Where,
+    *,
+    space: SpaceName = "wide",
+    trials: int = 200,
+    minutes: float | None = None,
+    samples: int = 16_000,
+    zero: Zero | None = None,
+    preset: str | None = None,
+    config: Where | None = None,
+    workers: int | None = None,
+) -> TuneResult:
+    """Search for settings, which `train` then uses unless it is given others."""
+    return cast(TuneResult, execute(stages=["tune"], **locals())["tune"])
+
+
+def train(
+    project: Where,
+    labels: Where,
+    *,
+    zero: Zero | None = None,
+    preset: str | None = None,
+    config: Where | None = None,
+    update: Where | None = None,
+    grey: GreyChoice = "check",
+    workers: int | None = None,
+) -> TrainResult:
+    """Train the project's model. With `update`, it also learns what that model had learnt."""
+    return cast(TrainResult, execute(stages=["train"], **locals())["train"])
+
+
+def segment(
+    project: Where,
+    *,
+    model: Where | None = None,
+    grey: GreyChoice = "check",
+    block_size: str | None = None,
+    probabilities: bool | None = None,
+    workers: int | None = None,
+) -> StageResult:
+    """Label every voxel, with the project's model or another."""
+    return cast(StageResult, execute(stages=["segment"], **locals())["segment"])
+
+
+def evaluate(project: Where, labels: Where, *, zero: Zero | None = None, workers: int | None = None) -> Evaluation:
+    """Score the result against labelled slices."""
+    return cast(Evaluation, execute(stages=["evaluate"], **locals())["evaluate"])
+
+
+def export(project: Where, out: Where) -> ExportResult:
+    """Write the result as a multi-page TIFF."""
+    return cast(ExportResult, execute(stages=["export"], **locals())["export"])
+
+
+def report(project: Where) -> ReportResult:
+    """Write report.html."""
+    return cast(ReportResult, execute(stages=["report"], **locals())["report"])
+
+
+def suggest(project: Where, *, count: int = 5, workers: int | None = None) -> Suggestions:
+    """Name the slices most worth labelling next."""
+    return cast(Suggestions, execute(stages=["suggest"], **locals())["suggest"])
+
+
+def status(project: Where) -> status_stage.Status:
+    """Say how far each stage has come."""
+    return status_stage.status(Project.at(project))

@@ -1,0 +1,201 @@
+"""The command line. Each command hands its arguments to the Python function of the same name."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import mummyseg
+
+app = typer.Typer(
+    help="Segment huge CT volumes from a few labelled slices.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Scan = Annotated[Path, Argument(metavar="SCAN", help="A folder of JPEG 2000 or TIFF slices, or a multi-page TIFF.")]
+Project = Annotated[
+    Path, Argument(metavar="PROJECT", help="The folder for the stored scan, the model and the results.")
+]
+_LABELS = Option(help="A label volume of the scan's shape, with 0 on unlabelled slices.")
+Labels = Annotated[Path, _LABELS]
+VoxelSize = Annotated[str | None, Option(help="Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x.")]
+Zero = Annotated[
+    Literal["background", "unlabelled"] | None,
+    Option(case_sensitive=False, help="What 0 means on labelled slices."),
+]
+Preset = Annotated[str | None, Option(help="default, fast, best, or one of the paper's, such as dog-forest.")]
+Config = Annotated[Path | None, Option(help="A YAML file of settings that replace the preset's.")]
+Update = Annotated[Path | None, Option(help="A model from other specimens, to build on.")]
+Model = Annotated[Path | None, Option(help="A model from another project.")]
+Grey = Annotated[
+    Literal["check", "same", "match"],
+    Option(
+        case_sensitive=False,
+        help="With another scan's model: refuse other grey values, keep them, or rescale them.",
+    ),
+]
+BlockSize = Annotated[str | None, Option(help="The unit of work, such as 128,256,256. Labels do not depend on it.")]
+Probabilities = Annotated[bool | None, Option(help="Also store each class's probability.")]
+Workers = Annotated[int | None, Option(help="Processes. By default one per allocated core, if each has 2 GiB.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+@app.command()
+def demo(project: Project = Path("mummyseg-demo"), workers: Workers = None, json: Json = False) -> None:
+    """Generate a mummy, segment it from a few slices, and score the others."""
+    _call("demo", locals())
+
+
+@app.command()
+def run(
+    scan: Scan,
+    project: Project,
+    labels: Annotated[Path | None, _LABELS] = None,
+    model: Model = None,
+    voxel_size: VoxelSize = None,
+    zero: Zero = None,
+    preset: Preset = None,
+    config: Config = None,
+    update: Update = None,
+    grey: Grey = "check",
+    block_size: BlockSize = None,
+    probabilities: Probabilities = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Ingest, train, segment and report. Run it again to resume."""
+    _call("run", locals())
+
+
+@app.command()
+def ingest(
+    scan: Scan, project: Project, voxel_size: VoxelSize = None, workers: Workers = None, json: Json = False
+) -> None:
+    """Store the scan as OME-Zarr, with its pyramid."""
+    _call("ingest", locals())
+
+
+@app.command()
+def tune(
+    project: Project,
+    labels: Labels,
+    space: Annotated[Literal["wide", "paper", "paper-network"], Option(help="What to search.")] = "wide",
+    trials: Annotated[int, Option(help="Stop at this many, counting earlier runs.")] = 200,
+    minutes: Annotated[float | None, Option(help="Start no trial after this long.")] = None,
+    samples: Annotated[int, Option(help="Voxels per class.")] = 16_000,
+    zero: Zero = None,
+    preset: Preset = None,
+    config: Config = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Search for settings, which train then uses. Run it again to resume."""
+    _call("tune", locals())
+
+
+@app.command()
+def train(
+    project: Project,
+    labels: Labels,
+    zero: Zero = None,
+    preset: Preset = None,
+    config: Config = None,
+    update: Update = None,
+    grey: Grey = "check",
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Train the project's model, and score it on held-out slices."""
+    _call("train", locals())
+
+
+@app.command()
+def segment(
+    project: Project,
+    model: Model = None,
+    grey: Grey = "check",
+    block_size: BlockSize = None,
+    probabilities: Probabilities = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Label every voxel. Run it again to resume."""
+    _call("segment", locals())
+
+
+@app.command()
+def evaluate(project: Project, labels: Labels, zero: Zero = None, workers: Workers = None, json: Json = False) -> None:
+    """Print accuracy, IoU, Dice and the confusion matrix against labelled slices."""
+    _call("evaluate", locals())
+
+
+@app.command()
+def export(
+    project: Project,
+    out: Annotated[Path, Argument(metavar="OUT", help="Such as labels.tif.")],
+    json: Json = False,
+) -> None:
+    """Write the labels as one multi-page TIFF."""
+    _call("export", locals())
+
+
+@app.command()
+def report(project: Project, json: Json = False) -> None:
+    """Write report.html: pictures, held-out scores and times."""
+    _call("report", locals())
+
+
+@app.command()
+def suggest(
+    project: Project,
+    count: Annotated[int, Option(help="How many.")] = 5,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Name the slices most worth labelling next."""
+    _call("suggest", locals())
+
+
+@app.command()
+def status(project: Project, json: Json = False) -> None:
+    """Say how far each stage has come."""
+    # Not through the Python function, whose module imports every stage.
+    from mummyseg.io.project import Project as Folder
+    from mummyseg.stages.status import status
+
+    _show("status", status(Folder.at(project)), json)
+
+
+def _call(command: str, arguments: dict[str, Any]) -> None:
+    options = {name: value for name, value in arguments.items() if name != "json"}
+    _show(command, getattr(mummyseg, command)(**options), arguments["json"])
+
+
+def _show(command: str, result: Any, as_json: bool) -> None:
+    from .printing import print_result
+
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_result(command, result)
+
+
+def main() -> None:
+    logger = logging.getLogger("mummyseg")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app()
+    except mummyseg.MummysegError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(
+            f"Error: {where}{error.strerror or error}. Mend that, and run the command again; finished work is kept."
+        )

@@ -1,0 +1,100 @@
+"""Results as text for a person."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def print_result(command: str, result: Any) -> None:
+    match command:
+        case "ingest":
+            print(f"Scan: {result.ingest.output}")
+        case "tune":
+            chosen = result.chosen
+            print(
+                f"Of {result.trials} trials, number {chosen.number} was chosen: held-out mean IoU {chosen.mean_iou:.2f}%."
+            )
+            print(f"Settings, which `mummyseg train` now uses: {result.output}")
+        case "train":
+            _print_training(result)
+        case "segment" | "export":
+            print(f"Labels: {result.output}")
+        case "report":
+            print(f"Report: {result.output}")
+        case "evaluate":
+            _print_evaluation(result)
+        case "suggest":
+            rows = ([each.number, each.z, f"{each.uncertainty:.1f}%"] for each in result.slices)
+            _print_table(["slice (from 1)", "z (from 0)", "uncertainty"], rows)
+        case "status":
+            _print_status(result)
+        case "run" | "demo":
+            if command == "demo":
+                _print_evaluation(result.scores)
+                print(f"Picture: {result.overlay}")
+            elif result.train:
+                _print_training(result.train)
+            print_result("segment", result.segment)
+            print_result("report", result.report)
+
+
+def _print_training(result: Any) -> None:
+    if result.held_out:
+        _print_scores("Held out in turn", result.labelled_slices, result.held_out)
+    print(f"Model: {result.output}")
+
+
+def _print_evaluation(result: Any) -> None:
+    what = "Trained on, so these scores flatter" if result.on_training_slices else "Unseen in training"
+    _print_scores(what, result.slices, result)
+    print("Confusion, in voxels: true classes by row, predicted ids by column")
+    rows = ([f"{each.id} {each.name}", *row] for each, row in zip(result.classes, result.confusion, strict=True))
+    _print_table(["", *(str(each.id) for each in result.classes)], rows)
+
+
+def _print_scores(what: str, slices: int, scores: Any) -> None:
+    print(f"{what}: {slices} slices. Accuracy {scores.accuracy:.2f}%, mean IoU {scores.mean_iou:.2f}%")
+    rows = (
+        [
+            each.name,
+            each.id,
+            f"{each.voxels:,}",
+            *("-" if value is None else f"{value:.2f}" for value in (each.iou, each.dice)),
+        ]
+        for each in scores.classes
+    )
+    _print_table(["class", "id", "voxels", "IoU", "Dice"], rows)
+
+
+def _print_status(result: Any) -> None:
+    rows = []
+    for name, stage in result.stages.items():
+        state = (
+            "done"
+            if stage.complete
+            else "outdated"
+            if stage.outdated
+            else "unfinished"
+            if stage.total
+            else "not started"
+        )
+        rows.append([name, stage.done, stage.total, stage.failed, state])
+    _print_table(["stage", "done", "total", "failed", "state"], rows)
+    for name, stage in result.stages.items():
+        for block, cause in list(stage.failures.items())[:10]:
+            print(f"{name}, block {block}: {cause}")
+    print("The labels are complete." if result.complete else "The labels are not complete.")
+
+
+def _print_table(header: list[str], rows: Iterable[list[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*map(str, row))
+    # Never cut a number to fit, and never read a class name as markup.
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
+    print()

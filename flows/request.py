@@ -1,0 +1,146 @@
+"""What a command asks for: its stages and their inputs, as plain values that Prefect can keep."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from mummyseg.cluster.progress import progress
+from mummyseg.cluster.runner import Runner
+from mummyseg.errors import MummysegError
+from mummyseg.io.labels import Labels, Zero, open_labels, read_labels
+from mummyseg.io.model_file import load_model
+from mummyseg.io.project import Project
+from mummyseg.io.stack import Stack, open_stack
+from mummyseg.model.grey import GreyChoice
+from mummyseg.settings import Settings, load_settings
+from mummyseg.stages import evaluate, export, ingest, pyramid, report, segment, suggest, train
+from mummyseg.training.search import SpaceName
+from mummyseg.units import parse_block, parse_voxel_size
+
+Stage = Literal["ingest", "pyramid", "tune", "train", "segment", "report", "evaluate", "export", "suggest"]
+
+_READING_ONLY = {"evaluate", "export", "suggest"}
+
+logger = logging.getLogger("mummyseg")
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    stages: tuple[Stage, ...] = ("ingest", "pyramid", "train", "segment", "report")
+    project: Path
+    scan: Path | None = None
+    labels: Path | None = None
+    out: Path | None = None
+    voxel_size: str | None = None
+    zero: Zero | None = None
+    preset: str | None = None
+    config: Path | None = None
+    update: Path | None = None
+    model: Path | None = None
+    grey: GreyChoice = "check"
+    block_size: str | None = None
+    probabilities: bool | None = None
+    space: SpaceName = "wide"
+    trials: int = Field(default=200, ge=1)
+    minutes: float | None = Field(default=None, gt=0)
+    samples: int = Field(default=16_000, ge=100)
+    count: int = Field(default=5, ge=1)
+    workers: int | None = Field(default=None, ge=1)
+
+    @property
+    def folder(self) -> Project:
+        return Project.at(self.project)
+
+    @property
+    def writes(self) -> bool:
+        return not _READING_ONLY.issuperset(self.stages)
+
+    def check(self) -> None:
+        """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
+        _ = self._voxel_size, self._segment_options
+        if learns := {"train", "tune"} & set(self.stages):
+            self._settings.classifier.require_library()
+            if self._settings.second_pass:
+                self._settings.second_pass.classifier.require_library()
+        if "ingest" in self.stages:
+            ingest.check_same_scan(self._stack, self.folder)
+        else:
+            self.folder.info()
+        if learns:
+            _ = self._labels
+        if self.model:
+            load_model(self.model)
+
+    def perform(self, stage: Stage, runner: Runner) -> BaseModel:
+        project = self.folder
+        match stage:
+            case "ingest":
+                return ingest.ingest(project, runner, self._stack, self._voxel_size)
+            case "pyramid":
+                return pyramid.build_pyramid(project, runner)
+            case "tune":
+                from mummyseg.stages.tune import TuneOptions, tune  # Optuna is slow to import.
+
+                options = TuneOptions(self.space, self.trials, self.minutes, self.samples)
+                return tune(project, runner, self._labels, self._settings, options)
+            case "train":
+                return train.train(project, runner, self._labels, self._settings, self._update)
+            case "segment":
+                return segment.segment(project, runner, self._segment_options)
+            case "report":
+                return report.report(project)
+            case "evaluate":
+                return evaluate.evaluate(project, runner, self._label_stack, self.zero)
+            case "export":
+                return export.export(project, _given(self.out, "an output file"))
+            case "suggest":
+                return suggest.suggest(project, runner, self.count)
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return open_stack(_given(self.scan, "a scan"))
+
+    @cached_property
+    def _label_stack(self) -> Stack:
+        shape = self._stack.shape if "ingest" in self.stages else self.folder.info().shape
+        return open_labels(_given(self.labels, "labels"), shape)
+
+    @cached_property
+    def _labels(self) -> Labels:
+        with progress("labels", self._label_stack.shape[0]) as advance:
+            return read_labels(self._label_stack, self.zero, advance)
+
+    @cached_property
+    def _voxel_size(self) -> tuple[float, float, float] | None:
+        return None if self.voxel_size is None else parse_voxel_size(self.voxel_size)
+
+    @cached_property
+    def _segment_options(self) -> segment.SegmentOptions:
+        block = None if self.block_size is None else parse_block(self.block_size)
+        return segment.SegmentOptions(self.model, self.grey, block, self.probabilities)
+
+    @cached_property
+    def _update(self) -> train.Update | None:
+        return train.Update.of(self.update, self.grey) if self.update else None
+
+    @cached_property
+    def _settings(self) -> Settings:
+        chosen, tuned = self.preset or self.config, self.folder.tuned_settings
+        if self._update:
+            if chosen:
+                raise MummysegError(f"--update keeps the settings of {self.update}. Leave out --preset and --config.")
+            return self._update.history.settings
+        if not chosen and "tune" not in self.stages and tuned.exists():
+            logger.info("Using the settings in %s", tuned)
+            return load_settings(config=tuned)
+        return load_settings(self.preset, self.config)
+
+
+def _given(path: Path | None, what: str) -> Path:
+    if path is None:
+        raise MummysegError(f"These stages need {what}. Give the path.")
+    return path.absolute()

@@ -1,0 +1,45 @@
+"""Segment huge CT volumes from a few labelled slices."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import MummysegError
+
+if TYPE_CHECKING:
+    from .flows.api import (  # type: ignore[import-not-found, import-untyped, unused-ignore]
+        demo,
+        evaluate,
+        export,
+        ingest,
+        load_model,
+        report,
+        run,
+        segment,
+        status,
+        suggest,
+        train,
+        tune,
+    )
+
+__all__ = [
+    "MummysegError",
+    "demo",
+    "evaluate",
+    "export",
+    "ingest",
+    "load_model",
+    "report",
+    "run",
+    "segment",
+    "status",
+    "suggest",
+    "train",
+    "tune",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that `--help`, workers and the array code need not import Dask and Zarr through here.
+    if name not in __all__:
+        raise AttributeError(f"module 'mummyseg' has no attribute {name!r}")
+    return getattr(importlib.import_module(".flows.api", __name__), name)

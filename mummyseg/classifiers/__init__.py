@@ -1,0 +1,1 @@
+"""Voxel classifiers. A module here that subclasses `Learner` adds a kind."""

@@ -1,0 +1,119 @@
+"""A `Learner` holds settings and trains with a library. Its `Classifier` holds arrays and needs none."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import SerializeAsAny
+from threadpoolctl import threadpool_limits
+
+from ..arrays import Array, Floats, Indexes
+from ..components import Component
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Labelled voxels. Classes count from 0."""
+
+    features: Floats
+    """(voxel, column)"""
+    classes: Indexes
+    weights: Floats
+    slices: Indexes
+    """Which labelled slice each voxel is from, so that whole slices can be held out."""
+    class_count: int
+
+    def __getitem__(self, chosen: Array) -> "Samples":
+        return Samples(
+            self.features[chosen],
+            self.classes[chosen],
+            self.weights[chosen],
+            self.slices[chosen],
+            self.class_count,
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+        arrays = zip(*((part.features, part.classes, part.weights, part.slices) for part in parts), strict=True)
+        features, classes, weights, slices = map(np.concatenate, arrays)
+        return cls(features, classes, weights, slices, parts[0].class_count)
+
+
+def thinned(samples: Samples, interest: Array, count: int) -> Samples:
+    """About `count` samples, drawn in proportion to `interest` and reweighted to stand for all."""
+    if len(interest) <= count:
+        return samples
+    chances = np.full(len(interest), 1e-9) + interest / interest.sum()
+    for _ in range(8):  # What the certain ones cannot take up goes to the others.
+        chances = np.minimum(chances * (count / chances.sum()), 1)
+    drawn = np.random.default_rng(0).random(len(chances)) < chances
+    return replace(samples[drawn], weights=(samples.weights / chances)[drawn].astype(np.float32))
+
+
+class Classifier(Component):
+    @abstractmethod
+    def probabilities(self, columns: Floats) -> Floats:
+        """(class, voxel) from (column, voxel). A voxel's result never depends on the other voxels."""
+
+    @abstractmethod
+    def check(self, column_count: int, class_count: int) -> None:
+        """Raise ValueError unless the arrays fit each other and these counts. Kernels check no bounds."""
+
+    @abstractmethod
+    def importances(self, column_count: int) -> Array:
+        """Each column's share in the decisions."""
+
+    def predict(self, features: Floats) -> Floats:
+        """As `probabilities`, with voxels first on both sides."""
+        batches = np.array_split(features, len(features) // 16384 + 1)
+        return np.concatenate([self.probabilities(np.ascontiguousarray(rows.T)).T for rows in batches])
+
+
+class Learner(Component):
+    def require_library(self) -> None:
+        """Refuse, before any work is done, if training needs an extra that is not installed."""
+
+    def fit(self, samples: Samples, threads: int = 1) -> Classifier:
+        """Classes without samples, as when slices are held out, get probability 0."""
+        present, classes = np.unique(samples.classes, return_inverse=True)
+        weights = samples.weights / samples.weights.mean()
+        known = replace(samples, classes=classes, weights=weights, class_count=len(present))
+        with threadpool_limits(threads):
+            classifier = self._fit(known, threads) if len(present) > 1 else None
+        if classifier and len(present) == samples.class_count:
+            return classifier
+        return Subset(inner=classifier, present=tuple(present.tolist()), class_count=samples.class_count)
+
+    @abstractmethod
+    def _fit(self, samples: Samples, threads: int) -> Classifier:
+        """Train, repeatably, on samples of at least two classes with none missing."""
+
+
+class Subset(Classifier):
+    kind: str = "subset"
+    inner: SerializeAsAny[Classifier] | None
+    present: tuple[int, ...]
+    class_count: int
+
+    def probabilities(self, columns: Floats) -> Floats:
+        result = np.zeros((self.class_count, columns.shape[1]), np.float32)
+        result[list(self.present)] = self.inner.probabilities(columns) if self.inner else 1
+        return result
+
+    def check(self, column_count: int, class_count: int) -> None:
+        require(self.class_count == class_count and set(self.present) <= set(range(class_count)))
+        if self.inner:
+            self.inner.check(column_count, len(self.present))
+
+    def importances(self, column_count: int) -> Array:
+        return self.inner.importances(column_count) if self.inner else np.zeros(column_count)
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise ValueError("the classifier's arrays do not fit together")
+
+
+def shares(amounts: Array) -> Array:
+    return amounts / max(float(amounts.sum()), 1e-30)

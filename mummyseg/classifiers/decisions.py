@@ -1,0 +1,39 @@
+"""From scores to probabilities, and from probabilities to decisions. Arrays are (class, voxel)."""
+
+import functools
+
+import numpy as np
+
+from ..arrays import Bytes, Floats
+from ..compiled import kernel, larger, smaller
+
+
+def softmax(scores: Floats) -> Floats:
+    """In place."""
+    scores -= scores.max(axis=0)
+    # The floor keeps clear of denormal numbers, on which arithmetic crawls.
+    np.exp(np.maximum(scores, np.float32(-40), out=scores), out=scores)
+    scores /= functools.reduce(np.add, scores)  # `sum` would change its order with the array's shape.
+    return scores
+
+
+def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
+    """Each voxel's likeliest class, the first on a tie, and its lead over the runner-up."""
+    shape = probabilities.shape[1:]
+    winners, leads = np.zeros(shape, np.uint8), np.empty(shape, np.float32)
+    _decide(np.ascontiguousarray(probabilities).reshape(len(probabilities), -1), winners.ravel(), leads.ravel())
+    return winners, leads
+
+
+@kernel
+def _decide(probabilities: Floats, winners: Bytes, leads: Floats) -> None:
+    best, second = probabilities[0].copy(), np.zeros(len(leads), np.float32)
+    for index in range(1, len(probabilities)):
+        row = probabilities[index]
+        for i in range(len(row)):
+            winners[i] = index if row[i] > best[i] else winners[i]
+        for i in range(len(row)):
+            second[i] = larger(second[i], smaller(best[i], row[i]))
+            best[i] = larger(best[i], row[i])
+    for i in range(len(leads)):
+        leads[i] = best[i] - second[i]

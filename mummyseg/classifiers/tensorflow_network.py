@@ -1,0 +1,84 @@
+"""The network of Tanti et al. (2021), trained with TensorFlow."""
+
+import importlib.util
+import os
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from ..arrays import Array
+from ..errors import MummysegError
+from .base import Classifier, Learner, Samples
+from .network import Network, Scaling
+
+_LEAK = 0.2
+_HELD_OUT_SHARE = 0.1
+
+
+class TensorflowNetwork(Learner):
+    kind: str = "network"
+    layers: tuple[PositiveInt, ...] = Field(default=(256, 64), min_length=1)
+    dropout: float = Field(default=0.25, ge=0, lt=1)
+    initial_spread: float = Field(default=0.025, gt=0)
+    batch_size: int = Field(default=32, ge=1)
+    epochs: int = Field(default=50, ge=1)
+    patience: int = Field(default=3, ge=1)
+
+    def require_library(self) -> None:
+        if importlib.util.find_spec("tensorflow") is None:
+            raise MummysegError(
+                "Training the `network` classifier needs TensorFlow. In mummyseg's source folder, run "
+                "`pip install '.[tensorflow]'`, or use the `perceptron` classifier."
+            )
+
+    def _fit(self, samples: Samples, threads: int) -> Classifier:
+        scaling = Scaling.of(samples.features)
+        return from_keras(self.keras_model(samples, scaling, threads), scaling)
+
+    def keras_model(self, samples: Samples, scaling: Scaling, threads: int) -> Any:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+        import keras
+
+        keras.utils.set_random_seed(0)
+
+        def dense(units: int) -> Any:
+            return keras.layers.Dense(units, kernel_initializer=keras.initializers.RandomNormal(0, self.initial_spread))
+
+        model = keras.Sequential([keras.Input(samples.features.shape[1:])])
+        for units in self.layers:
+            for layer in (dense(units), keras.layers.LeakyReLU(_LEAK), keras.layers.Dropout(self.dropout)):
+                model.add(layer)
+        model.add(dense(samples.class_count))
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(0.001), loss, weighted_metrics=["accuracy"], steps_per_execution=64)
+        held_out = _held_out(samples)
+        training, validation = samples[~held_out], samples[held_out]
+        model.fit(
+            scaling(training.features),
+            training.classes,
+            sample_weight=training.weights,
+            validation_data=(scaling(validation.features), validation.classes, validation.weights),
+            batch_size=self.batch_size,
+            validation_batch_size=1024,
+            epochs=self.epochs,
+            callbacks=[keras.callbacks.EarlyStopping("val_accuracy", 0, self.patience, restore_best_weights=True)],
+            verbose=0,
+        )
+        return model
+
+
+def _held_out(samples: Samples) -> Array:
+    """The last tenth of each class. Samples are in scan order, so these are not neighbours of the rest."""
+    held_out = np.zeros(len(samples.classes), bool)
+    for index in range(samples.class_count):
+        members = np.flatnonzero(samples.classes == index)
+        held_out[members[max(1, int(len(members) * (1 - _HELD_OUT_SHARE))) :]] = True
+    return held_out
+
+
+def from_keras(model: Any, scaling: Scaling) -> Network:
+    arrays = model.get_weights()
+    return Network.of(scaling, arrays[::2], arrays[1::2], _LEAK)

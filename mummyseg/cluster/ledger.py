@@ -1,0 +1,118 @@
+"""Done records: one JSON-lines file per stage, written by the driver alone.
+
+The first line is the plan, then comes a line per finished or failed block, and a last line says that the
+stage is whole. A line torn by a kill is ignored.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from ..digests import digest, file_digest
+from ..io.files import replacing
+
+
+class Plan(BaseModel):
+    total: int
+    needs: dict[str, str]
+    """The results of earlier stages that this one builds on."""
+
+
+class Done(BaseModel):
+    block: str
+    key: str
+    """A digest of everything that the block's content depends on."""
+    files: dict[str, tuple[int, str]]
+    """Size and checksum, by path within the project."""
+    seconds: float
+    notes: Any = None
+
+    @classmethod
+    def of(cls, block: str, key: str, root: Path, files: Iterable[Path], seconds: float, notes: Any) -> "Done":
+        written = {path.relative_to(root).as_posix(): (path.stat().st_size, file_digest(path)) for path in files}
+        return cls(block=block, key=key, files=written, seconds=round(seconds, 3), notes=notes)
+
+    def is_present(self, root: Path) -> bool:
+        return all(
+            (root / name).is_file() and (root / name).stat().st_size == size for name, (size, _) in self.files.items()
+        )
+
+    def is_intact(self, root: Path) -> bool:
+        return self.is_present(root) and all(
+            file_digest(root / name) == checksum for name, (_, checksum) in self.files.items()
+        )
+
+
+class Failed(BaseModel):
+    block: str
+    error: str
+
+
+class Whole(BaseModel):
+    result: str
+    seconds: float
+
+
+Entry = Done | Failed | Plan | Whole
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+
+
+class Ledger:
+    def __init__(self, folder: Path, stage: str) -> None:
+        self.stage = stage
+        self.path = folder / f"{stage}.jsonl"
+        self._forget()
+        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
+            with contextlib.suppress(ValidationError):
+                self._apply(_ENTRY.validate_json(line))
+        self._earlier = self.whole
+
+    @property
+    def result(self) -> str | None:
+        """A digest of all that the stage wrote, once it is whole."""
+        return self.whole.result if self.whole else None
+
+    def begin(self, plan: Plan, kept: Iterable[Done]) -> None:
+        """Start the file afresh, with the records that still hold."""
+        entries: list[Entry] = [plan, *kept]
+        with replacing(self.path) as scratch:
+            scratch.write_text("".join(f"{entry.model_dump_json()}\n" for entry in entries), encoding="utf-8")
+        self._forget()
+        for entry in entries:
+            self._apply(entry)
+
+    def add(self, entry: Entry) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(f"{entry.model_dump_json()}\n")
+        self._apply(entry)
+
+    def finish(self, started: float, computed: int) -> None:
+        """`started` is by `time.monotonic`. A run that computed nothing keeps the time of the one that did."""
+        result = digest({block: done.files for block, done in self.done.items()})
+        seconds = time.monotonic() - started if computed or not self._earlier else self._earlier.seconds
+        self.add(Whole(result=result, seconds=round(seconds, 2)))
+
+    def holding(self, keys: Mapping[str, str], root: Path) -> list[Done]:
+        """The records that were made for these keys, and whose files are still there."""
+        return [done for block, done in self.done.items() if keys.get(block) == done.key and done.is_present(root)]
+
+    def _forget(self) -> None:
+        self.plan: Plan | None = None
+        self.done: dict[str, Done] = {}
+        self.failed: dict[str, str] = {}
+        self.whole: Whole | None = None
+
+    def _apply(self, entry: Entry) -> None:
+        match entry:
+            case Plan():
+                self.plan = entry
+            case Done():
+                self.done[entry.block] = entry
+            case Failed():
+                self.failed[entry.block] = entry.error
+            case Whole():
+                self.whole = entry

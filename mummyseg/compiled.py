@@ -1,0 +1,134 @@
+"""How kernels are compiled, and the few vector operations that they are built from.
+
+Nothing here lets the compiler reorder arithmetic: a voxel's value must not depend on whether it falls in a
+vector or in a row's remainder, or block borders would show. `Lanes` is a portable LLVM vector, which lets
+a kernel hold its sums in registers; Numba's own vectoriser sends them through memory.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and cache on disk (in the user's cache if the install is read-only)."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper of kernels, compiled into their loops."""
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+class Lanes(types.Type):
+    """`LANES` float32 values."""
+
+
+_LANES = Lanes("Lanes")
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_COUNTS = ir.VectorType(ir.IntType(32), LANES)
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    lanes = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    return builder.bitcast(builder.gep(data, [arguments[1]]), lanes.as_pointer())
+
+
+def _is_packed(array: Any, dtype: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C" and array.dtype == dtype
+
+
+def _load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return (_LANES(array, types.int64), emit) if _is_packed(array, types.float32) else None
+
+
+def _store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return (types.void(array, types.int64, _LANES), emit) if _is_packed(array, types.float32) else None
+
+
+def _splat(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _COUNTS(None))
+
+    return _LANES(types.float32), emit
+
+
+def _fma(_: Any, factor: Any, other: Any, addend: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        name = f"llvm.fma.v{LANES}f32" if kind == _VECTOR else "llvm.fma.f32"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+        return builder.call(function, arguments)
+
+    kind = _LANES if factor == _LANES else types.float32
+    return kind(kind, kind, kind), emit
+
+
+def _count_reached(_: Any, counts: Any, values: Any, edge: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        reached = builder.sext(builder.fcmp_ordered(">=", arguments[1], arguments[2]), _COUNTS)
+        return builder.bitcast(builder.sub(builder.bitcast(arguments[0], _COUNTS), reached), _VECTOR)
+
+    return _LANES(_LANES, _LANES, _LANES), emit
+
+
+def _store_counts(_: Any, array: Any, offset: Any, counts: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        narrow = builder.trunc(builder.bitcast(arguments[2], _COUNTS), ir.VectorType(ir.IntType(8), LANES))
+        builder.store(narrow, _address(context, builder, signature, arguments), align=1)
+
+    return (types.void(array, types.int64, _LANES), emit) if _is_packed(array, types.uint8) else None
+
+
+def _running_sum(_: Any, values: Any, before: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, reach = arguments[0], 1
+        while reach < LANES:  # The upper half of each group takes the total of its lower half.
+            sources = [lane // reach * reach - 1 if lane & reach else LANES for lane in range(LANES)]
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, _VECTOR(None), _COUNTS(sources)))
+            reach *= 2
+        return builder.fadd(sums, builder.shuffle_vector(arguments[1], arguments[1], _COUNTS([LANES - 1] * LANES)))
+
+    return _LANES(_LANES, _LANES), emit
+
+
+def _chooser(comparison: str) -> Any:
+    def choose(_: Any, first: Any, second: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, *arguments), *arguments)
+
+        return first(first, first), emit
+
+    return intrinsic(choose)
+
+
+# `load` and `store` take an offset into the flattened array, and check no bounds.
+load = intrinsic(_load)
+store = intrinsic(_store)
+splat = intrinsic(_splat)
+# Each lane plus all lanes before it, continuing from the last lane of the result before.
+running_sum = intrinsic(_running_sum)
+# Lanes can also hold counts: start from `splat(0)`, add one where values reach an edge, store as bytes.
+count_reached = intrinsic(_count_reached)
+store_counts = intrinsic(_store_counts)
+# These three take either lanes or single float32 values.
+fma = intrinsic(_fma)
+larger = _chooser(">")
+smaller = _chooser("<")

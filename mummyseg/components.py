@@ -1,0 +1,84 @@
+"""Settings and trained parts as checked, frozen records that a `kind` tells apart."""
+
+import functools
+import importlib
+import pkgutil
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+    model_validator,
+)
+
+from .arrays import Array
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Component(Record):
+    """A direct subclass founds a family. Its members are its subclasses anywhere in its package.
+
+    Annotate a field that holds any member as `SerializeAsAny[Family]`.
+    """
+
+    kind: str
+    _kinds: ClassVar[dict[str, type["Component"]]]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        if Component in cls.__bases__:
+            cls._kinds = {}
+        elif not cls.model_fields["kind"].is_required():
+            cls._kinds[cls.model_fields["kind"].default] = cls
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _as_its_kind(cls, value: Any, handler: ModelWrapValidatorHandler[Any], info: ValidationInfo) -> Any:
+        if Component not in cls.__bases__ or not isinstance(value, dict):
+            return handler(value)
+        _import_modules_of(cls.__module__.rpartition(".")[0])
+        kind = str(value.get("kind"))
+        if kind not in cls._kinds:
+            raise ValueError(f"kind is {kind}; use one of {', '.join(sorted(cls._kinds))}")
+        return cls._kinds[kind].model_validate(value, context=info.context)
+
+
+@functools.cache
+def _import_modules_of(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")
+
+
+def _put_aside(array: Array, info: SerializationInfo) -> str:
+    arrays: Any = info.context
+    name = f"{len(arrays)}.npy"
+    arrays[name] = array
+    return name
+
+
+def stored_as(dtype: type[np.generic], dimensions: int) -> Any:
+    """Annotation for an array field. JSON holds its name; the array travels in pydantic's context."""
+
+    def fetch(value: Any, info: ValidationInfo) -> Array:
+        arrays: Any = info.context
+        array = np.array(arrays[value] if isinstance(value, str) else value, dtype, order="C")
+        if array.ndim != dimensions or not np.isfinite(array).all():
+            raise ValueError(f"expected finite numbers in {dimensions} dimensions")
+        return array
+
+    return PlainValidator(fetch)
+
+
+_ASIDE = PlainSerializer(_put_aside)
+Vector = Annotated[Array, stored_as(np.float32, 1), _ASIDE]
+Matrix = Annotated[Array, stored_as(np.float32, 2), _ASIDE]
+IndexVector = Annotated[Array, stored_as(np.uint32, 1), _ASIDE]

@@ -1,0 +1,1 @@
+"""Voxel features. A module here that subclasses `Feature` adds a kind."""

@@ -1,0 +1,54 @@
+"""A list of features, computed together on one tile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Floats
+from ..filters import trimmed
+from ..geometry import Box, Shape, Spacing, as_shape
+from ..volumes import Volume
+from .base import Feature
+from .tile import LevelTile, support
+
+TILE: Shape = (64, 128, 128)
+# A single slice can be much wider for the same memory, which spares halo.
+SLICE_TILE: Shape = (1, 512, 512)
+
+
+class FeatureBank:
+    """Columns come level by level, from fine to coarse."""
+
+    def __init__(self, features: Sequence[Feature], spacing: Spacing) -> None:
+        self.spacing = spacing
+        self.by_level = {
+            level: [feature for feature in features if feature.scale == level]
+            for level in sorted({feature.scale for feature in features})
+        }
+        self.halos = {
+            level: as_shape(np.max([feature.halo(spacing) for feature in group], axis=0))
+            for level, group in self.by_level.items()
+        }
+        self.columns = [
+            f"{name} scale={level}" if level else name
+            for level, group in self.by_level.items()
+            for feature in group
+            for name in feature.columns()
+        ]
+
+    def reads(self, box: Box) -> dict[int, Box]:
+        """What the features of `box` read from each level."""
+        return {level: support(box, level).grown(halo) for level, halo in self.halos.items()}
+
+    def compute(self, volume: Volume, tile: Box) -> list[LevelTile]:
+        return [LevelTile(self._values(volume, support(tile, level), level), tile, level) for level in self.by_level]
+
+    def _values(self, volume: Volume, box: Box, level: int) -> Floats:
+        halo, group = self.halos[level], self.by_level[level]
+        padded = np.ascontiguousarray(volume.read(level, box.grown(halo)), np.float32)
+        ends = np.cumsum([len(feature.columns()) for feature in group])
+        values = np.empty((ends[-1], *box.shape), np.float32)
+        for feature, out in zip(group, np.split(values, ends[:-1]), strict=True):
+            spare = np.subtract(halo, feature.halo(self.spacing)).tolist()
+            feature.compute(np.ascontiguousarray(trimmed(padded, spare)), self.spacing, out)
+        return values

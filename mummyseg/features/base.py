@@ -1,0 +1,41 @@
+"""What every feature declares."""
+
+from abc import abstractmethod
+from typing import Self
+
+from pydantic import Field
+
+from ..arrays import Floats
+from ..components import Component
+from ..geometry import Shape, Spacing, as_shape
+from ..pyramid import COARSEST_FEATURE_LEVEL
+
+
+class Feature(Component):
+    """Numbers that describe each voxel of pyramid level `scale`.
+
+    Radii and sigmas count voxels of that level along its finest axis. `spacing` gives the voxel's
+    sides in that unit, so that a window covers the same distance along every axis.
+    """
+
+    scale: int = Field(default=0, ge=0, le=COARSEST_FEATURE_LEVEL)
+
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """A name for each number."""
+
+    @abstractmethod
+    def halo(self, spacing: Spacing) -> Shape:
+        """How far a voxel's numbers depend on its neighbours."""
+
+    @abstractmethod
+    def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
+        """Fill `out` (column, z, y, x) from the same voxels with the halo around them."""
+
+    def fitted(self, grey_sample: Floats) -> Self:
+        """This feature with whatever it takes from the training scan fixed for good."""
+        return self
+
+
+def radii(radius: int, spacing: Spacing) -> Shape:
+    return as_shape(int(radius / side + 0.5) for side in spacing)

@@ -1,0 +1,51 @@
+"""Counts of grey values in a cube around the voxel (Tanti et al. 2021)."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ..arrays import Floats
+from ..binning import bin_values
+from ..geometry import Shape, Spacing
+from .base import Feature, radii
+from .counting import LARGEST_RADIUS, count_codes
+
+
+class Histogram(Feature):
+    kind: str = "histogram"
+    radius: int = Field(ge=0, le=LARGEST_RADIUS)
+    bins: int = Field(default=16, ge=2, le=256)
+    edges: Literal["quantile", "linear"] | tuple[float, ...] = "quantile"
+    """How to place the bins, or the grey values at which the second and later bins start."""
+    span: tuple[float, float] | None = None
+    """What linear bins cover; by default, the grey values of the labelled slices."""
+
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        if isinstance(self.edges, tuple) and (
+            len(self.edges) != self.bins - 1 or list(self.edges) != sorted(self.edges)
+        ):
+            raise ValueError(f"{self.bins} bins need {self.bins - 1} rising edges")
+        if self.span and (self.edges != "linear" or self.span[0] >= self.span[1]):
+            raise ValueError("span goes with linear edges, and runs from low to high")
+        return self
+
+    def columns(self) -> list[str]:
+        return [f"histogram r={self.radius} bin {index + 1}/{self.bins}" for index in range(self.bins)]
+
+    def halo(self, spacing: Spacing) -> Shape:
+        return radii(self.radius, spacing)
+
+    def fitted(self, grey_sample: Floats) -> Self:
+        if isinstance(self.edges, tuple):
+            return self
+        shares = np.arange(1, self.bins) / self.bins
+        low, high = self.span or (float(grey_sample.min()), float(grey_sample.max()))
+        edges = low + shares * (high - low) if self.edges == "linear" else np.quantile(grey_sample, shares)
+        return self.model_copy(update={"edges": tuple(edges.tolist()), "span": None})
+
+    def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
+        codes = np.empty(padded.shape, np.uint8)
+        bin_values(padded.ravel(), np.array(self.edges, np.float32), codes.ravel())
+        count_codes(codes, out)

@@ -1,0 +1,1 @@
+"""Scans and labels in, the OME-Zarr store, exports out."""

@@ -1,0 +1,129 @@
+"""The project folder: where things are, which scan it holds, and who may write."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from ..errors import MummysegError
+from ..geometry import Shape, Spacing
+from .files import replacing
+
+_LOCK = ".mummyseg.lock"
+
+
+class ScanInfo(BaseModel):
+    """The content of project.json."""
+
+    format: Literal[1] = 1
+    source: Path
+    shape: Shape
+    dtype: str
+    voxel_size_um: Spacing | None
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | Path) -> "Project":
+        return cls(Path(path).absolute())
+
+    @property
+    def info_file(self) -> Path:
+        return self.root / "project.json"
+
+    @property
+    def volume(self) -> Path:
+        return self.root / "volume.ome.zarr"
+
+    @property
+    def segmentation(self) -> Path:
+        return self.volume / "labels" / "segmentation"
+
+    @property
+    def before_cleanup(self) -> Path:
+        return self.root / "before-cleanup.zarr"
+
+    @property
+    def uncertainty(self) -> Path:
+        return self.root / "uncertainty.ome.zarr"
+
+    @property
+    def probabilities(self) -> Path:
+        return self.root / "probabilities"
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model.mummyseg"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    @property
+    def held_out_pictures(self) -> Path:
+        return self.records / "held-out.npz"
+
+    @property
+    def tuning(self) -> Path:
+        return self.root / "tuning"
+
+    @property
+    def tuned_settings(self) -> Path:
+        return self.root / "tuned.yaml"
+
+    @property
+    def staging(self) -> "Project":
+        """Where a result grows until it is whole. It is laid out like the project."""
+        return Project(self.root / "staging")
+
+    def clear_staging(self) -> None:
+        shutil.rmtree(self.staging.root)
+
+    def info(self) -> ScanInfo:
+        if not self.info_file.is_file():
+            raise MummysegError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `run`.")
+        try:
+            return ScanInfo.model_validate_json(self.info_file.read_bytes())
+        except ValidationError as error:
+            raise MummysegError(
+                f"{self.info_file} is damaged, or from a newer mummyseg. Upgrade, or start a new project."
+            ) from error
+
+    def save_info(self, info: ScanInfo) -> None:
+        with replacing(self.info_file) as scratch:
+            scratch.write_text(info.model_dump_json(indent=2), encoding="utf-8")
+
+    def check_usable(self) -> None:
+        """Refuse a folder in which our files would replace someone else's."""
+        if self.info_file.exists():
+            self.info()
+        elif self.root.is_file():
+            raise MummysegError(f"{self.root} is a file. Name a new folder for the project.")
+        else:
+            ours = self.volume, self.uncertainty, self.probabilities, self.model, self.report, self.records
+            for path in (*ours, self.before_cleanup, self.tuning, self.tuned_settings, self.staging.root):
+                if path.exists():
+                    raise MummysegError(f"{path} would be overwritten. Name a new folder for the project.")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keep other writers out. The system frees the lock when its holder dies."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.root / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise MummysegError(f"Another mummyseg is writing to {self.root}. Wait for it, or stop it.") from None
+        with held:
+            yield

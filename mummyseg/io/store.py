@@ -1,0 +1,165 @@
+"""OME-Zarr 0.5 images: their arrays, shards and metadata."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numcodecs import blosc
+from zarr.codecs import BloscCodec
+
+from ..arrays import Array
+from ..classes import LabelClass
+from ..geometry import Box, Shape, Spacing, as_shape, level_shape
+from ..pyramid import level_count
+from ..volumes import Levels
+from .files import flush_to_disk
+
+COARSE_SHARD: Shape = (64, 512, 512)
+_CHUNK: Shape = (32, 64, 64)
+_SLAB_BYTES = 512 * 2**20
+_SHARD_VOXELS = 2**26
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A shard is one file, with one writer. A chunk is the piece of it that decompresses alone."""
+
+    shard: Shape
+    chunk: Shape
+
+    @classmethod
+    def of(cls, shard: Shape) -> "Layout":
+        return cls(shard, as_shape(map(math.gcd, shard, _CHUNK)))
+
+    @classmethod
+    def for_slices(cls, shape: Shape, dtype: str) -> "Layout":
+        """Shards no deeper than the slices that one worker can hold at once."""
+        fitting = _SLAB_BYTES // (shape[1] * shape[2] * np.dtype(dtype).itemsize)
+        depth = min(_CHUNK[0], 2 ** max(fitting.bit_length() - 1, 0))
+        side = _CHUNK[1] if depth > 8 else 4 * _CHUNK[1]
+        widest = math.isqrt(_SHARD_VOXELS // depth)
+        height, width = (side * math.ceil(length / math.ceil(length / widest) / side) for length in shape[1:])
+        return cls((depth, height, width), (depth, side, side))
+
+
+def use_one_thread() -> None:
+    zarr.config.set({"threading.max_workers": 1})
+    blosc.use_threads = False
+
+
+def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, Layout]) -> None:
+    """Declare each level, finest and coarser ones by their own layouts. Shards on disk are kept."""
+    for level in range(level_count(shape)):
+        layout = layouts[level > 0]
+        (image / str(level) / "zarr.json").unlink(missing_ok=True)
+        zarr.create_array(
+            image / str(level),
+            shape=level_shape(shape, level),
+            dtype=dtype,
+            shards=layout.shard,
+            chunks=layout.chunk,
+            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+            fill_value=0,
+            dimension_names=("z", "y", "x"),
+        )
+
+
+def open_level(image: Path, level: int) -> zarr.Array[Any]:
+    return zarr.open_array(image / str(level), mode="r", zarr_format=3)
+
+
+def open_levels(image: Path) -> Levels:
+    finest = open_level(image, 0)
+    coarser = range(1, level_count(as_shape(finest.shape)))
+    return Levels([finest, *(open_level(image, level) for level in coarser)])
+
+
+def write_shards(image: Path, level: int, box: Box, values: Array) -> list[Path]:
+    """Write the whole shards that make up `box`, and return their files. A shard of zeros has none."""
+    array = zarr.open_array(image / str(level), mode="r+", zarr_format=3)
+    shard = as_shape(array.shards or ())
+    files = []
+    for part, cell in zip(box.split(shard), box.cells(shard), strict=True):
+        file = image.joinpath(str(level), "c", *map(str, cell))
+        file.unlink(missing_ok=True)  # Zarr would read an edge shard first, and fail on a damaged one.
+        array[part.slices] = values[part.inside(box)]
+        if file.exists():
+            flush_to_disk(file)
+            files.append(file)
+    return files
+
+
+def remove_torn_shards(image: Path) -> None:
+    for file in image.glob("*/c/*/*/*.partial"):
+        file.unlink()
+
+
+def describe_image(image: Path, shape: Shape, voxel_size: Spacing | None, **ome: Any) -> None:
+    """Write the metadata that makes the levels an image. `voxel_size` is in micrometres."""
+    unit = {"unit": "micrometer"} if voxel_size else {}
+    size = np.array(voxel_size or (1.0, 1.0, 1.0))
+    datasets = [
+        {
+            "path": str(level),
+            "coordinateTransformations": [
+                {"type": "scale", "scale": (size * 2**level).tolist()},
+                {"type": "translation", "translation": (size * (2**level - 1) / 2).tolist()},
+            ],
+        }
+        for level in range(level_count(shape))
+    ]
+    axes = [{"name": name, "type": "space", **unit} for name in "zyx"]
+    multiscale = {"name": image.name.removesuffix(".ome.zarr"), "axes": axes, "datasets": datasets}
+    _describe(image, {"multiscales": [multiscale], **ome})
+
+
+def display_window(low: float, high: float) -> dict[str, Any]:
+    window = {"min": low, "max": high, "start": low, "end": high}
+    return {"omero": {"channels": [{"color": "FFFFFF", "active": True, "window": window}]}}
+
+
+def label_legend(classes: Sequence[LabelClass]) -> dict[str, Any]:
+    return {
+        "image-label": {
+            "version": "0.5",
+            "colors": [{"label-value": each.id, "rgba": [*each.colour, 255]} for each in classes],
+            "properties": [{"label-value": each.id, "name": each.name} for each in classes],
+            "source": {"image": "../../"},
+        }
+    }
+
+
+def read_legend(label_image: Path) -> list[LabelClass]:
+    legend = _description(label_image)["image-label"]
+    return [
+        LabelClass(id=colour["label-value"], name=entry["name"], colour=colour["rgba"][:3])
+        for colour, entry in zip(legend["colors"], legend["properties"], strict=True)
+    ]
+
+
+def note_training_slices(label_image: Path, slices: Sequence[int]) -> None:
+    zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = {"training_slices": list(slices)}
+
+
+def training_slices(label_image: Path) -> list[int]:
+    """The slices of this scan from which the model behind these labels learnt."""
+    notes: Any = zarr.open_group(label_image, mode="r").attrs["mummyseg"]
+    return list(notes["training_slices"])
+
+
+def list_label_image(label_image: Path) -> None:
+    """Let viewers find a label image, beside any that the user has added."""
+    listed = _description(label_image.parent).get("labels", [])
+    _describe(label_image.parent, {"labels": list(dict.fromkeys([*listed, label_image.name]))})
+
+
+def _description(group: Path) -> Any:
+    return zarr.open_group(group, mode="r").attrs["ome"] if (group / "zarr.json").exists() else {}
+
+
+def _describe(group: Path, ome: Mapping[str, Any]) -> None:
+    zarr.open_group(group, mode="a", zarr_format=3).attrs["ome"] = {"version": "0.5", **ome}

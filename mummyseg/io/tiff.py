@@ -1,0 +1,104 @@
+"""TIFF slices and stacks, read page by page."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from ..arrays import Array
+from ..errors import MummysegError
+from .header import Header, damaged, not_grey
+
+SUFFIXES = (".tif", ".tiff", ".btf")
+_DISK_SECTOR = 512
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    faults = []
+
+    # tifffile only logs a broken chain of pages, and then offers the pages before the break.
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            faults.append(record)
+        return False
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(note)
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            yield tiff
+    except (MummysegError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # A parser fed rubbish may raise anything.
+        raise damaged(path, f"unreadable as TIFF: {error}") from error
+    finally:
+        logger.removeFilter(note)
+    if faults:
+        raise damaged(path, "it is cut short, or ends in zeros")
+
+
+def survey(path: Path) -> Header:
+    with _opened(path) as tiff:
+        first, series = tiff.pages.first, tiff.series[0]
+        if first.samplesperpixel > 1:
+            raise not_grey(path, f"{first.samplesperpixel} colour channels")
+        if sum(side > 1 for side in series.shape[:-2]) > 1:
+            raise not_grey(path, f"channels or time points (axes {series.axes})")
+        size = first.imagelength, first.imagewidth
+        if (start := _unpaged_start(tiff)) is not None:
+            pages, end = series.size // math.prod(size), start + series.nbytes
+        else:
+            pages, end = len(tiff.pages), max(_end_of(path, page, first) for page in tiff.pages)
+        if end > tiff.filehandle.size:
+            raise damaged(path, "it is cut short")
+        return Header(pages, size, "uint8" if series.dtype == bool else series.dtype.name)
+
+
+def _unpaged_start(tiff: tifffile.TiffFile) -> int | None:
+    """Where the values start in a stack that lists only its first page, as ImageJ's do beyond 4 GB."""
+    return tiff.series[0].dataoffset if len(tiff.pages) == 1 and tiff.series[0].is_truncated else None
+
+
+def _end_of(path: Path, page: Any, first: tifffile.TiffPage) -> int:
+    if not page.dataoffsets:
+        raise damaged(path, f"page {page.index + 1} is empty")
+    if (page.shape, page.dtype) != (first.shape, first.dtype):
+        raise MummysegError(
+            f"Page {page.index + 1} of {path} is {page.shape} {page.dtype}, but page 1 is "
+            f"{first.shape} {first.dtype}. Save the stack with pages of one size and type."
+        )
+    return int(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
+
+
+def read(path: Path, pages: range) -> Iterator[Array]:
+    with _opened(path) as tiff:
+        first, start = tiff.pages.first, _unpaged_start(tiff)
+        for index in pages:
+            if start is None:
+                yield tiff.pages[index].asarray(maxworkers=1)
+            else:
+                tiff.filehandle.seek(start + index * first.nbytes)
+                stored = tiff.series[0].dtype.newbyteorder(tiff.byteorder)
+                yield tiff.filehandle.read_array(stored, first.size).reshape(first.shape)
+
+
+def check_tail(path: Path, last_page: Array) -> None:
+    """Refuse a grey image whose copy stopped early and left zeros.
+
+    Uncompressed TIFF has no end mark. Padding fills whole rows and a mask leaves zeros elsewhere
+    too, so the sign of damage is zeros that set in mid-row in an image whose top row has none.
+    """
+    if last_page[-1].any() or not last_page[0].all():
+        return
+    zeros = int(np.argmax(last_page.ravel()[::-1] != 0))
+    last_row = last_page[-2 - zeros // last_page.shape[1] :][0]
+    if zeros % last_page.shape[1] and zeros * last_page.itemsize >= _DISK_SECTOR and last_row.all():
+        with _opened(path) as tiff:
+            if tiff.pages.first.compression == tifffile.COMPRESSION.NONE:
+                raise damaged(path, "it ends in zeros; if they are real, save it compressed")

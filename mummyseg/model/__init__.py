@@ -1,0 +1,1 @@
+"""A trained model: what it holds, and how it turns voxels into labels."""

@@ -1,0 +1,49 @@
+"""What a model remembers of its training: enough to report on it, and to update it."""
+
+import numpy as np
+
+from ..classifiers.base import Samples
+from ..components import IndexVector, Matrix, Record, Vector
+from ..scores import Scores
+from ..settings import Settings
+
+
+class Specimen(Record):
+    name: str
+    scan: str
+    """A digest of the scan's values."""
+    slices: dict[int, dict[int, int]]
+    """Labelled voxels by slice index and class id."""
+    unlabelled: int
+    """Voxels on those slices that were left out."""
+
+
+class KeptSamples(Record):
+    """A weighted draw from the training samples, which stands in for them when the model is updated."""
+
+    features: Matrix
+    ids: IndexVector
+    voxels: Vector
+    """How many labelled voxels each stands for."""
+
+    def as_samples(self, ids: list[int]) -> Samples:
+        """Their slice is -1: they are never held out."""
+        classes = np.searchsorted(ids, self.ids)
+        return Samples(self.features, classes, self.voxels, np.full(len(classes), -1), len(ids))
+
+
+class CleanupTrial(Record):
+    smoothing: float
+    islands: int
+    holes: int
+    mean_iou: float
+
+
+class History(Record):
+    settings: Settings
+    specimens: tuple[Specimen, ...]
+    held_out: Scores | None
+    """On the last specimen, each slice labelled by a model that was trained without it, and no shortcut."""
+    cleanup_trials: tuple[CleanupTrial, ...]
+    kept: tuple[KeptSamples, ...]
+    """By pass."""

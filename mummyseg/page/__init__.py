@@ -1,0 +1,1 @@
+"""The report page and its pictures, from arrays and records."""

@@ -1,0 +1,1 @@
+"""One plain function per step of the pipeline."""

@@ -1,0 +1,136 @@
+"""Scoring labelled slices with models that never saw them, and choosing the clean-up by those scores."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Array, Indexes
+from ..classifiers.decisions import decide
+from ..cleanup.field import RandomField
+from ..cleanup.islands import Islands
+from ..cluster.runner import Runner
+from ..filters import trimmed
+from ..geometry import Box, as_shape
+from ..io.labels import Labels, Patch
+from ..model.history import CleanupTrial
+from ..model.model import Model
+from ..scores import Scores, confusion_matrix, mean_iou
+from ..settings import Settings
+from .labelled import Source, choose_patches
+
+_BUDGET = 2**26
+_PICTURES = 6
+_ISLAND_REACH = 8
+_STRENGTHS, _ISLANDS, _HOLES = (0, 0.5, 1, 2), (0, 30, 150), (0, 500)
+# In mean IoU: what a step must earn to be switched on.
+_PRICE_OF_A_STEP = 0.1
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    smoothing: float
+    islands: int
+    holes: int
+
+    @classmethod
+    def options(cls, settings: Settings) -> list["Cleanup"]:
+        """The first has every automatic step off."""
+        return [
+            cls(*option)
+            for option in itertools.product(
+                _STRENGTHS if settings.smoothing == "auto" else (settings.smoothing,),
+                _ISLANDS if settings.islands == "auto" else (settings.islands,),
+                _HOLES if settings.holes == "auto" else (settings.holes,),
+            )
+        ]
+
+    def added_to(self, model: Model, contrast: float) -> Model:
+        field = RandomField(strength=self.smoothing, contrast=contrast) if self.smoothing else None
+        islands = Islands(islands=self.islands, holes=self.holes) if self.islands or self.holes else None
+        return model.model_copy(update={"field": field, "islands": islands})
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    cleanup: Cleanup
+    scores: Scores
+    trials: tuple[CleanupTrial, ...]
+    pictures: dict[str, Array]
+    """By the patch's box: its true and predicted class indexes (2, y, x), true being -1 where unlabelled."""
+
+
+def hold_out(
+    runner: Runner,
+    source: Source,
+    labels: Labels,
+    model_for: Callable[[int], Model],
+    options: list[Cleanup],
+    contrast: float,
+) -> HeldOut:
+    fullest = options[-1].added_to(model_for(labels.patches[0].z), contrast)
+
+    def worked_on(box: Box) -> Box:
+        return fullest.passes[-1].context_box(_surroundings(fullest, box), fullest.spacing).clipped(labels.shape)
+
+    patches = choose_patches(labels, _BUDGET, worked_on)
+    shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
+    jobs = [
+        partial(
+            _score,
+            source,
+            [option.added_to(model_for(patch.z), contrast) for option in options],
+            patch,
+            labels.ids,
+            patch.box in shown,
+        )
+        for patch in patches
+    ]
+    results = runner.gather("held-out", jobs)
+    confusions = np.sum([confusions for confusions, _ in results], axis=0)
+    means = [mean_iou(confusion) for confusion in confusions]
+    steps = [sum(map(bool, vars(option).values())) for option in options]
+    best = int(np.argmax(np.array(means) - _PRICE_OF_A_STEP * np.array(steps)))
+    return HeldOut(
+        options[best],
+        Scores.of(confusions[best], fullest.classes),
+        tuple(
+            CleanupTrial(**vars(option), mean_iou=round(mean, 2)) for option, mean in zip(options, means, strict=True)
+        ),
+        {str(patch.box): maps[[0, 1 + best]] for patch, (_, maps) in zip(patches, results, strict=True) if len(maps)},
+    )
+
+
+def _surroundings(model: Model, box: Box) -> Box:
+    reach = (_ISLAND_REACH if model.islands else 0) + (model.field.steps if model.field else 0)
+    return box.grown((reach, reach, reach))
+
+
+def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
+    """The variants differ only in clean-up, the last having most. Islands are judged within a slab."""
+    fullest = variants[-1]
+    around = _surroundings(fullest, patch.box)
+    margin = fullest.field.halo if fullest.field else (0, 0, 0)
+    slab = around.grown(as_shape(-width for width in margin))
+    volume = source.view(fullest, slab)
+    probabilities = fullest.mirrored(volume, around)
+    within = slab.clipped(volume.shape)
+    winners = {}
+    for field in {variant.field for variant in variants}:
+        smoothed = (
+            field.smooth(probabilities, volume.read(0, around), fullest.spacing)
+            if field
+            else trimmed(probabilities, (0, *margin))
+        )
+        winners[field] = decide(smoothed)[0][within.inside(slab)]
+    own = patch.classes(ids)[0]
+    true = np.where(own >= 0, np.searchsorted(fullest.ids, ids)[own], -1)
+    predictions = []
+    for variant in variants:
+        labels = winners[variant.field]
+        cleaned = variant.islands.clean(labels, Box.of(labels.shape)) if variant.islands else labels
+        predictions.append(cleaned[patch.box.inside(within)][0])
+    confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(fullest.classes)) for each in predictions]
+    return np.array(confusions), np.array([true, *predictions] if shown else [], np.int16)

@@ -1,0 +1,65 @@
+"""Decoding the scan into level 0 of the store, one slab of slices per block."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..cluster.ledger import Ledger
+from ..cluster.runner import Block, Runner, Written
+from ..digests import digest
+from ..errors import MummysegError
+from ..geometry import Box, Spacing, describe_shape
+from ..io import store
+from ..io.project import Project, ScanInfo
+from ..io.stack import Pages, Stack
+from ..model.grey import slice_profile
+from .result import StageResult
+
+
+def check_same_scan(stack: Stack, project: Project) -> None:
+    """A scan may be moved or have slices mended, but another scan must not overwrite a project's work."""
+    project.check_usable()
+    if not project.info_file.exists() or not Ledger(project.records, "ingest").result:
+        return
+    held = project.info()
+    same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
+    if same and held.source != stack.path:
+        stored = store.open_level(project.volume, 0)
+        probes = {held.shape[0] * part // 4 for part in (1, 2, 3)}
+        same = any(np.array_equal(stack.slice(z), stored[z]) for z in probes)
+    if not same:
+        raise MummysegError(
+            f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "
+            f"{stack.path} ({describe_shape(stack.shape)} {stack.header.dtype}). Name a new folder for the project."
+        )
+
+
+def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacing | None = None) -> StageResult:
+    """A voxel size given earlier is kept unless a new one is given."""
+    started = time.monotonic()
+    check_same_scan(stack, project)
+    if voxel_size_um is None and project.info_file.exists():
+        voxel_size_um = project.info().voxel_size_um
+    shape, dtype = stack.shape, stack.header.dtype
+    project.save_info(ScanInfo(source=stack.path, shape=shape, dtype=dtype, voxel_size_um=voxel_size_um))
+    layout = store.Layout.for_slices(shape, dtype)
+    store.create_levels(project.volume, shape, dtype, (layout, store.Layout.of(store.COARSE_SHARD)))
+    blocks = []
+    for slab in Box.of(shape).split((layout.shard[0], *shape[1:])):
+        sources = stack.part(*slab.ranges[0])
+        key = digest(layout, dtype, [source.identity() for source in sources])
+        blocks.append(Block(str(slab), key, partial(_write_slab, project.volume, slab, sources)))
+    ledger = Ledger(project.records, "ingest")
+    computed = runner.write_blocks(ledger, project.root, [blocks], needs={})
+    ledger.finish(started, computed)
+    return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
+
+
+def _write_slab(image: Path, slab: Box, sources: list[Pages]) -> Written:
+    values = np.empty(slab.shape, sources[0].header.dtype)
+    for z, decoded in enumerate(picture for source in sources for picture in source.read_grey()):
+        values[z] = decoded
+    notes = {"first": slab.start[0], "profiles": [slice_profile(picture) for picture in values]}
+    return Written(store.write_shards(image, 0, slab, values), notes)

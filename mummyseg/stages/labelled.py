@@ -1,0 +1,126 @@
+"""A scan with its labels, and the small jobs that read around labelled patches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array, Floats, Indexes
+from ..classifiers.base import Samples
+from ..cluster.runner import Runner
+from ..geometry import Box
+from ..io import store
+from ..io.labels import Labels, Patch
+from ..model.grey import GreyMap, GreyScale, steadiest_quantile
+from ..model.model import Model
+from ..training.drift import levelling_helps
+from ..training.sampling import draw, quotas, standing_for
+from ..volumes import Volume
+from .scan import Scan
+
+# Budgets in voxels to classify or describe, so that training time levels off for huge or dense labels.
+_SURVEY_BUDGET = 2**24
+_SAMPLING_BUDGET = 2**27
+_SURVEY_SAMPLES = 200_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that a worker needs to read the scan as the model sees it."""
+
+    image: Path
+    grey: GreyMap
+
+    def view(self, model: Model, box: Box) -> Volume:
+        return model.view(store.open_levels(self.image), self.grey, box)
+
+
+def class_counts(patches: Sequence[Patch], ids: Sequence[int]) -> Indexes:
+    return np.array([[patch.counts.get(label, 0) for label in ids] for patch in patches])
+
+
+def choose_patches(labels: Labels, budget: int, worked_on: Callable[[Box], Box] = lambda box: box) -> list[Patch]:
+    """All patches if the budget allows; if not, each class's richest and a random draw of the others."""
+    richest = np.unique(class_counts(labels.patches, labels.ids).argmax(axis=0))
+    shuffled = np.random.default_rng(0).permutation(len(labels.patches))
+    order = np.concatenate([richest, shuffled[~np.isin(shuffled, richest)]])
+    spent = np.cumsum([worked_on(labels.patches[index].box).size for index in order])
+    return [labels.patches[index] for index in sorted(order[: max(len(richest), np.sum(spent <= budget))])]
+
+
+@dataclass(frozen=True)
+class GreySurvey:
+    """Grey values of the labelled slices."""
+
+    samples: Samples
+    """Its columns are a voxel's value and that of its neighbour along x."""
+
+    @classmethod
+    def of(cls, runner: Runner, scan: Scan, labels: Labels) -> "GreySurvey":
+        patches = choose_patches(labels, _SURVEY_BUDGET)
+        counts = class_counts(patches, labels.ids)
+        jobs = [
+            partial(_grey_samples, scan.project.volume, patch, labels.ids, quota)
+            for patch, quota in zip(patches, quotas(counts, _SURVEY_SAMPLES // len(labels.ids)), strict=True)
+        ]
+        return cls(standing_for(Samples.joined(runner.gather("survey", jobs)), counts.sum(axis=0)))
+
+    def scale(self, profiles: Array, drift: str | bool) -> GreyScale:
+        quantile, samples = steadiest_quantile(profiles), self.samples
+        if drift == "auto":
+            drift = levelling_helps(samples.features[:, 0], profiles[samples.slices, quantile], samples.classes)
+        return GreyScale.of(profiles, quantile if drift else None)
+
+    def values(self, grey: GreyMap) -> Floats:
+        """Values, with classes in their true proportions, on the model's scale."""
+        chances = self.samples.weights.astype(np.float64)
+        drawn = self.samples[np.random.default_rng(0).choice(len(chances), _SURVEY_SAMPLES, p=chances / chances.sum())]
+        return (drawn.features[:, 0] - grey.offsets[drawn.slices]) * np.float32(grey.gain)
+
+    def contrast(self, grey: GreyMap) -> float:
+        """A step between neighbours that is larger than noise."""
+        return 2 * grey.gain * float(np.abs(np.diff(self.samples.features)).mean()) or 1.0
+
+
+def sample_features(
+    runner: Runner, source: Source, labels: Labels, model_for: Callable[[int], Model], cap: int
+) -> Samples:
+    """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
+    model = model_for(labels.patches[0].z)
+    ids, shape = model.ids.tolist(), labels.shape
+    patches = choose_patches(
+        labels, _SAMPLING_BUDGET, lambda box: model.passes[-1].context_box(box, model.spacing).clipped(shape)
+    )
+    jobs = [
+        partial(feature_samples, source, model_for(patch.z), patch, labels.ids, quota)
+        for patch, quota in zip(patches, quotas(class_counts(patches, labels.ids), cap), strict=True)
+        if quota.any()
+    ]
+    samples = Samples.joined(runner.gather("features", jobs))
+    samples = standing_for(samples, class_counts(labels.patches, labels.ids).sum(axis=0))
+    classes = np.searchsorted(ids, labels.ids)[samples.classes]
+    return Samples(samples.features, classes, samples.weights, samples.slices, len(ids))
+
+
+def feature_samples(source: Source, model: Model, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
+    ((_, features),) = model.features(source.view(model, patch.box), patch.box)
+    return _samples(patch, ids, quota, lambda voxels: features.at(voxels).T)
+
+
+def _grey_samples(image: Path, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
+    grey = np.asarray(store.open_level(image, 0)[patch.box.slices], np.float32).ravel()
+    return _samples(patch, ids, quota, lambda voxels: np.column_stack([grey[voxels], grey[voxels - 1]]))
+
+
+def _samples(patch: Patch, ids: list[int], quota: Indexes, describe: Callable[[Indexes], Floats]) -> Samples:
+    classes = patch.classes(ids).ravel()
+    voxels = draw(classes, quota, patch.box.start)
+    return Samples(
+        np.ascontiguousarray(describe(voxels)),
+        classes[voxels].astype(np.int64),
+        np.ones(len(voxels), np.float32),
+        np.full(len(voxels), patch.z),
+        len(ids),
+    )

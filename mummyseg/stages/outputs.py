@@ -1,0 +1,74 @@
+"""The images that `segment` writes, and how they move from the staging folder into the project."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cluster.ledger import Ledger
+from ..geometry import Shape
+from ..io import store
+from ..io.files import flush_to_disk
+from ..io.project import Project
+from ..model.model import Model
+from .scan import Scan
+
+
+@dataclass(frozen=True)
+class Outputs:
+    segmentation: Path
+    before_cleanup: Path | None
+    uncertainty: Path
+    probabilities: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, place: Project, model: Model, probabilities: bool) -> "Outputs":
+        by_class = tuple(place.probabilities / f"{each.id}.ome.zarr" for each in model.classes if probabilities)
+        return cls(place.segmentation, place.before_cleanup if model.islands else None, place.uncertainty, by_class)
+
+    @property
+    def grey_images(self) -> list[Path]:
+        return [self.uncertainty, *self.probabilities]
+
+    def create(self, shape: Shape, model: Model, block: Shape) -> None:
+        layouts = store.Layout.of(block), store.Layout.of(store.COARSE_SHARD)
+        for image in filter(None, (self.segmentation, self.before_cleanup)):
+            store.create_levels(image, shape, model.ids.dtype.name, layouts)
+        for image in self.grey_images:
+            store.create_levels(image, shape, "uint8", layouts)
+
+    def describe(self, scan: Scan, model: Model) -> None:
+        info, specimens = scan.info, model.history.specimens if model.history else ()
+        store.describe_image(self.segmentation, info.shape, info.voxel_size_um, **store.label_legend(model.classes))
+        own = [each for each in specimens if each.scan == scan.digest]
+        store.note_training_slices(self.segmentation, [z for each in own for z in each.slices])
+        for image in self.grey_images:
+            store.describe_image(image, info.shape, info.voxel_size_um, **store.display_window(0, 255))
+
+
+def prepare_staging(project: Project, ledger: Ledger, keys: dict[str, str]) -> None:
+    """Leave in it the blocks that still hold and no others, copying from the last result where it has them."""
+    staging = project.staging.root
+    for done in ledger.holding(keys, project.root):
+        if not done.is_present(staging) and done.is_intact(project.root):
+            for name in done.files:
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                flush_to_disk(shutil.copyfile(project.root / name, staging / name))
+    wanted = {staging / name for done in ledger.holding(keys, staging) for name in done.files}
+    for file in list(staging.glob("*/**/*")):
+        if file.is_file() and file not in wanted:
+            file.unlink()
+
+
+def publish(project: Project) -> None:
+    """Swap each image in by renaming, the labels last. The old ones go with the staging folder."""
+    replaced = project.staging.root / "replaced"
+    shutil.rmtree(replaced, ignore_errors=True)
+    replaced.mkdir()
+    for image in (project.before_cleanup, project.probabilities, project.uncertainty, project.segmentation):
+        staged = project.staging.root / image.relative_to(project.root)
+        if image.exists():
+            image.rename(replaced / image.name)
+        if any(staged.rglob("zarr.json")):
+            image.parent.mkdir(exist_ok=True)
+            staged.rename(image)
+    store.list_label_image(project.segmentation)

@@ -1,0 +1,118 @@
+"""Gathering what the report shows. It reads a few planes of a coarse level, however large the scan."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from ..classes import LabelClass
+from ..cluster.ledger import Ledger
+from ..digests import file_digest
+from ..geometry import Box, as_shape, level_shape, relative_spacing
+from ..io import store
+from ..io.files import replacing
+from ..io.model_file import load_model
+from ..io.project import Project
+from ..model.grey import grey_range
+from ..model.model import Model
+from ..page import pictures
+from ..page.render import render_report
+from ..pyramid import level_count
+from .published import open_segmentation
+from .scan import Scan
+from .status import status
+from .tuning_log import TuningLog
+
+_LONGEST_SIDE = 800
+_IMPORTANCES = 15
+
+
+class ReportResult(BaseModel):
+    output: Path
+
+
+def report(project: Project) -> ReportResult:
+    open_segmentation(project)
+    scan, model = Scan.whole(project), _model_behind_labels(project)
+    classes = store.read_legend(project.segmentation)
+    page = render_report(
+        info=scan.info,
+        status=status(project),
+        classes=classes,
+        model=model,
+        history=model.history if model else None,
+        planes=middle_planes(scan, classes),
+        error_maps=_error_maps(scan, model) if model else [],
+        importances=importances(model)[:_IMPORTANCES] if model else [],
+        tuning=TuningLog.load(project),
+    )
+    with replacing(project.report) as scratch:
+        scratch.write_text(page, encoding="utf-8")
+    return ReportResult(output=project.report)
+
+
+def importances(model: Model) -> list[tuple[str, float]]:
+    names, classifier = model.columns(), model.passes[-1].classifier
+    assert classifier
+    return sorted(zip(names, classifier.importances(len(names)).tolist(), strict=True), key=lambda pair: -pair[1])
+
+
+def middle_planes(scan: Scan, classes: list[LabelClass]) -> list[dict[str, Any]]:
+    project, shape, spacing = scan.project, scan.info.shape, relative_spacing(scan.info.voxel_size_um)
+    planes = []
+    for axis, name in enumerate("zyx"):
+        rows, columns = (other for other in range(3) if other != axis)
+        level = min(((max(shape[rows], shape[columns]) - 1) // _LONGEST_SIDE).bit_length(), level_count(shape) - 1)
+        middle = level_shape(shape, level)[axis] // 2
+        where: Any = (*[slice(None)] * axis, middle)
+        grey, labels, uncertainty = (
+            np.asarray(store.open_level(image, level)[where])
+            for image in (project.volume, project.segmentation, project.uncertainty)
+        )
+        picture = pictures.grey_picture(grey, grey_range(scan.profiles))
+        planes.append(
+            {
+                "name": f"Scan at {name} = {(middle << level) + 1} of {shape[axis]}",
+                "aspect": shape[columns] * spacing[columns] / (shape[rows] * spacing[rows]),
+                "scan": picture,
+                "labels": pictures.with_labels(picture, labels, classes),
+                "uncertainty": pictures.with_uncertainty(picture, uncertainty),
+            }
+        )
+    return planes
+
+
+def _model_behind_labels(project: Project) -> Model | None:
+    plan = Ledger(project.records, "segment").plan
+    is_own = plan and project.model.exists() and plan.needs["model"] == file_digest(project.model)
+    return load_model(project.model) if is_own else None
+
+
+def _error_maps(scan: Scan, model: Model) -> list[dict[str, Any]]:
+    if not scan.project.held_out_pictures.exists():
+        return []
+    maps, ids = [], np.append(model.ids.astype(np.int32), -1)
+    with np.load(scan.project.held_out_pictures, allow_pickle=False) as held_out:
+        for name, (given, predicted) in held_out.items():
+            bounds = [int(number) for number in re.split("[:,]", name)]
+            box = Box(as_shape(bounds[::2]), as_shape(bounds[1::2]))
+            grey = np.asarray(store.open_level(scan.project.volume, 0)[box.slices])[0]
+            picture, wrong = (
+                pictures.grey_picture(grey, grey_range(scan.profiles)),
+                (given >= 0) & (given != predicted),
+            )
+            is_whole = box.shape[1:] == scan.info.shape[1:]
+            maps.append(
+                {
+                    "name": f"Slice {box.stop[0]}" + ("" if is_whole else f", from y {box.start[1]}, x {box.start[2]}"),
+                    "aspect": box.shape[2] * model.spacing[2] / (box.shape[1] * model.spacing[1]),
+                    "scan": picture,
+                    "given": pictures.with_labels(picture, ids[given], model.classes),
+                    "predicted": pictures.with_labels(picture, ids[predicted], model.classes),
+                    "errors": pictures.with_errors(picture, wrong),
+                    "error_rate": 100 * wrong.sum() / (given >= 0).sum(),
+                }
+            )
+    return maps

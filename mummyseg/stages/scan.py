@@ -1,0 +1,67 @@
+"""An ingested scan, as later stages see it."""
+
+import bisect
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..cluster.ledger import Done, Ledger
+from ..digests import digest
+from ..errors import MummysegError
+from ..geometry import Box
+from ..io.project import Project, ScanInfo
+from ..pyramid import BLUR_HALO
+
+
+@dataclass(frozen=True)
+class Scan:
+    project: Project
+    info: ScanInfo
+    slabs: list[Done]
+    """The ingest records, in slice order."""
+    digest: str
+
+    @classmethod
+    def of(cls, project: Project) -> "Scan":
+        """Needs the slices to be in, but not their pyramid."""
+        info, ledger = project.info(), Ledger(project.records, "ingest")
+        if not ledger.result:
+            raise _unfinished(project)
+        return cls(project, info, sorted(ledger.done.values(), key=lambda slab: slab.notes["first"]), ledger.result)
+
+    @classmethod
+    def whole(cls, project: Project) -> "Scan":
+        """A missing shard would read as zeros, so each must be in place."""
+        scan, pyramid = cls.of(project), Ledger(project.records, "pyramid")
+        if not pyramid.result or not pyramid.plan or pyramid.plan.needs != {"ingest": scan.digest}:
+            raise _unfinished(project)
+        if not all(done.is_present(project.root) for done in (*scan.slabs, *pyramid.done.values())):
+            raise _unfinished(project)
+        return scan
+
+    @cached_property
+    def profiles(self) -> Array:
+        return np.array([profile for slab in self.slabs for profile in slab.notes["profiles"]])
+
+    def digest_under(self, level: int, box: Box) -> str:
+        """A digest of the slices from which `box` of a level is made."""
+        reach = BLUR_HALO[0] * (2**level - 1)
+        start, stop = box.finer(level).ranges[0]
+        # The mirror turns whatever overhangs the end back onto the slices before it.
+        first = min(start - reach, 2 * (self.info.shape[0] - 2**level) - stop - reach)
+        firsts, digests = self._index
+        return digest(
+            digests[max(bisect.bisect(firsts, first) - 1, 0) : bisect.bisect(firsts, max(stop, -start) + reach)]
+        )
+
+    @cached_property
+    def _index(self) -> tuple[list[int], list[str]]:
+        return [slab.notes["first"] for slab in self.slabs], [digest(slab.files) for slab in self.slabs]
+
+
+def _unfinished(project: Project) -> MummysegError:
+    return MummysegError(
+        f"The scan in {project.root} is not whole. Run `mummyseg ingest` or `mummyseg run` again to finish it."
+    )

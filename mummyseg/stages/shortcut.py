@@ -1,0 +1,74 @@
+"""Giving a model its shortcut: the classifier teaches a student on unlabelled parts of the scan."""
+
+import logging
+from functools import partial
+
+import numpy as np
+
+from ..arrays import Indexes
+from ..classifiers.base import Samples
+from ..cluster.runner import Runner
+from ..geometry import Box, Shape, as_shape
+from ..io.labels import Labels
+from ..model.model import Model
+from ..model.passes import Shortcut
+from ..settings import ShortcutSettings
+from ..training.student import calibrated, lesson_voxels, tally, teach
+from .labelled import Source, class_counts
+
+_WINDOW: Shape = (1, 256, 256)
+_WINDOWS = 160
+_LESSONS_PER_WINDOW = 4000
+_NEAR_LABELS = 8
+# Past this share, the student costs more than it saves.
+_MOST_PASSED_ON = 0.7
+
+logger = logging.getLogger(__name__)
+
+
+def add_shortcut(runner: Runner, source: Source, labels: Labels, model: Model, settings: ShortcutSettings) -> Model:
+    (only,) = model.passes
+    windows = _windows(labels)
+    # By slice, so that the leads are measured on slices that the student has not seen.
+    taught_slices = set(sorted({box.start[0] for box in windows})[::2])
+    taught = [box for box in windows if box.start[0] in taught_slices]
+    unseen = [box for box in windows if box.start[0] not in taught_slices]
+    if not unseen:
+        return model
+    lessons = Samples.joined(runner.gather("lessons", [partial(_lessons, source, model, box) for box in taught]))
+    shortcut = teach(lessons, settings, runner.threads)
+    tallies = runner.gather("shortcut", [partial(_tally, source, model, shortcut, box) for box in unseen])
+    shortcut = calibrated(shortcut, np.sum(tallies, axis=0), settings.tolerance)
+    logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
+    if shortcut.passed_on > _MOST_PASSED_ON:
+        return model
+    return model.model_copy(update={"passes": (only.model_copy(update={"shortcut": shortcut}),)})
+
+
+def _windows(labels: Labels) -> list[Box]:
+    """Most lie anywhere; a quarter lie near each class's labels in turn, so that rare classes are met."""
+    rng, counts = np.random.default_rng(0), class_counts(labels.patches, labels.ids)
+    size = np.minimum(_WINDOW, labels.shape)
+    windows = []
+    for index in range(_WINDOWS):
+        centre = rng.integers(labels.shape)
+        if index % 4 == 0:
+            wanted = index // 4 % len(labels.ids)
+            patch = labels.patches[rng.choice(len(counts), p=counts[:, wanted] / counts[:, wanted].sum())]
+            centre = rng.choice(np.argwhere(patch.classes(labels.ids) == wanted)) + patch.box.start
+            centre[0] += rng.integers(-_NEAR_LABELS, _NEAR_LABELS + 1)
+        start = np.clip(centre - size // 2, 0, labels.shape - size)
+        windows.append(Box(as_shape(start), as_shape(start + size)))
+    return list(dict.fromkeys(windows))
+
+
+def _lessons(source: Source, model: Model, box: Box) -> Samples:
+    ((_, features),) = model.features(source.view(model, box), box)
+    voxels, classes = lesson_voxels(model.passes[0].probabilities(features), _LESSONS_PER_WINDOW, box.start[0])
+    rows = np.ascontiguousarray(features.at(voxels).T)
+    return Samples(rows, classes, np.ones(len(rows), np.float32), np.full(len(rows), box.start[0]), len(model.classes))
+
+
+def _tally(source: Source, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
+    ((_, features),) = model.features(source.view(model, box), box)
+    return tally(shortcut.guess(features), model.passes[0].probabilities(features))

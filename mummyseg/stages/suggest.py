@@ -1,0 +1,47 @@
+"""Naming the slices most worth labelling next."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from ..arrays import Array
+from ..cluster.runner import Runner
+from ..geometry import Box
+from ..io import store
+from ..io.project import Project
+from ..training.next_slices import next_slices
+from .published import open_segmentation
+
+_LEVEL = 1
+
+
+class Suggestion(BaseModel):
+    z: int
+    """Counted from 0, as in arrays."""
+    number: int
+    """Counted from 1, as in Fiji."""
+    uncertainty: float
+    """The slice's mean, in percent."""
+
+
+class Suggestions(BaseModel):
+    slices: list[Suggestion]
+
+
+def suggest(project: Project, runner: Runner, count: int) -> Suggestions:
+    depth = open_segmentation(project).shape[0]
+    coarse = Box.of(store.open_level(project.uncertainty, _LEVEL).shape)
+    boxes = list(coarse.split(store.COARSE_SHARD))
+    sums = np.zeros(coarse.shape[0])
+    jobs = [partial(_sum_by_slice, project.uncertainty, box) for box in boxes]
+    for box, part in zip(boxes, runner.gather("suggest", jobs), strict=True):
+        sums[box.slices[0]] += part
+    means = (100 / 255 * sums / coarse.planes(0, 1).size).repeat(2**_LEVEL)[:depth]
+    chosen = next_slices(means, store.training_slices(project.segmentation), count)
+    return Suggestions(slices=[Suggestion(z=z, number=z + 1, uncertainty=round(means[z], 2)) for z in chosen])
+
+
+def _sum_by_slice(image: Path, box: Box) -> Array:
+    return np.asarray(np.sum(store.open_level(image, _LEVEL)[box.slices], axis=(1, 2), dtype=np.int64))

@@ -1,0 +1,79 @@
+"""One tuning trial on a worker. Trials share the sampled voxels, and each feature's columns, on disk."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from ..arrays import Floats, Indexes
+from ..classifiers.base import Samples, thinned
+from ..digests import digest
+from ..features.bank import TILE, FeatureBank
+from ..features.base import Feature
+from ..geometry import Box
+from ..io.labels import Patch
+from ..model.model import Model
+from ..model.passes import Pass
+from ..scores import confusion_matrix, mean_iou
+from ..settings import Settings
+from ..training.sampling import balanced
+from ..volumes import Levels
+from .labelled import Source, feature_samples
+
+
+@dataclass(frozen=True)
+class Outcome:
+    mean_iou: float
+    nanoseconds: float
+    """Per voxel, for the features and the classifier."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    cache: Path
+    source: Source
+    model: Model
+    patches: list[tuple[Patch, Indexes]]
+    """With their quotas."""
+    ids: list[int]
+    samples: Samples
+    """Without features, and with folds in place of slices."""
+
+    def score(self, settings: Settings, share: float) -> Outcome:
+        """Train on a share of the samples. Every sample is scored, by the model that lacks its slice."""
+        parts = [self._columns(feature) for feature in settings.features]
+        samples = replace(self.samples, features=np.hstack([columns for columns, _ in parts]))
+        predicted, seconds = np.empty(len(samples.classes), np.int64), 0.0
+        for fold in np.unique(samples.slices):
+            held = samples.slices == fold
+            training = balanced(samples[~held], settings.balance)
+            training = thinned(training, balanced(training, 1).weights, int(share * len(training.classes)) + 100)
+            classifier = settings.classifier.fit(training)
+            classifier.predict(samples.features[:1])  # Loads the kernel, which must not be timed.
+            started = time.process_time()
+            predicted[held] = classifier.predict(samples.features[held]).argmax(axis=1)
+            seconds += time.process_time() - started
+        confusion = confusion_matrix(samples.classes, predicted, samples.class_count, samples.weights)
+        return Outcome(mean_iou(confusion), 1e9 * seconds / len(predicted) + sum(cost for _, cost in parts))
+
+    def _columns(self, feature: Feature) -> tuple[Floats, float]:
+        path = self.cache / f"{digest(feature.model_dump(mode='json'))}.npz"
+        if not path.exists():
+            model = self.model.model_copy(update={"passes": (Pass(features=(feature,)),)})
+            parts = [feature_samples(self.source, model, patch, self.ids, quota) for patch, quota in self.patches]
+            # Two workers may make the same file at once, so each has a scratch name of its own.
+            scratch = path.with_name(f"{uuid4()}.npz")
+            np.savez(scratch, columns=Samples.joined(parts).features, cost=_nanoseconds(feature, model))
+            scratch.replace(path)
+        with np.load(path, allow_pickle=False) as cached:
+            return cached["columns"], float(cached["cost"])
+
+
+def _nanoseconds(feature: Feature, model: Model) -> float:
+    noise = np.random.default_rng(0).random((16, 16, 16), np.float32)
+    volume, tile = Levels([noise] * (feature.scale + 1)), Box.of(TILE).planes(0, 16)
+    started = time.process_time()
+    FeatureBank([feature], model.spacing).compute(volume, tile)
+    return 1e9 * (time.process_time() - started) / tile.size

@@ -1,0 +1,1 @@
+"""The arithmetic of training, on arrays: sampling, folds, drift, shortcuts and search."""

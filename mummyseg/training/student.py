@@ -1,0 +1,80 @@
+"""Teaching a small student to copy the classifier, and measuring from what lead its word can be taken."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, Floats, Indexes
+from ..classifiers.base import Samples
+from ..classifiers.decisions import decide
+from ..model.passes import Shortcut
+from ..scores import iou
+from ..settings import ShortcutSettings
+
+# From "always" to "never", ever finer towards a lead of 1.
+_LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
+# Voxels elsewhere in the scan differ a little from those measured.
+_SAFETY = 0.9
+
+
+def lesson_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Indexes]:
+    """Voxels to teach with, and their classes. Rare classes and close calls are drawn more often."""
+    winners, leads = decide(probabilities.reshape(len(probabilities), -1))
+    interest = np.sqrt((1.003 - leads) / (np.bincount(winners) + 50)[winners])
+    drawn = np.random.default_rng(seed).random(len(interest)) < interest * (count / interest.sum())
+    return np.flatnonzero(drawn), winners[drawn].astype(np.int64)
+
+
+def teach(lessons: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
+    """Drop the columns that the student leans on least, a third at a time, and teach it anew."""
+    columns = np.arange(lessons.features.shape[1])
+    while True:
+        student = settings.student.fit(replace(lessons, features=lessons.features[:, columns]), threads)
+        if len(columns) <= settings.columns:
+            never = (float(_LEADS[-1]),) * lessons.class_count
+            return Shortcut(columns=tuple(columns.tolist()), student=student, leads=never)
+        kept = max(settings.columns, len(columns) * 2 // 3)
+        columns = np.sort(columns[np.argsort(-student.importances(len(columns)), kind="stable")[:kept]])
+
+
+def tally(student: Floats, teacher: Floats) -> Indexes:
+    """Voxels by the student's class, the teacher's class, and the highest step that the student's lead reaches."""
+    (guesses, leads), (answers, _) = decide(student), decide(teacher)
+    shape = len(student), len(student), len(_LEADS)
+    steps = np.searchsorted(_LEADS, leads.ravel(), "right") - 1
+    cells = np.ravel_multi_index((guesses.ravel(), answers.ravel(), steps), shape)
+    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+
+def calibrated(shortcut: Shortcut, tallies: Indexes, tolerance: float) -> Shortcut:
+    """Lower the leads, the best bargain first, while no class changes by more than the tolerance."""
+    taken = tallies[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    steps = np.full(len(taken), len(_LEADS) - 1)
+    while True:
+        decided, changed = _outcome(taken, steps)
+        offers = []
+        for index, step in enumerate(steps):
+            for lower in range(step):
+                trial = np.where(np.arange(len(steps)) == index, lower, steps)
+                now_decided, now_changed = _outcome(taken, trial)
+                if now_decided > decided and now_changed.max() <= _SAFETY * tolerance:
+                    price = float((now_changed**2 - changed**2).sum()) / (now_decided - decided)
+                    offers.append((price, lower, index))
+        if not offers:
+            break
+        _, lower, index = min(offers)
+        steps[index] = lower
+    return shortcut.model_copy(
+        update={
+            "leads": tuple(_LEADS[steps].tolist()),
+            "passed_on": round(1 - decided / int(tallies.sum()), 4),
+            "changed": tuple(changed.round(3).tolist()),
+        }
+    )
+
+
+def _outcome(taken: Indexes, steps: Indexes) -> tuple[int, Array]:
+    """How many voxels the student decides, and by how much each class then changes."""
+    by_student = taken[np.arange(len(steps)), :, steps]
+    by_teacher = taken[..., 0].sum(axis=0) - by_student.sum(axis=0)
+    return int(by_student.sum()), 100 - iou(by_student + np.diag(by_teacher))

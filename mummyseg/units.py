@@ -1,0 +1,39 @@
+"""Reading sizes as users type them."""
+
+import re
+
+from .errors import MummysegError
+from .geometry import Shape, Spacing, as_shape
+
+_MICROMETRES = {"nm": 1e-3, "um": 1.0, "μm": 1.0, "micron": 1.0, "microns": 1.0, "mm": 1e3, "cm": 1e4}
+_SEPARATOR = r"\s*[,x×]\s*"
+_LARGEST_RATIO = 100
+_BLOCK_STEP, _LARGEST_BLOCK = 8, 2**28
+
+
+def parse_voxel_size(text: str) -> Spacing:
+    """Micrometres along z, y and x, from such as `24.19um` or `2.78,2.08,2.08mm`."""
+    parts = [re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(\D*)", part) for part in re.split(_SEPARATOR, text.strip().casefold())]
+    units = {part[2] for part in parts if part and part[2]}
+    if len(parts) not in (1, 3) or not all(parts) or len(units) != 1 or not units <= _MICROMETRES.keys():
+        raise MummysegError(
+            f"Cannot read the voxel size {text!r}. Write one side or z,y,x with decimal points and a unit "
+            "(nm, um, mm, cm), such as 24.19um or 2.78,2.08,2.08mm."
+        )
+    factor = _MICROMETRES[units.pop()]
+    z, y, x = [round(float(part[1]) * factor, 9) for part in parts if part] * (3 // len(parts))
+    if not 0 < max(z, y, x) <= _LARGEST_RATIO * min(z, y, x):
+        raise MummysegError(f"The voxel size {text!r} needs sides above 0, within {_LARGEST_RATIO} times each other.")
+    return z, y, x
+
+
+def parse_block(text: str) -> Shape:
+    parts = re.split(_SEPARATOR, text.strip().casefold())
+    if len(parts) in (1, 3) and all(part.isdecimal() for part in parts):
+        z, y, x = block = as_shape(map(int, parts * (3 // len(parts))))
+        if not any(side % _BLOCK_STEP for side in block) and 0 < z * y * x <= _LARGEST_BLOCK:
+            return block
+    raise MummysegError(
+        f"Cannot use the block size {text!r}. Write one side or z,y,x, such as 128,256,256: multiples of "
+        f"{_BLOCK_STEP}, and at most {_LARGEST_BLOCK:,} voxels in all."
+    )

@@ -1,0 +1,96 @@
+"""Reading any box of a pyramid, with the borders mirrored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from .arrays import Array
+from .geometry import Box, Shape, as_shape
+from .pyramid import BLUR_HALO, halve_grey
+
+
+class Sliceable(Protocol):
+    """A NumPy or Zarr array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, where: Any, /) -> Any: ...
+
+
+class Volume(Protocol):
+    """What features read from. `shape` is that of level 0, and `box` is in the level's own voxels."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def read(self, level: int, box: Box) -> Array: ...
+
+
+def mirror(positions: Array, length: int) -> Array:
+    """Fold positions into 0...length-1, as in c b a | a b c | c b a."""
+    folded = positions % (2 * length)
+    return np.where(folded < length, folded, 2 * length - 1 - folded)
+
+
+def mirrored_extent(box: Box, shape: Shape) -> Box:
+    """The part of the volume that a mirrored read of `box` touches."""
+    axes = [mirror(np.arange(*span), side) for span, side in zip(box.ranges, shape, strict=True)]
+    return Box(as_shape(axis.min() for axis in axes), as_shape(axis.max() + 1 for axis in axes))
+
+
+def read_mirrored(array: Sliceable, box: Box) -> Array:
+    shape = as_shape(array.shape)
+    extent = mirrored_extent(box, shape)
+    return mirror_part(np.asarray(array[extent.slices]), extent, shape, box)
+
+
+def mirror_part(values: Array, extent: Box, shape: Shape, box: Box) -> Array:
+    """Give `box` of a volume of `shape`, from the `values` of its mirrored extent."""
+    for axis in (2, 1, 0):
+        if box.ranges[axis] != extent.ranges[axis]:
+            positions = mirror(np.arange(*box.ranges[axis]), shape[axis])
+            values = values.take(positions - extent.start[axis], axis - 3)
+    return values
+
+
+def halved_grey(finer: Sliceable, box: Box) -> Array:
+    """`box` of the level above `finer`."""
+    return halve_grey(read_mirrored(finer, box.finer(1).grown(BLUR_HALO)))
+
+
+class Levels:
+    """A pyramid of arrays, in memory or in a store."""
+
+    def __init__(self, arrays: Sequence[Sliceable]) -> None:
+        self.arrays = arrays
+        self.shape = as_shape(arrays[0].shape)
+
+    @classmethod
+    def build(cls, volume: Array, coarsest: int) -> "Levels":
+        arrays = [volume]
+        for _ in range(coarsest):
+            box = Box.of(arrays[-1].shape).coarser(1)
+            halved = np.empty(box.shape, volume.dtype)
+            for part in box.split((32, 256, 256)):
+                halved[part.slices] = halved_grey(arrays[-1], part)
+            arrays.append(halved)
+        return cls(arrays)
+
+    def read(self, level: int, box: Box) -> Array:
+        return read_mirrored(self.arrays[level], box)
+
+
+class Excerpt:
+    """One box of each level, read once, from which many small reads are then served."""
+
+    def __init__(self, volume: Volume, boxes: Mapping[int, Box]) -> None:
+        self.shape = volume.shape
+        self._parts = {level: (box, volume.read(level, box)) for level, box in boxes.items()}
+
+    def read(self, level: int, box: Box) -> Array:
+        held, values = self._parts[level]
+        part = values[box.inside(held)]
+        assert part.shape == box.shape, f"{box} lies outside the declared halo {held}"
+        return part

@@ -1,0 +1,63 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import QUICK, ingested, labels_of, make_specimen, write_specimen
+
+from mummyseg.cluster.runner import Runner
+from mummyseg.io.project import Project
+from mummyseg.stages.segment import SegmentOptions, segment
+from mummyseg.stages.train import train
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_prefect(tmp_path_factory):
+    """Keep the tests away from the developer's own Prefect server and database."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+            patch.delenv(name)
+        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("MUMMYSEG_TEST_DATA"):
+        pytest.skip("MUMMYSEG_TEST_DATA does not name the folder with the public data sets")
+    return Path(os.environ["MUMMYSEG_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def runner():
+    with Runner(2) as shared_runner:
+        yield shared_runner
+
+
+@pytest.fixture(scope="session")
+def specimen():
+    return make_specimen()
+
+
+@pytest.fixture(scope="session")
+def files(specimen, tmp_path_factory):
+    return write_specimen(specimen, tmp_path_factory.mktemp("specimen"))
+
+
+@pytest.fixture(scope="session")
+def finished(runner, files, tmp_path_factory):
+    """A whole project, to be read only."""
+    project = ingested(runner, files.scan, tmp_path_factory.mktemp("finished"), (20.0, 20.0, 20.0))
+    train(project, runner, labels_of(files.train, project), QUICK)
+    segment(project, runner, SegmentOptions(block=(16, 32, 32)))
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    """A copy of the whole project, to be changed."""
+    return Project(shutil.copytree(finished.root, tmp_path / "project"))

@@ -1,0 +1,122 @@
+"""A small generated specimen, and short ways through the stages."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from scipy import ndimage
+
+from mummyseg.features.bank import FeatureBank
+from mummyseg.features.base import Feature
+from mummyseg.features.tile import TileFeatures
+from mummyseg.geometry import CUBIC, Box
+from mummyseg.io import store
+from mummyseg.io.labels import open_labels, read_labels
+from mummyseg.io.project import Project
+from mummyseg.io.stack import open_stack
+from mummyseg.settings import Settings
+from mummyseg.stages.ingest import ingest
+from mummyseg.stages.pyramid import build_pyramid
+from mummyseg.volumes import Levels
+
+IDS = np.array([2, 7, 200], np.uint8)
+LABELLED = [5, 22, 41, 60]
+QUICK_VALUES = {
+    "features": [
+        {"kind": "voxel"},
+        {"kind": "gaussian", "sigmas": [1]},
+        {"kind": "histogram", "radius": 2, "bins": 4, "scale": 1},
+        {"kind": "morphology", "radius": 1, "scale": 1},
+    ],
+    "classifier": {"kind": "xgboost", "rounds": 12, "depth": 4, "learning_rate": 0.5, "column_share": 1},
+    "folds": 2,
+    "shortcut": {"columns": 6, "student": {"kind": "perceptron", "layers": [8], "batches": 300}},
+}
+QUICK = Settings.model_validate(QUICK_VALUES)
+
+
+def quick(**changes):
+    return Settings.model_validate(QUICK_VALUES | changes)
+
+
+@dataclass
+class Specimen:
+    scan: np.ndarray
+    truth: np.ndarray
+
+    @property
+    def sparse(self):
+        labels = np.zeros_like(self.truth)
+        labels[LABELLED] = self.truth[LABELLED]
+        return labels
+
+
+@dataclass
+class Files:
+    scan: Path
+    train: Path
+    truth: Path
+
+
+def make_specimen(shape=(70, 45, 53), seed=0, noise=1500):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.standard_normal(shape), 4)
+    classes = np.digitize(field, np.quantile(field, [0.45, 0.85]))
+    scan = np.array([10_000, 14_000, 40_000])[classes] + rng.normal(0, noise, shape)
+    return Specimen(scan.clip(0, 65535).astype(np.uint16), IDS[classes])
+
+
+def write_stack(path, volume, **options):
+    tifffile.imwrite(path, volume, photometric="minisblack", **options)
+    return path
+
+
+def write_slice(path, image):
+    if path.suffix.lower() in (".jp2", ".j2k"):
+        path.write_bytes(imagecodecs.jpeg2k_encode(image, codecformat=path.suffix[1:].lower(), reversible=True))
+    else:
+        tifffile.imwrite(path, image)
+
+
+def write_slices(folder, volume, name="slice_{}.jp2", first=1):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, image in enumerate(volume, first):
+        write_slice(folder / name.format(number), image)
+    return folder
+
+
+def write_specimen(specimen, folder):
+    return Files(
+        write_slices(folder / "scan", specimen.scan),
+        write_stack(folder / "train.tif", specimen.sparse),
+        write_stack(folder / "truth.tif", specimen.truth),
+    )
+
+
+def ingested(runner, scan, root, voxel_size=None):
+    project = Project.at(root)
+    ingest(project, runner, open_stack(scan), voxel_size)
+    build_pyramid(project, runner)
+    return project
+
+
+def labels_of(path, project, zero=None):
+    return read_labels(open_labels(path, project.info().shape), zero)
+
+
+def stored(image, level=0):
+    return store.open_level(image, level)[:]
+
+
+def tile_features(descriptions, volume, box=None, spacing=CUBIC):
+    features = [Feature.model_validate(each).fitted(volume.astype(np.float32).ravel()) for each in descriptions]
+    levels = Levels.build(volume, max(each.scale for each in features))
+    return TileFeatures(FeatureBank(features, spacing).compute(levels, box or Box.of(volume.shape)))
+
+
+def feature_volume(descriptions, volume, box=None, spacing=CUBIC):
+    """(column, z, y, x)"""
+    features = tile_features(descriptions, volume, box, spacing)
+    return np.stack([plane.copy() for plane in features.planes()], axis=1).reshape(-1, *features.shape)

@@ -1,0 +1,167 @@
+"""The command line and the Python functions as whole processes, on real Prefect and Dask."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+import tifffile
+import yaml
+from PIL import Image
+from support import QUICK_VALUES, stored
+
+from mummyseg.io.project import Project
+from mummyseg.stages.status import status
+
+MUMMYSEG = [sys.executable, "-m", "mummyseg"]
+
+
+def command(*arguments, **options):
+    return subprocess.run([*MUMMYSEG, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def result_of(*arguments, **options):
+    process = command(*arguments, "--json", **options)
+    assert process.returncode == 0 and "Traceback" not in process.stderr and "\x1b" not in process.stderr, (
+        process.stderr
+    )
+    return json.loads(process.stdout)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def has_ended(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_path):
+    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
+    project = Project.at(tmp_path / "my {project} 100%")
+    arguments = ["run", files.scan, project.root, "--labels", files.train, "--config", tmp_path / "quick.yaml"]
+    arguments += ["--block-size", "8,16,16", "--voxel-size", "20um"]
+    driver = subprocess.Popen([*MUMMYSEG, *map(str, arguments)], stderr=subprocess.DEVNULL)
+    try:
+        wait_until(lambda: project.info_file.exists() and status(project).stages["segment"].done >= 10)
+        children = psutil.Process(driver.pid).children(recursive=True)
+        listening = [each.laddr for child in children for each in child.net_connections() if each.status == "LISTEN"]
+        assert {address.ip for address in listening} == {"127.0.0.1"}
+        (server,) = (child.cmdline() for child in children if "uvicorn" in child.cmdline())
+        url = f"http://127.0.0.1:{server[server.index('--port') + 1]}/api/flow_runs/filter"
+        assert httpx.post(url, trust_env=False).status_code == 401
+    finally:
+        driver.kill()
+        driver.wait()
+    wait_until(lambda: all(map(has_ended, children)), 60)
+    state = result_of("status", project.root)
+    left = state["stages"]["segment"]["total"] - state["stages"]["segment"]["done"]
+    assert left and not state["complete"] and not project.segmentation.exists()
+
+    result = result_of(*arguments)
+    assert [result[stage]["computed"] for stage in ("ingest", "pyramid", "train", "segment")] == [0, 0, False, left]
+    assert result_of("status", project.root)["complete"] and project.report.exists()
+    assert np.array_equal(stored(project.segmentation), stored(finished.segmentation))
+    with contextlib.closing(sqlite3.connect(Path(os.environ["PREFECT_HOME"]) / "prefect.db")) as database:
+        runs = database.execute(
+            "select id, state_name from flow_run where name = ? order by created", [project.root.name]
+        )
+        run_id, state = runs.fetchall()[-1]
+        tasks = database.execute("select name, state_name from task_run where flow_run_id = ?", [run_id]).fetchall()
+    assert state == "Completed"
+    assert sorted(tasks) == [(name, "Completed") for name in ("ingest", "pyramid", "report", "segment", "train")]
+
+
+def test_a_single_stage_is_a_flow_run_on_a_configured_server(project):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/api"
+    environment = os.environ | {
+        "PREFECT_API_URL": url,
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "DO_NOT_TRACK": "1",
+    }
+    assert "does not answer" in command("report", project.root, env=environment).stderr
+
+    def is_up():
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"{url}/health", trust_env=False).is_success
+
+    start = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    with subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(is_up)
+            result_of("report", project.root, env=environment)
+            runs = httpx.post(f"{url}/flow_runs/filter", trust_env=False).json()
+        finally:
+            server.terminate()
+    assert [run["state_name"] for run in runs if run["name"] == project.root.name] == ["Completed"]
+
+
+def test_stages_from_a_script_without_a_main_guard(files, specimen, tmp_path):
+    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
+    (tmp_path / "script.py").write_text(
+        f"""import mummyseg
+print("once")
+mummyseg.ingest({str(files.scan)!r}, "p", workers=1)
+mummyseg.tune("p", {str(files.train)!r}, config="quick.yaml", trials=1, samples=300, workers=1)
+mummyseg.train("p", {str(files.train)!r}, workers=1)
+mummyseg.segment("p", workers=1)
+mummyseg.export("p", "labels.tif")
+"""
+    )
+    assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True) == "once\n"
+    assert np.mean(tifffile.imread(tmp_path / "labels.tif") == specimen.truth) > 0.95
+    assert "Dice" in command("evaluate", tmp_path / "p", "--labels", files.truth, "--workers", 1).stdout
+
+
+def test_faults_get_one_short_message_and_change_nothing(files, project, tmp_path):
+    gapped = shutil.copytree(files.scan, tmp_path / "gapped")
+    (gapped / "slice_9.jp2").unlink()
+    new = tmp_path / "new"
+    with project.writing():
+        for arguments, message in (
+            (["run", gapped, new, "--labels", files.train], "Slice 9 is missing"),
+            (["run", files.scan, new], "--labels"),
+            (["run", files.scan, new, "--labels", files.train, "--preset", "quick"], "no preset quick"),
+            (["status", new], "not a project"),
+            (["segment", project.root, "--workers", 0], "--workers is 0"),
+            (["segment", project.root], "Another mummyseg is writing"),
+            (["export", project.root, files.train / "x.tif"], "train.tif"),
+        ):
+            process = command(*arguments)
+            assert process.returncode == 1 and not process.stdout
+            assert message in process.stderr and len(process.stderr.splitlines()) == 1, process.stderr
+    assert not new.exists()
+
+
+def test_demo(tmp_path):
+    result = result_of("demo", cwd=tmp_path)
+    assert result["scores"]["mean_iou"] > 80 and not result["scores"]["on_training_slices"]
+    assert len(result["scores"]["classes"]) == 8
+    assert Image.open(result["overlay"]).mode == "RGB"
+
+
+@pytest.mark.parametrize("preset", ["default", "dog-forest"])
+def test_the_real_mummy(shared, tmp_path, preset):
+    mummy = shared / "data/mummy"
+    result_of("run", mummy / "jp2", tmp_path / "out", "--labels", mummy / "train.tif", "--preset", preset)
+    result_of("export", tmp_path / "out", tmp_path / "labels.tif")
+    scores = subprocess.check_output([sys.executable, shared / "tools/score.py", mummy, tmp_path / "labels.tif"])
+    assert json.loads(scores)["accuracy"] >= {"default": 95.8, "dog-forest": 94.78}[preset]

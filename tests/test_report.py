@@ -1,0 +1,61 @@
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from support import labels_of, quick
+
+from mummyseg import load_model
+from mummyseg.stages.report import report
+from mummyseg.stages.segment import SegmentOptions, segment
+from mummyseg.stages.train import train
+
+NAME = '<script>document.title="ran"</script> & "bone" {{ 7 * 7 }}'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def named(runner, files, project):
+    train(project, runner, labels_of(files.train, project), quick(classes=[{"id": 200, "name": NAME}]))
+    assert segment(project, runner, SegmentOptions(block=(16, 32, 32))).computed == 0, "a name changes no label"
+    return project
+
+
+def test_the_report_is_self_contained_and_names_stay_text(named):
+    page = Page(report(named).output.read_text(encoding="utf-8"))
+    assert NAME in page.text and "script" not in dict(page.tags)
+    links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
+    assert len(links) == 9 + 4 * 4 and all(link.startswith("data:image/png") for link in links)
+    assert f"{load_model(named.model).history.held_out.mean_iou:.1f}%mean IoU on held-out slices" in page.text
+    assert "gaussian sigma=1" in page.text
+
+
+def test_chromium_shows_the_names_as_text(named, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
+    command = [chromium, *flags, "--dump-dom", report(named).output.as_uri()]
+    page = Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
+    assert NAME in page.text and "scan: mummyseg report" in page.text
+
+
+def test_a_report_on_another_projects_model_claims_no_scores(runner, finished, project):
+    project.model.unlink()
+    segment(project, runner, SegmentOptions(model=finished.model))
+    text = Page(report(project).output.read_text(encoding="utf-8")).text
+    assert "No held-out scores" in text and "mean IoU" not in text

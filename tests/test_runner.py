@@ -1,0 +1,84 @@
+import os
+import signal
+import sys
+import time
+from functools import partial
+
+import cloudpickle
+import pytest
+from distributed import Client
+
+from mummyseg import MummysegError
+from mummyseg.cluster import local
+from mummyseg.cluster.ledger import Ledger
+from mummyseg.cluster.runner import Block, Runner, Written
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+
+def write(folder, name, failures=0, die=False):
+    with (folder / f"{name}.tries").open("a") as tries:
+        tries.write("x")
+    if len((folder / f"{name}.tries").read_text()) <= failures:
+        if die:
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise OSError(f"no luck with {name}")
+    (folder / name).write_text(name)
+    return Written([folder / name])
+
+
+def run(runner, folder, key="1", **trouble):
+    blocks = [Block(name, key, partial(write, folder, name, **trouble.get(name, {}))) for name in "abcdef"]
+    return runner.write_blocks(Ledger(folder, "test"), folder, [blocks], {})
+
+
+def test_a_block_is_retried_and_one_that_keeps_failing_spares_the_others(runner, tmp_path):
+    with pytest.raises(MummysegError, match=r"no luck with c\n1 of 6 test blocks failed"):
+        run(runner, tmp_path, a={"failures": 2}, c={"failures": 99})
+    ledger = Ledger(tmp_path, "test")
+    assert (sorted(ledger.done), ledger.failed) == (list("abdef"), {"c": "no luck with c"})
+    assert run(runner, tmp_path) == 1
+    assert (tmp_path / "b.tries").read_text() == "x"
+
+
+def test_a_killed_worker_costs_one_block(tmp_path):
+    with Runner(1) as runner:
+        assert run(runner, tmp_path, d={"failures": 1, "die": True}) == 6
+    assert sorted(Ledger(tmp_path, "test").done) == list("abcdef")
+    assert (tmp_path / "a.tries").read_text() == "x"
+
+
+def test_only_what_is_missing_or_changed_is_redone(runner, tmp_path):
+    run(runner, tmp_path)
+    assert run(runner, tmp_path) == 0
+    (tmp_path / "a").unlink()
+    (tmp_path / "b").write_text("")
+    assert run(runner, tmp_path) == 2
+    records = tmp_path / "test.jsonl"
+    records.write_bytes(records.read_bytes()[:-20])
+    assert run(runner, tmp_path) == 1
+    assert run(runner, tmp_path, key="2") == 6
+
+
+def test_only_a_window_of_jobs_is_drawn(runner):
+    drawn = []
+    jobs = (drawn.append(index) or partial(time.sleep, 0.001) for index in range(40))
+    ahead = [len(drawn) - finished for finished, _ in enumerate(runner.stream(jobs))]
+    assert len(ahead) == 40 and max(ahead) <= 2 * runner.workers
+
+
+def test_the_cluster_is_on_loopback_and_refuses_a_client_without_keys(runner):
+    address = runner.client.scheduler.address
+    assert all(each.startswith("tls://127.0.0.1:") for each in (address, *runner.client.nthreads()))
+    with pytest.raises(OSError):
+        Client(address.replace("tls", "tcp"), timeout=1, set_as_default=False)
+
+
+def test_workers_follow_the_allocation(monkeypatch):
+    monkeypatch.setattr(local, "CPU_COUNT", 64)
+    monkeypatch.setattr(local, "MEMORY_LIMIT", 2**40)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "100000")
+    assert local.worker_count(None) == 8
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "7000")
+    assert local.worker_count(None) == 3

@@ -1,0 +1,150 @@
+import shutil
+
+import numpy as np
+import pytest
+import tifffile
+from sklearn import metrics
+from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, stored, write_slice, write_stack
+
+from mummyseg import MummysegError, load_model
+from mummyseg.cluster.runner import Runner
+from mummyseg.io import store
+from mummyseg.io.labels import open_labels
+from mummyseg.stages.evaluate import evaluate
+from mummyseg.stages.export import export
+from mummyseg.stages.segment import SegmentOptions, segment
+from mummyseg.stages.status import status
+from mummyseg.stages.suggest import suggest
+from mummyseg.stages.train import train
+
+SMALL_BLOCKS = SegmentOptions(block=(16, 32, 32))
+EVERYTHING = quick(
+    second_pass={
+        "context": [{"kind": "gaussian", "sigmas": [1], "scale": 1}, {"kind": "morphology", "radius": 1}],
+        "classifier": {"kind": "forest", "trees": 4, "depth": 8},
+    },
+    smoothing=1,
+    islands=40,
+    holes=200,
+    drift=True,
+)
+
+
+def test_labels_are_right_and_the_same_for_any_blocks_workers_and_the_array_route(specimen, project):
+    expected, model = stored(project.segmentation), load_model(project.model)
+    assert np.mean(expected == specimen.truth) > 0.95
+    assert 0 < model.passes[0].shortcut.passed_on < 0.5
+    assert np.array_equal(model.segment(specimen.scan), expected)
+    with Runner(1) as one_worker:
+        for block in (None, (24, 8, 40)):
+            assert segment(project, one_worker, SegmentOptions(block=block)).computed
+            assert np.array_equal(stored(project.segmentation), expected)
+
+
+def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, project):
+    train(project, runner, labels_of(files.train, project), EVERYTHING)
+    model = load_model(project.model)
+    assert len(model.passes) == 2 and model.field and model.islands
+    expected = model.segment(specimen.scan)
+    assert np.mean(expected == specimen.truth) > 0.95
+    segment(project, runner, SegmentOptions(block=(24, 24, 32)))
+    assert np.array_equal(stored(project.segmentation), expected)
+    assert not np.array_equal(stored(project.before_cleanup), expected)
+    assert segment(project, runner, SegmentOptions(block=(24, 24, 32))).computed == 0
+
+
+@pytest.mark.parametrize("part", [np.s_[:1], np.s_[:3, :2], np.s_[:, :, :1]])
+def test_volumes_thinner_than_the_halo(runner, specimen, finished, tmp_path, part):
+    scan = specimen.scan[part]
+    tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata=None, imagej=True)
+    thin = ingested(runner, tmp_path / "thin.tif", tmp_path / "thin")
+    segment(thin, runner, SegmentOptions(finished.model, "same", (8, 16, 16)))
+    assert np.array_equal(stored(thin.segmentation), load_model(finished.model).segment(scan, grey="same"))
+
+
+def test_a_rerun_computes_nothing_and_mends_exactly_the_damaged_shards(runner, project, tmp_path):
+    expected = stored(project.segmentation)
+    assert segment(project, runner, SMALL_BLOCKS).computed == 0
+    (project.segmentation / "0/c/1/0/0").unlink()
+    (project.segmentation / "0/c/4/1/1").write_bytes(b"torn")
+    assert not status(project).complete
+    with pytest.raises(MummysegError, match="missing or cut short"):
+        export(project, tmp_path / "labels.tif")
+    assert segment(project, runner, SMALL_BLOCKS).computed == 2
+    assert status(project).complete and np.array_equal(stored(project.segmentation), expected)
+
+
+def test_a_replaced_slice_redoes_only_what_depends_on_it(runner, specimen, files, project, tmp_path):
+    scan, changed = shutil.copytree(files.scan, tmp_path / "scan"), specimen.scan.copy()
+    changed[-1] = changed[-1, ::-1]
+    write_slice(scan / "slice_70.jp2", changed[-1])
+    ingested(runner, scan, project.root)
+    assert status(project).stages["segment"].outdated
+    result = segment(project, runner, SMALL_BLOCKS)
+    assert 0 < result.computed < result.blocks
+    assert np.array_equal(stored(project.segmentation), load_model(project.model).segment(changed))
+
+
+def test_a_failed_run_publishes_nothing_and_keeps_the_earlier_result(runner, specimen, project, tmp_path):
+    earlier, relabelled = stored(project.segmentation), write_stack(tmp_path / "new.tif", specimen.sparse // 2)
+    assert train(project, runner, labels_of(relabelled, project), QUICK).computed
+    shard = project.volume / "0/c/2/0/0"
+    intact = shard.read_bytes()
+    shard.write_bytes(bytes(len(intact)))
+    with pytest.raises(MummysegError, match="segment blocks failed"):
+        segment(project, runner, SMALL_BLOCKS)
+    stage = status(project).stages["segment"]
+    assert stage.failed and stage.done and not status(project).complete
+    assert np.array_equal(stored(project.segmentation), earlier)
+    shard.write_bytes(intact)
+    assert segment(project, runner, SMALL_BLOCKS).computed == stage.total - stage.done
+    assert np.array_equal(stored(project.segmentation), earlier // 2)
+
+
+def test_a_missing_scan_shard_is_never_read_as_zeros(runner, files, project):
+    (project.volume / "1/c/0/0/0").unlink()
+    with pytest.raises(MummysegError, match="not whole"):
+        segment(project, runner, SegmentOptions())
+    ingested(runner, files.scan, project.root)
+    assert status(project).complete
+
+
+def test_probabilities_and_uncertainty(runner, specimen, project):
+    segment(project, runner, SegmentOptions(probabilities=True))
+    shares = np.array([stored(project.probabilities / f"{label}.ome.zarr") for label in IDS]).astype(int)
+    uncertainty, labels = stored(project.uncertainty), stored(project.segmentation)
+    assert np.abs(shares.sum(axis=0) - 255).max() <= 2
+    assert np.abs(255 - np.diff(np.sort(shares, axis=0)[-2:], axis=0)[0] - uncertainty).max() <= 2
+    wrong = labels != specimen.truth
+    assert uncertainty[wrong].mean() > 3 * uncertainty[~wrong].mean()
+    assert segment(project, runner, SegmentOptions()).computed == 0
+
+
+def test_export_round_trips_and_spares_other_files(finished, tmp_path):
+    for _ in range(2):
+        export(finished, tmp_path / "labels.tif")
+    with tifffile.TiffFile(tmp_path / "labels.tif") as tiff:
+        assert np.array_equal(tiff.asarray(), stored(finished.segmentation))
+        assert tiff.imagej_metadata["spacing"] == 20
+    with pytest.raises(MummysegError, match="did not write it"):
+        export(finished, write_stack(tmp_path / "mine.tif", np.ones((2, 5, 5), "u1")))
+
+
+def test_evaluate_equals_scikit_learn_on_the_unseen_slices(runner, specimen, files, finished):
+    true, predicted = (np.delete(each, LABELLED, 0).ravel() for each in (specimen.truth, stored(finished.segmentation)))
+    scores = evaluate(finished, runner, open_labels(files.truth, specimen.scan.shape), None)
+    assert scores.confusion == metrics.confusion_matrix(true, predicted).tolist()
+    assert scores.accuracy == pytest.approx(100 * metrics.accuracy_score(true, predicted), abs=0.006)
+    for name, oracle in (("iou", metrics.jaccard_score), ("dice", metrics.f1_score)):
+        expected = 100 * oracle(true, predicted, average=None)
+        assert [getattr(each, name) for each in scores.classes] == pytest.approx(expected, abs=0.006)
+    assert not scores.on_training_slices
+    assert evaluate(finished, runner, open_labels(files.train, specimen.scan.shape), None).on_training_slices
+
+
+def test_suggest_goes_where_the_model_is_unsure(runner, project):
+    doubt = np.zeros_like(stored(project.uncertainty, 1))
+    doubt[15:17] = 200
+    store.write_shards(project.uncertainty, 1, store.Box.of(doubt.shape), doubt)
+    chosen = [each.z for each in suggest(project, runner, 6).slices]
+    assert 30 <= chosen[0] < 34 and len(set(chosen) - set(LABELLED)) == 6

@@ -1,0 +1,130 @@
+import csv
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from support import write_slice, write_slices, write_stack
+
+from mummyseg import MummysegError
+from mummyseg.io.stack import open_stack
+
+VOLUME = np.random.default_rng(0).integers(1, 65536, (12, 30, 41)).astype(np.uint16)
+
+
+def read(path):
+    stack = open_stack(path)
+    return np.array([image for pages in stack.part(0, stack.shape[0]) for image in pages.read_grey()])
+
+
+@pytest.mark.parametrize("name", ["s{}.jp2", "24.19um_dog_{:04}_v2.JP2", "{}.j2k", "a {}.TIF", "{:02}.tiff"])
+def test_slices_come_in_numeric_order_among_stray_files(tmp_path, name):
+    write_slices(tmp_path, VOLUME, name, first=0)
+    for stray in ("Thumbs.db", "scan.log", ".DS_Store", "._" + name.format(3)):
+        (tmp_path / stray).write_bytes(b"stray")
+    write_slice(tmp_path / "preview.tif", VOLUME[0, :5])
+    (tmp_path / "old1.tif").mkdir()
+    assert np.array_equal(read(tmp_path), VOLUME)
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, "u1"), (8, "i1"), (12, "u2"), (15, "u2"), (16, "u2"), (16, "i2")])
+def test_jpeg2000_values_are_kept(tmp_path, bits, dtype):
+    low = -(2 ** (bits - 1)) if dtype[0] == "i" else 0
+    image = np.linspace(low, low + 2**bits - 1, 1200).reshape(30, 40).astype(dtype)
+    (tmp_path / "1.jp2").write_bytes(imagecodecs.jpeg2k_encode(image, bitspersample=bits, reversible=True))
+    assert read(tmp_path).dtype == dtype and np.array_equal(read(tmp_path)[0], image)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"byteorder": ">"},
+        {"compression": "lzw"},
+        {"bigtiff": True, "tile": (16, 16)},
+        {"imagej": True, "truncate": True, "byteorder": ">"},
+    ],
+)
+def test_multi_page_tiffs(tmp_path, options):
+    assert np.array_equal(read(write_stack(tmp_path / "scan.tif", VOLUME, **options)), VOLUME)
+
+
+def test_pages_appended_one_by_one(tmp_path):
+    for image in VOLUME:
+        tifffile.imwrite(tmp_path / "scan.tif", image, append=True)
+    assert np.array_equal(read(tmp_path / "scan.tif"), VOLUME)
+
+
+def cut(path, keep=0.6):
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * keep)])
+
+
+def zero_tail(path):
+    size = path.stat().st_size
+    path.write_bytes(path.read_bytes()[: size // 2].ljust(size, b"\0"))
+
+
+FAULTS = {
+    "gap": (lambda path: path.unlink(), r"Slice 7 is missing between .*s6\..* and s8\."),
+    "duplicate": (lambda path: write_slice(path.with_stem("s07"), VOLUME[0]), r"s07\..* and s7\..* both slice 7"),
+    "copy": (lambda path: write_slice(path.with_stem("s7 (1)"), VOLUME[0]), r"s7 \(1\)\..* not named like"),
+    "size": (lambda path: write_slice(path, VOLUME[0].T.copy()), r"s7\..* is 41×30 uint16, but .* 30×41"),
+    "depth": (lambda path: write_slice(path, VOLUME[0].astype("u1")), r"s7\..* uint8, but"),
+    "colour": (lambda path: write_slice(path, np.zeros((30, 41, 3), "u1")), r"s7\..* 3 colour channels"),
+    "cut": (cut, r"s7\..* is damaged"),
+    "last bytes": (lambda path: cut(path, 0.999), r"s7\..* is damaged"),
+    "empty": (lambda path: cut(path, 0), r"s7\..* is damaged"),
+    "zero tail": (zero_tail, r"s7\..* is damaged"),
+}
+
+
+@pytest.mark.parametrize("suffix", ["jp2", "j2k", "tif"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_slice_is_refused_by_name(tmp_path, suffix, fault):
+    write_slices(tmp_path, VOLUME, "s{}." + suffix)
+    spoil, message = FAULTS[fault]
+    spoil(tmp_path / f"s7.{suffix}")
+    with pytest.raises(MummysegError, match=message):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "zlib"}, {"imagej": True}, {"metadata": None}, {"imagej": True, "truncate": True}]
+)
+@pytest.mark.parametrize("spoil", [cut, zero_tail])
+def test_a_damaged_stack_is_not_read_as_a_shorter_one(tmp_path, options, spoil):
+    spoil(write_stack(tmp_path / "scan.tif", VOLUME, **options))
+    with pytest.raises(MummysegError, match=r"scan\.tif is damaged"):
+        read(tmp_path / "scan.tif")
+
+
+def test_real_zeros_are_not_taken_for_damage(tmp_path):
+    padded, masked = VOLUME[0].copy(), VOLUME[0] * (np.hypot(*np.ogrid[-10:20, -20:21]) < 9)
+    padded[15:] = 0
+    volume = np.array([padded, masked, 0 * padded])
+    assert np.array_equal(read(write_slices(tmp_path, volume, "{}.tif")), volume)
+
+
+def test_other_refusals(tmp_path):
+    with pytest.raises(MummysegError, match="does not exist"):
+        read(tmp_path / "nowhere")
+    with pytest.raises(MummysegError, match="holds no JPEG 2000 or TIFF"):
+        read(tmp_path)
+    with pytest.raises(MummysegError, match=r"nan\.tif \(page 2\) holds NaN"):
+        read(write_stack(tmp_path / "nan.tif", np.array([[[1, 2]], [[np.nan, 3]]], "f4").repeat(2, 1)))
+    with pytest.raises(MummysegError, match="channels or time points"):
+        read(write_stack(tmp_path / "4d.tif", VOLUME.reshape(6, 2, 30, 41), imagej=True))
+
+
+def test_public_grey_files_give_their_listed_values(shared):
+    with (shared / "formats/INDEX.tsv").open() as index:
+        rows = [row for row in csv.reader(index, delimiter="\t") if row[0].endswith((".tif", ".tiff", ".jp2", ".j2k"))]
+    assert len(rows) > 15
+    for name, _, _, shape, _, _, _, total, _, note in rows:
+        if "RGB" in note or "hyperstack" in note:
+            with pytest.raises(MummysegError, match="one value per voxel"):
+                read(shared / "formats" / name)
+        else:
+            volume = read(shared / "formats" / name)
+            assert "x".join(map(str, volume.squeeze().shape)) == shape, name
+            assert volume.sum(dtype=float) == pytest.approx(float(total), rel=1e-9), name

@@ -1,0 +1,83 @@
+import math
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+from ome_zarr_models.v05.image import Image
+from ome_zarr_models.v05.image_label import ImageLabel
+from scipy import ndimage
+from support import IDS, ingested, stored, write_stack
+
+from mummyseg import MummysegError
+from mummyseg.geometry import Box
+from mummyseg.io.store import Layout
+from mummyseg.pyramid import TAPS, halve_labels
+from mummyseg.stages.segment import block_shape
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int32", "float32", "float64"])
+def test_values_are_kept_and_the_pyramid_equals_scipy(runner, tmp_path, dtype):
+    rng = np.random.default_rng(0)
+    limits = (-1e3, 1e3) if "float" in dtype else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    volume = rng.uniform(*limits, (135, 7, 19)).astype(dtype)
+    project = ingested(runner, write_stack(tmp_path / "scan.tif", volume), tmp_path / "project")
+    assert stored(project.volume).dtype == dtype and np.array_equal(stored(project.volume), volume)
+    for level in range(1, 5):
+        blurred = np.pad(stored(project.volume, level - 1).astype(float), 6, "symmetric")
+        for axis in range(3):
+            blurred = ndimage.correlate1d(blurred, TAPS, axis, origin=-1)
+        expected = blurred[6:-6:2, 6:-6:2, 6:-6:2]
+        tolerance = 1e-6 * limits[1] + (0 if "float" in dtype else 0.5)
+        np.testing.assert_allclose(stored(project.volume, level), expected, atol=tolerance)
+
+
+def test_the_store_validates(finished):
+    image = Image.from_zarr(zarr.open_group(finished.volume, mode="r"))
+    assert image.labels.attributes.ome.labels == ["segmentation"]
+    labels = ImageLabel.from_zarr(zarr.open_group(finished.segmentation, mode="r")).attributes.ome
+    assert [colour.label_value for colour in labels.image_label.colors] == list(IDS)
+    assert labels.multiscales[0].datasets == image.attributes.ome.multiscales[0].datasets
+    Image.from_zarr(zarr.open_group(finished.uncertainty, mode="r"))
+    assert zarr.open_array(finished.volume / "0", mode="r").shards
+
+
+def test_a_blob_has_one_physical_centre_at_every_level(runner, tmp_path):
+    centre, size = np.array([75.3, 80.9, 70.1]), np.array([30.0, 10.0, 20.0])
+    blob = np.exp(-((np.moveaxis(np.indices((157, 163, 149)), 0, -1) - centre) ** 2).sum(axis=-1) / 50)
+    project = ingested(runner, write_stack(tmp_path / "blob.tif", blob.astype("f4")), tmp_path / "p", tuple(size))
+    (multiscale,) = zarr.open_group(project.volume, mode="r").attrs["ome"]["multiscales"]
+    for dataset in multiscale["datasets"]:
+        scale, shift = dataset["coordinateTransformations"]
+        found = ndimage.center_of_mass(stored(project.volume, dataset["path"]))
+        assert np.multiply(found, scale["scale"]) + shift["translation"] == pytest.approx(centre * size, abs=0.5)
+
+
+def test_label_levels_hold_the_commonest_label_of_each_cell(finished):
+    labels = np.random.default_rng(0).choice(IDS, (6, 8, 10))
+    cells = labels.reshape(3, 2, 4, 2, 5, 2).transpose(0, 2, 4, 1, 3, 5).reshape(-1, 8).tolist()
+    assert halve_labels(labels).ravel().tolist() == [max(cell, key=cell.count) for cell in cells]
+    for level in range(1, 5):
+        finer = stored(finished.segmentation, level - 1)
+        even = np.pad(finer, [(0, side % 2) for side in finer.shape], "edge")
+        assert np.array_equal(stored(finished.segmentation, level), halve_labels(even))
+
+
+@pytest.mark.parametrize("shape", [(44_000, 5000, 5000), (11_000, 10_000, 10_000), (275_000, 2000, 2000)])
+def test_huge_scans_need_bounded_slabs_and_few_files(shape):
+    shard = Layout.for_slices(shape, "uint16").shard
+    assert 2 * shard[0] * shape[1] * shape[2] <= 2**29
+    assert 2 * math.prod(shard) <= 2**28
+    assert sum(1 for part in (shard, block_shape(shape, 3)) for _ in Box.of(shape).cells(part)) < 50_000
+
+
+def test_other_work_is_never_overwritten(runner, specimen, files, project, tmp_path):
+    with pytest.raises(MummysegError, match="holds another scan"):
+        ingested(runner, write_stack(tmp_path / "other.tif", specimen.scan[:, ::-1]), project.root)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/report.html").write_text("mine")
+    with pytest.raises(MummysegError, match=r"report\.html would be overwritten"):
+        ingested(runner, files.scan, tmp_path / "mine")
+    ingested(runner, shutil.copytree(files.scan, tmp_path / "moved"), project.root)
+    assert project.info().voxel_size_um == (20, 20, 20)
+    assert np.array_equal(stored(project.volume), specimen.scan)
