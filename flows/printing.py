@@ -15,7 +15,7 @@ def print_result(command: str, result: Any) -> None:
         case "tune":
             chosen = result.chosen
             print(
-                f"Of {result.trials} trials, number {chosen.number} was chosen: held-out mean IoU {chosen.mean_iou:.2f}%."
+                f"Of {result.trials} trials, chose number {chosen.number}: held-out mean IoU {chosen.mean_iou:.2f}%."
             )
             print(f"Settings, which `mummyseg train` now uses: {result.output}")
         case "train":

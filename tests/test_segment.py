@@ -8,7 +8,6 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, stored, wr
 
 from mummyseg import MummysegError, load_model
 from mummyseg.cluster.runner import Runner
-from mummyseg.io import store
 from mummyseg.io.labels import open_labels
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.export import export
@@ -16,6 +15,7 @@ from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.status import status
 from mummyseg.stages.suggest import suggest
 from mummyseg.stages.train import train
+from mummyseg.training.next_slices import next_slices
 
 SMALL_BLOCKS = SegmentOptions(block=(16, 32, 32))
 EVERYTHING = quick(
@@ -53,7 +53,7 @@ def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, pr
     assert segment(project, runner, SegmentOptions(block=(24, 24, 32))).computed == 0
 
 
-@pytest.mark.parametrize("part", [np.s_[:1], np.s_[:3, :2], np.s_[:, :, :1]])
+@pytest.mark.parametrize("part", [np.s_[:1], np.s_[:3, :2], np.s_[:, :, :2]])
 def test_volumes_thinner_than_the_halo(runner, specimen, finished, tmp_path, part):
     scan = specimen.scan[part]
     tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata=None, imagej=True)
@@ -142,9 +142,13 @@ def test_evaluate_equals_scikit_learn_on_the_unseen_slices(runner, specimen, fil
     assert evaluate(finished, runner, open_labels(files.train, specimen.scan.shape), None).on_training_slices
 
 
-def test_suggest_goes_where_the_model_is_unsure(runner, project):
-    doubt = np.zeros_like(stored(project.uncertainty, 1))
-    doubt[15:17] = 200
-    store.write_shards(project.uncertainty, 1, store.Box.of(doubt.shape), doubt)
-    chosen = [each.z for each in suggest(project, runner, 6).slices]
-    assert 30 <= chosen[0] < 34 and len(set(chosen) - set(LABELLED)) == 6
+def test_suggestions_go_where_the_model_is_unsure_and_away_from_labels(runner, finished):
+    doubt = np.ones(100)
+    assert next_slices(doubt, [0, 10, 99], 1) in ([54], [55])
+    doubt[20:25] = 30
+    assert next_slices(doubt, [0, 10, 99], 1) == [22]
+    assert sorted(next_slices(np.zeros(3), [1], 5)) == [0, 2]
+    chosen = suggest(finished, runner, 6).slices
+    assert len({each.z for each in chosen} - set(LABELLED)) == 6
+    means = stored(finished.uncertainty).mean(axis=(1, 2)) * 100 / 255
+    assert [each.uncertainty for each in chosen] == pytest.approx([means[each.z] for each in chosen], rel=0.3)

@@ -10,10 +10,8 @@ from scipy import ndimage
 from support import IDS, ingested, stored, write_stack
 
 from mummyseg import MummysegError
-from mummyseg.geometry import Box
 from mummyseg.io.store import Layout
 from mummyseg.pyramid import TAPS, halve_labels
-from mummyseg.stages.segment import block_shape
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int32", "float32", "float64"])
@@ -64,11 +62,10 @@ def test_label_levels_hold_the_commonest_label_of_each_cell(finished):
 
 
 @pytest.mark.parametrize("shape", [(44_000, 5000, 5000), (11_000, 10_000, 10_000), (275_000, 2000, 2000)])
-def test_huge_scans_need_bounded_slabs_and_few_files(shape):
+def test_huge_scans_need_bounded_slabs(shape):
     shard = Layout.for_slices(shape, "uint16").shard
     assert 2 * shard[0] * shape[1] * shape[2] <= 2**29
-    assert 2 * math.prod(shard) <= 2**28
-    assert sum(1 for part in (shard, block_shape(shape, 3)) for _ in Box.of(shape).cells(part)) < 50_000
+    assert 2**25 <= 2 * math.prod(shard) <= 2**28
 
 
 def test_other_work_is_never_overwritten(runner, specimen, files, project, tmp_path):

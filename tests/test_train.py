@@ -107,8 +107,9 @@ def test_the_shortcut_keeps_within_its_recorded_margin(specimen, finished):
     assert 0 < max(model.passes[0].shortcut.changed) <= 0.5
 
 
-def test_drift_is_levelled(runner, specimen, finished, tmp_path):
-    scan = (specimen.scan + 4000 * np.sin(np.arange(70) / 3)[:, None, None]).astype("f4")
+@pytest.mark.parametrize("period", [3, 5], ids=["labelled slices equally bright", "unequally"])
+def test_drift_is_levelled(runner, specimen, finished, tmp_path, period):
+    scan = (specimen.scan + 4000 * np.sin(np.arange(70) / period)[:, None, None]).astype("f4")
     _, model = trained(runner, tmp_path, scan, specimen.sparse, QUICK)
     assert model.grey.drift_quantile is not None
     assert np.mean(model.segment(scan) == specimen.truth) > 0.95
@@ -124,7 +125,8 @@ def test_real_layers_along_z_are_not_levelled(runner, tmp_path):
 
 
 def test_cleanup_is_switched_on_only_where_it_helps(runner, specimen, tmp_path):
-    settings = quick(features=[{"kind": "voxel"}], smoothing="auto", islands="auto", holes="auto", shortcut=None)
+    automatic = dict.fromkeys(("smoothing", "islands", "holes"), "auto")
+    settings = quick(features=[{"kind": "voxel"}], classifier={"kind": "tree"}, shortcut=None, **automatic)
     for name, scan, expected in (("noisy", specimen.scan, True), ("clean", make_specimen(noise=1).scan, False)):
         (tmp_path / name).mkdir()
         _, model = trained(runner, tmp_path / name, scan, specimen.sparse, settings)

@@ -15,7 +15,7 @@ features:
   - {kind: histogram, scale: 2, radius: 4, bins: 8}
   - {kind: gaussian, scale: 3, sigmas: [0, 1.2], measures: *all}
   - {kind: gaussian, scale: 4, sigmas: [0, 1.2], measures: *all}
-classifier: {kind: xgboost, rounds: 80, depth: 6, learning_rate: 0.2, bins: 128, penalty: 30, focus: 30000}
+classifier: {kind: xgboost, rounds: 80, depth: 6, learning_rate: 0.2, bins: 255, penalty: 30, focus: 30000}
 shortcut:
   columns: 32
   student: {kind: perceptron, layers: [32, 16], batches: 2500, penalty: 0.003}

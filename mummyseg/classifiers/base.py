@@ -47,7 +47,7 @@ def thinned(samples: Samples, interest: Array, count: int) -> Samples:
     chances = np.full(len(interest), 1e-9) + interest / interest.sum()
     for _ in range(8):  # What the certain ones cannot take up goes to the others.
         chances = np.minimum(chances * (count / chances.sum()), 1)
-    drawn = np.random.default_rng(0).random(len(chances)) < chances
+    drawn = np.random.default_rng([count, len(chances)]).random(len(chances)) < chances
     return replace(samples[drawn], weights=(samples.weights / chances)[drawn].astype(np.float32))
 
 

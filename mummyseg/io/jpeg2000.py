@@ -11,6 +11,7 @@ from .header import Header, damaged, not_grey
 
 SUFFIXES = (".jp2", ".j2k", ".j2c", ".jpc", ".jpx", ".jpf")
 _END_OF_CODESTREAM = b"\xff\xd9"
+_TAIL = 16  # Some writers pad with a few zeros after the end mark.
 
 
 def survey(path: Path) -> Header:
@@ -33,8 +34,8 @@ def survey(path: Path) -> Header:
 def _check_ending(path: Path, codestream_ends: list[int]) -> None:
     # Decoders turn a zero-filled tail into a wrong picture without complaint.
     with path.open("rb") as file:
-        file.seek(min(codestream_ends, default=path.stat().st_size) - len(_END_OF_CODESTREAM))
-        if file.read(len(_END_OF_CODESTREAM)) != _END_OF_CODESTREAM:
+        file.seek(min(codestream_ends, default=path.stat().st_size) - _TAIL)
+        if not file.read(_TAIL).rstrip(b"\0").endswith(_END_OF_CODESTREAM):
             raise damaged(path, "it is cut short, or ends in zeros")
 
 

@@ -41,7 +41,7 @@ class Pages:
                 raise MummysegError(
                     f"{self.path} (page {page + 1}) holds NaN or infinity. Replace them with the grey of air."
                 )
-            if page == self.header.pages - 1 and self.path.suffix.lower() in tiff.SUFFIXES:
+            if self.path.suffix.lower() in tiff.SUFFIXES:
                 tiff.check_tail(self.path, image)
             yield image
 

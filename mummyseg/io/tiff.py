@@ -88,17 +88,17 @@ def read(path: Path, pages: range) -> Iterator[Array]:
                 yield tiff.filehandle.read_array(stored, first.size).reshape(first.shape)
 
 
-def check_tail(path: Path, last_page: Array) -> None:
+def check_tail(path: Path, image: Array) -> None:
     """Refuse a grey image whose copy stopped early and left zeros.
 
     Uncompressed TIFF has no end mark. Padding fills whole rows and a mask leaves zeros elsewhere
     too, so the sign of damage is zeros that set in mid-row in an image whose top row has none.
     """
-    if last_page[-1].any() or not last_page[0].all():
+    if image[-1].any() or not image[0].all():
         return
-    zeros = int(np.argmax(last_page.ravel()[::-1] != 0))
-    last_row = last_page[-2 - zeros // last_page.shape[1] :][0]
-    if zeros % last_page.shape[1] and zeros * last_page.itemsize >= _DISK_SECTOR and last_row.all():
+    zeros = int(np.argmax(image.ravel()[::-1] != 0))
+    last_row = image[-2 - zeros // image.shape[1] :][0]
+    if zeros % image.shape[1] and zeros * image.itemsize >= _DISK_SECTOR and last_row.all():
         with _opened(path) as tiff:
             if tiff.pages.first.compression == tifffile.COMPRESSION.NONE:
                 raise damaged(path, "it ends in zeros; if they are real, save it compressed")

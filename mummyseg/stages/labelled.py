@@ -70,7 +70,7 @@ class GreySurvey:
     def scale(self, profiles: Array, drift: str | bool) -> GreyScale:
         quantile, samples = steadiest_quantile(profiles), self.samples
         if drift == "auto":
-            drift = levelling_helps(samples.features[:, 0], profiles[samples.slices, quantile], samples.classes)
+            drift = levelling_helps(profiles, quantile, samples.features[:, 0], samples.slices, samples.classes)
         return GreyScale.of(profiles, quantile if drift else None)
 
     def values(self, grey: GreyMap) -> Floats:

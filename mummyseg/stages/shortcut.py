@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Indexes
+from ..arrays import Floats, Indexes
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
 from ..geometry import Box, Shape, as_shape
@@ -26,8 +26,12 @@ _MOST_PASSED_ON = 0.7
 logger = logging.getLogger(__name__)
 
 
-def add_shortcut(runner: Runner, source: Source, labels: Labels, model: Model, settings: ShortcutSettings) -> Model:
+def add_shortcut(
+    runner: Runner, source: Source, labels: Labels, model: Model, settings: ShortcutSettings, earlier: Floats | None
+) -> Model:
+    """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
     (only,) = model.passes
+    assert only.classifier
     windows = _windows(labels)
     # By slice, so that the leads are measured on slices that the student has not seen.
     taught_slices = set(sorted({box.start[0] for box in windows})[::2])
@@ -35,9 +39,14 @@ def add_shortcut(runner: Runner, source: Source, labels: Labels, model: Model, s
     unseen = [box for box in windows if box.start[0] not in taught_slices]
     if not unseen:
         return model
-    lessons = Samples.joined(runner.gather("lessons", [partial(_lessons, source, model, box) for box in taught]))
-    shortcut = teach(lessons, settings, runner.threads)
+    lessons = runner.gather("lessons", [partial(_lessons, source, model, box) for box in taught])
+    if earlier is not None:
+        lessons.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
+    shortcut = teach(Samples.joined(lessons), settings, runner.threads)
     tallies = runner.gather("shortcut", [partial(_tally, source, model, shortcut, box) for box in unseen])
+    if earlier is not None:
+        rows = earlier[1::2]
+        tallies.append(tally(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
     shortcut = calibrated(shortcut, np.sum(tallies, axis=0), settings.tolerance)
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
@@ -65,8 +74,11 @@ def _windows(labels: Labels) -> list[Box]:
 def _lessons(source: Source, model: Model, box: Box) -> Samples:
     ((_, features),) = model.features(source.view(model, box), box)
     voxels, classes = lesson_voxels(model.passes[0].probabilities(features), _LESSONS_PER_WINDOW, box.start[0])
-    rows = np.ascontiguousarray(features.at(voxels).T)
-    return Samples(rows, classes, np.ones(len(rows), np.float32), np.full(len(rows), box.start[0]), len(model.classes))
+    return _as_samples(np.ascontiguousarray(features.at(voxels).T), classes, model)
+
+
+def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
+    return Samples(rows, classes, np.ones(len(rows), np.float32), np.full(len(rows), -1), len(model.classes))
 
 
 def _tally(source: Source, model: Model, shortcut: Shortcut, box: Box) -> Indexes:

@@ -135,7 +135,8 @@ def _fit(
     model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
     # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
     if settings.shortcut and len(model.passes) == 1 and not model.field:
-        model = add_shortcut(runner, source, labels, model, settings.shortcut)
+        earlier = update.history.kept[0].features if update else None
+        model = add_shortcut(runner, source, labels, model, settings.shortcut, earlier)
     specimen = Specimen(
         name=scan.info.source.name, scan=scan.digest, slices=labels.slices, unlabelled=labels.unlabelled
     )

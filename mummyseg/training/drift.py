@@ -6,12 +6,22 @@ import numpy as np
 
 from ..arrays import Array
 
-_LEAST_GAIN = 1.05
+_CLEAR_GAIN, _NO_HARM = 1.05, 0.97
 
 
-def levelling_helps(grey: Array, offsets: Array, classes: Array) -> bool:
-    """Levelling drift makes the classes' grey values more distinct; levelling real change makes them less."""
-    return _distinctness(grey - offsets, classes) > _LEAST_GAIN * _distinctness(grey, classes)
+def levelling_helps(profiles: Array, quantile: int, grey: Array, slices: Array, classes: Array) -> bool:
+    """Levelling drift makes the classes' grey values more distinct; levelling real change makes them less.
+
+    The labelled slices may happen to be equally bright. Then it is drift if all grey levels move together.
+    """
+    before, after = _distinctness(grey, classes), _distinctness(grey - profiles[slices, quantile], classes)
+    return after > (_NO_HARM if _move_together(profiles, quantile) else _CLEAR_GAIN) * before
+
+
+def _move_together(profiles: Array, quantile: int) -> bool:
+    others = np.delete(profiles, quantile, axis=1)
+    steadied = (others - profiles[:, [quantile]]).std(axis=0) < others.std(axis=0) / 2
+    return bool(steadied.mean() >= 0.5)
 
 
 def _distinctness(grey: Array, classes: Array) -> float:
