@@ -13,6 +13,7 @@ from mummyseg.model.grey import GreyChoice
 from mummyseg.stages import status as status_stage
 from mummyseg.stages.evaluate import Evaluation
 from mummyseg.stages.export import ExportResult
+from mummyseg.stages.plan import Estimate
 from mummyseg.stages.report import ReportResult
 from mummyseg.stages.result import StageResult
 from mummyseg.stages.suggest import Suggestions
@@ -67,11 +68,7 @@ def run(
 
 def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> DemoResult:
     """Generate a mummy, segment it from a few slices, and score the others."""
-    from mummyseg.stages.demo import (
-        VOXEL_SIZE_UM,
-        write_demo_input,
-        write_overlay,
-    )  # SciPy is slow to import.
+    from mummyseg.stages.demo import VOXEL_SIZE_UM, write_demo_input, write_overlay  # SciPy is slow to import.
 
     files = write_demo_input(Project.at(project))
     result = run(
@@ -121,6 +118,19 @@ def train(
 ) -> TrainResult:
     """Train the project's model. With `update`, it also learns what that model had learnt."""
     return cast(TrainResult, execute(stages=["train"], **locals())["train"])
+
+
+def plan(
+    project: Where,
+    *,
+    model: Where | None = None,
+    grey: GreyChoice = "check",
+    block_size: str | None = None,
+    probabilities: bool | None = None,
+    workers: int | None = None,
+) -> Estimate:
+    """Estimate what `segment` would take with the same options."""
+    return cast(Estimate, execute(stages=["plan"], **locals())["plan"])
 
 
 def segment(

@@ -115,6 +115,20 @@ def train(
 
 
 @app.command()
+def plan(
+    project: Project,
+    model: Model = None,
+    grey: Grey = "check",
+    block_size: BlockSize = None,
+    probabilities: Probabilities = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Estimate the files, disk, memory and time that segment would take."""
+    _call("plan", locals())
+
+
+@app.command()
 def segment(
     project: Project,
     model: Model = None,

@@ -1,11 +1,14 @@
 """Results as text for a person."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
-from rich import box
+from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
+
+from mummyseg.geometry import describe_shape
 
 
 def print_result(command: str, result: Any) -> None:
@@ -14,12 +17,12 @@ def print_result(command: str, result: Any) -> None:
             print(f"Scan: {result.ingest.output}")
         case "tune":
             chosen = result.chosen
-            print(
-                f"Of {result.trials} trials, chose number {chosen.number}: held-out mean IoU {chosen.mean_iou:.2f}%."
-            )
+            print(f"Of {result.trials} trials, chose number {chosen.number}: held-out mean IoU {chosen.mean_iou:.2f}%.")
             print(f"Settings, which `mummyseg train` now uses: {result.output}")
         case "train":
             _print_training(result)
+        case "plan":
+            _print_plan(result)
         case "segment" | "export":
             print(f"Labels: {result.output}")
         case "report":
@@ -45,6 +48,13 @@ def _print_training(result: Any) -> None:
     if result.held_out:
         _print_scores("Held out in turn", result.labelled_slices, result.held_out)
     print(f"Model: {result.output}")
+
+
+def _print_plan(result: Any) -> None:
+    print(f"Blocks: {result.blocks:,} of {describe_shape(result.block)} voxels")
+    print(f"Disk: about {filesize.decimal(result.disk_bytes)} in at most {result.files:,} shard files")
+    print(f"Memory: about {result.worker_memory_bytes / 2**30:.1f} GiB for each of {result.workers} workers")
+    print(f"Time: about {timedelta(seconds=round(result.seconds))}, plus start-up, clean-up and the pyramid")
 
 
 def _print_evaluation(result: Any) -> None:

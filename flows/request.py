@@ -16,13 +16,13 @@ from mummyseg.io.project import Project
 from mummyseg.io.stack import Stack, open_stack
 from mummyseg.model.grey import GreyChoice
 from mummyseg.settings import Settings, load_settings
-from mummyseg.stages import evaluate, export, ingest, pyramid, report, segment, suggest, train
+from mummyseg.stages import evaluate, export, ingest, plan, pyramid, report, segment, suggest, train
 from mummyseg.training.search import SpaceName
 from mummyseg.units import parse_block, parse_voxel_size
 
-Stage = Literal["ingest", "pyramid", "tune", "train", "segment", "report", "evaluate", "export", "suggest"]
+Stage = Literal["ingest", "pyramid", "tune", "train", "plan", "segment", "report", "evaluate", "export", "suggest"]
 
-_READING_ONLY = {"evaluate", "export", "suggest"}
+_READING_ONLY = {"plan", "evaluate", "export", "suggest"}
 
 logger = logging.getLogger("mummyseg")
 
@@ -89,6 +89,8 @@ class Request(BaseModel):
                 return tune(project, runner, self._labels, self._settings, options)
             case "train":
                 return train.train(project, runner, self._labels, self._settings, self._update)
+            case "plan":
+                return plan.plan(project, runner, self._segment_options)
             case "segment":
                 return segment.segment(project, runner, self._segment_options)
             case "report":

@@ -10,6 +10,7 @@ from pydantic import Field, SerializeAsAny, ValidationError, model_validator
 
 from .classes import LARGEST_ID, Channel
 from .classifiers.base import Learner
+from .classifiers.perceptron import Perceptron
 from .components import Record
 from .errors import MummysegError
 from .features.base import Feature
@@ -34,7 +35,7 @@ class SecondPass(Record):
 
 class ShortcutSettings(Record):
     columns: int = Field(default=32, ge=1)
-    student: SerializeAsAny[Learner]
+    student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
     tolerance: float = Field(default=0.5, gt=0, le=10)
     """The most that it may change any class, as 100 - IoU."""
 

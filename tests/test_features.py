@@ -20,7 +20,7 @@ EVERY_KIND = [
     {"kind": "voxel"},
     {"kind": "histogram", "radius": 3, "bins": 5},
     {"kind": "lbp", "radius": 2, "scale": 1},
-    *(each.model_dump() for each in load_settings().features),
+    *(each.model_dump() for each in load_settings("best").features),
 ]
 
 
@@ -100,6 +100,15 @@ def test_morphology_equals_scipy(shape, seed, radius, spacing):
     operations = ndimage.minimum_filter, ndimage.maximum_filter, ndimage.grey_opening, ndimage.grey_closing
     expected = [operation(padded, size=size)[8:-8, 8:-8, 8:-8] for operation in operations]
     assert np.array_equal(feature_volume([{"kind": "morphology", "radius": radius}], volume, None, spacing), expected)
+
+
+@given(shapes, seeds, st.integers(1, 4), st.sampled_from(["xyz", "xy", "xz", "z"]))
+def test_top_hats_of_a_blur_along_some_axes_equal_scipy(shape, seed, radius, axes):
+    volume, chosen = noise(shape, seed, 1000), tuple(sorted("zyx".index(axis) for axis in axes))
+    blurred = ndimage.gaussian_filter(np.pad(volume.astype(float), 10, "symmetric"), 0.8, truncate=3, axes=chosen)
+    hats = [hat(blurred, 2 * radius + 1, axes=chosen) for hat in (ndimage.white_tophat, ndimage.black_tophat)]
+    feature = {"kind": "morphology", "radius": radius, "sigma": 0.8, "axes": axes, "operations": ["peak", "dip"]}
+    np.testing.assert_allclose(feature_volume([feature], volume), np.array(hats)[:, *[slice(10, -10)] * 3], atol=2e-3)
 
 
 @given(shapes, seeds, st.sampled_from([0, 0.7, 1.5]), spacings)

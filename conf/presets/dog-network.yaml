@@ -7,3 +7,5 @@ features:
 classifier: {kind: network, layers: [256, 64], dropout: 0.4, initial_spread: 0.0001, batch_size: 32}
 balance: 0
 folds: 2
+# Not in the paper. `shortcut: null` in a config file leaves every voxel to the classifier.
+shortcut: {columns: 32}

@@ -7,3 +7,5 @@ features:
 classifier: {kind: network, layers: [64, 128], dropout: 0.25, initial_spread: 0.1585, batch_size: 32}
 balance: 0
 folds: 2
+# Not in the paper. `shortcut: null` in a config file leaves every voxel to the classifier.
+shortcut: {columns: 32}

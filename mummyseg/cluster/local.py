@@ -15,12 +15,15 @@ from distributed.system import MEMORY_LIMIT
 from ..errors import MummysegError
 
 WORKER_MEMORY = 2 * 2**30
+# Python with Dask, Zarr, Numba and the loaded kernels.
+IDLE_WORKER_MEMORY = 250 * 2**20
+
+# Dask's default returns every freed tile to the system, and faulting it in again costs more than the
+# arithmetic on it. These let glibc reuse the memory.
+WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 2**29, "MALLOC_MMAP_THRESHOLD_": 2**28}
 
 _CONFIG = {
-    # Dask's default returns every freed tile to the system, and faulting it in again costs more than the
-    # arithmetic on it. These let glibc reuse the memory.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**29,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**28,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.tick.limit": "1h",

@@ -15,7 +15,7 @@ from distributed import Client, as_completed
 from ..errors import MummysegError
 from ..io.store import use_one_thread
 from .ledger import Done, Failed, Ledger, Plan
-from .local import allocated_cores, local_client, worker_count
+from .local import allocated_cores, allocated_memory, local_client, worker_count
 from .progress import progress
 
 _RETRIES = 2
@@ -60,6 +60,14 @@ class Runner:
         client = self._resources.enter_context(local_client(self.workers))
         client.register_worker_callbacks(use_one_thread)
         return client
+
+    def check_memory(self, per_worker: int) -> None:
+        if (fitting := allocated_memory() // per_worker) < self.workers:
+            mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
+            raise MummysegError(
+                f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
+                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or give a smaller --block-size."
+            )
 
     def gather(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results of jobs that write nothing, in their order."""

@@ -11,9 +11,10 @@ from ..volumes import Volume
 from .base import Feature
 from .tile import LevelTile, support
 
-TILE: Shape = (64, 128, 128)
+TILE: Shape = (32, 64, 256)
 # A single slice can be much wider for the same memory, which spares halo.
 SLICE_TILE: Shape = (1, 512, 512)
+_SCRATCH_COPIES = 6
 
 
 class FeatureBank:
@@ -26,11 +27,11 @@ class FeatureBank:
             for level in sorted({feature.scale for feature in features})
         }
         self.halos = {
-            level: as_shape(np.max([feature.halo(spacing) for feature in group], axis=0))
+            level: as_shape(np.max([feature.halo(feature.own_spacing(spacing)) for feature in group], axis=0))
             for level, group in self.by_level.items()
         }
         self.columns = [
-            f"{name} scale={level}" if level else name
+            name + (f" in {feature.axes}" if feature.axes != "xyz" else "") + (f" scale={level}" if level else "")
             for level, group in self.by_level.items()
             for feature in group
             for name in feature.columns()
@@ -39,6 +40,15 @@ class FeatureBank:
     def reads(self, box: Box) -> dict[int, Box]:
         """What the features of `box` read from each level."""
         return {level: support(box, level).grown(halo) for level, halo in self.halos.items()}
+
+    def bytes_for(self, tile: Box) -> int:
+        """The peak while a tile's features are computed and read out."""
+        floats = _SCRATCH_COPIES * max(read.size for read in self.reads(tile).values())
+        for level, group in self.by_level.items():
+            # A coarse level is also kept transposed, and widened along x.
+            copies = 2 + 2**level / 2 if level else 1
+            floats += int(copies * support(tile, level).size * sum(len(feature.columns()) for feature in group))
+        return 4 * floats
 
     def compute(self, volume: Volume, tile: Box) -> list[LevelTile]:
         return [LevelTile(self._values(volume, support(tile, level), level), tile, level) for level in self.by_level]
@@ -49,6 +59,7 @@ class FeatureBank:
         ends = np.cumsum([len(feature.columns()) for feature in group])
         values = np.empty((ends[-1], *box.shape), np.float32)
         for feature, out in zip(group, np.split(values, ends[:-1]), strict=True):
-            spare = np.subtract(halo, feature.halo(self.spacing)).tolist()
-            feature.compute(np.ascontiguousarray(trimmed(padded, spare)), self.spacing, out)
+            spacing = feature.own_spacing(self.spacing)
+            spare = np.subtract(halo, feature.halo(spacing)).tolist()
+            feature.compute(np.ascontiguousarray(trimmed(padded, spare)), spacing, out)
         return values

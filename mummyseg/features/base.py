@@ -1,7 +1,8 @@
 """What every feature declares."""
 
+import math
 from abc import abstractmethod
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -19,6 +20,13 @@ class Feature(Component):
     """
 
     scale: int = Field(default=0, ge=0, le=COARSEST_FEATURE_LEVEL)
+    axes: Literal["xyz", "xy", "xz", "yz", "x", "y", "z"] = "xyz"
+    """Those along which its windows extend."""
+
+    def own_spacing(self, spacing: Spacing) -> Spacing:
+        """Along the other axes, neighbours count as infinitely far away."""
+        z, y, x = (side if axis in self.axes else math.inf for axis, side in zip("zyx", spacing, strict=True))
+        return z, y, x
 
     @abstractmethod
     def columns(self) -> list[str]:

@@ -1,39 +1,52 @@
-"""Grey-level minimum, maximum, opening and closing over a cube."""
+"""Grey-level minimum, maximum, opening and closing over a cube, and how far the voxel lies from them."""
 
+import functools
+from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from ..arrays import Floats
-from ..filters import maximum, minimum, trimmed
+from ..filters import correlate, gaussian_radius, gaussian_taps, maximum, minimum, trimmed
 from ..geometry import Shape, Spacing, as_shape
 from .base import Feature, radii
 
-Operation = Literal["minimum", "maximum", "opening", "closing"]
+Operation = Literal["minimum", "maximum", "opening", "closing", "peak", "dip"]
 
 
 class Morphology(Feature):
+    """`peak` is the voxel less its opening, and `dip` its closing less the voxel: the two top-hats."""
+
     kind: str = "morphology"
     radius: int = Field(ge=1, le=32)
     operations: tuple[Operation, ...] = Field(default=("minimum", "maximum", "opening", "closing"), min_length=1)
+    sigma: float = Field(default=0, ge=0, le=8)
+    """Of a blur that comes first, since extremes follow noise."""
 
     def columns(self) -> list[str]:
-        return [f"{operation} r={self.radius}" for operation in self.operations]
+        blur = f" sigma={self.sigma:g}" if self.sigma else ""
+        return [f"{operation} r={self.radius}{blur}" for operation in self.operations]
 
     def halo(self, spacing: Spacing) -> Shape:
-        return as_shape(2 * radius for radius in radii(self.radius, spacing))
+        blur = [gaussian_radius(self.sigma / side) for side in spacing]
+        return as_shape(2 * np.array(radii(self.radius, spacing)) + blur)
 
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
         window = radii(self.radius, spacing)
-        for single, double, first, second in (
-            ("minimum", "opening", minimum, maximum),
-            ("maximum", "closing", maximum, minimum),
-        ):
-            if single not in self.operations and double not in self.operations:
-                continue
-            once = first(padded, window)
-            for target, operation in zip(out, self.operations, strict=True):
-                if operation == single:
-                    target[...] = trimmed(once, window)
-                elif operation == double:
-                    target[...] = second(once, window)
+        blurred = correlate(padded, [gaussian_taps(self.sigma / side) for side in spacing])
+        own = trimmed(blurred, [2 * radius for radius in window])
+        lowest = functools.cache(lambda: minimum(blurred, window))
+        highest = functools.cache(lambda: maximum(blurred, window))
+        opened = functools.cache(lambda: maximum(lowest(), window))
+        closed = functools.cache(lambda: minimum(highest(), window))
+        results: dict[Operation, Callable[[], Floats]] = {
+            "minimum": lambda: trimmed(lowest(), window),
+            "maximum": lambda: trimmed(highest(), window),
+            "opening": opened,
+            "closing": closed,
+            "peak": lambda: own - opened(),
+            "dip": lambda: closed() - own,
+        }
+        for target, operation in zip(out, self.operations, strict=True):
+            target[...] = results[operation]()

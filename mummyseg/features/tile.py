@@ -38,7 +38,8 @@ class LevelTile:
 
     @cached_property
     def _columns_last(self) -> Floats:
-        result = np.zeros(self.values.size + LANES, np.float32)  # The last vector reads past the end.
+        result = np.empty(self.values.size + LANES, np.float32)
+        result[-LANES:] = 0  # The last vector reads past the end.
         _transpose(self.values.reshape(len(self.values), -1), result)
         return result
 

@@ -94,11 +94,12 @@ def check_tail(path: Path, image: Array) -> None:
     Uncompressed TIFF has no end mark. Padding fills whole rows and a mask leaves zeros elsewhere
     too, so the sign of damage is zeros that set in mid-row in an image whose top row has none.
     """
-    if image[-1].any() or not image[0].all():
+    if image[-1, -1] or not image[0].all():
         return
     zeros = int(np.argmax(image.ravel()[::-1] != 0))
     last_row = image[-2 - zeros // image.shape[1] :][0]
-    if zeros % image.shape[1] and zeros * image.itemsize >= _DISK_SECTOR and last_row.all():
+    if zeros % image.shape[1] and last_row.all():
         with _opened(path) as tiff:
-            if tiff.pages.first.compression == tifffile.COMPRESSION.NONE:
+            tiff.filehandle.seek(max(tiff.filehandle.size - _DISK_SECTOR, 0))
+            if tiff.pages.first.compression == tifffile.COMPRESSION.NONE and not any(tiff.filehandle.read()):
                 raise damaged(path, "it ends in zeros; if they are real, save it compressed")

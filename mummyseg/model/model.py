@@ -24,6 +24,8 @@ from .passes import ClassMap, Pass
 
 _VOXEL_SIZE_TOLERANCE = 0.05
 _REGION_PROBABILITIES = 2**25
+_TILES: tuple[Shape, ...] = TILE, (32, 64, 128), (32, 64, 64)
+_TILE_BYTES = 2**29
 
 
 class Model(Record):
@@ -111,11 +113,19 @@ class Model(Record):
             else:
                 yield region, self.probabilities(volume, region)
 
+    def tile_shape(self) -> Shape:
+        """Smaller for a model with very many columns."""
+        banks = [FeatureBank(self.passes[-1].features, self.spacing)]
+        if context := self.passes[-1].context:
+            banks += [FeatureBank(context, self.spacing)] * len(self.classes)
+        fitting = (tile for tile in _TILES if sum(bank.bytes_for(Box.of(tile)) for bank in banks) <= _TILE_BYTES)
+        return next(fitting, _TILES[-1])
+
     def region_shape(self) -> Shape:
         """One tile, unless probabilities have a halo, whose cost a larger region spreads."""
         voxels = _REGION_PROBABILITIES / len(self.classes)
         if len(self.passes) == 1 and not self.field and voxels >= np.prod(TILE):
-            return TILE
+            return self.tile_shape()
         return as_shape([voxels ** (1 / 3)] * 3)
 
     def probabilities(self, volume: Volume, box: Box) -> Floats:
@@ -141,5 +151,5 @@ class Model(Record):
             around = last.context_box(box, self.spacing)
             probabilities = self.model_copy(update={"passes": tuple(earlier)}).mirrored(volume, around)
             maps = [ClassMap(values, around, volume.shape) for values in probabilities]
-        for tile in box.split_evenly(TILE if box.shape[0] > 1 else SLICE_TILE):
+        for tile in box.split_evenly(self.tile_shape() if box.shape[0] > 1 else SLICE_TILE):
             yield tile, last.tile_features(volume, maps, tile, self.spacing)

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, Floats, Indexes
-from ..classifiers.base import Samples
+from ..classifiers.base import Classifier, Learner, Samples
 from ..classifiers.decisions import decide
+from ..classifiers.perceptron import Perceptron
 from ..model.passes import Shortcut
 from ..scores import iou
 from ..settings import ShortcutSettings
@@ -15,6 +16,7 @@ from ..settings import ShortcutSettings
 _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 # Voxels elsewhere in the scan differ a little from those measured.
 _SAFETY = 0.9
+_SCOUT = Perceptron(layers=(32, 16), batches=2000, penalty=0.003)
 
 
 def lesson_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Indexes]:
@@ -26,15 +28,17 @@ def lesson_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes
 
 
 def teach(lessons: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
-    """Drop the columns that the student leans on least, a third at a time, and teach it anew."""
+    """First drop the columns that a quickly taught scout leans on least, a third at a time."""
     columns = np.arange(lessons.features.shape[1])
-    while True:
-        student = settings.student.fit(replace(lessons, features=lessons.features[:, columns]), threads)
-        if len(columns) <= settings.columns:
-            never = (float(_LEADS[-1]),) * lessons.class_count
-            return Shortcut(columns=tuple(columns.tolist()), student=student, leads=never)
+
+    def taught(learner: Learner) -> Classifier:
+        return learner.fit(replace(lessons, features=lessons.features[:, columns]), threads)
+
+    while len(columns) > settings.columns:
         kept = max(settings.columns, len(columns) * 2 // 3)
-        columns = np.sort(columns[np.argsort(-student.importances(len(columns)), kind="stable")[:kept]])
+        columns = np.sort(columns[np.argsort(-taught(_SCOUT).importances(len(columns)), kind="stable")[:kept]])
+    never = (float(_LEADS[-1]),) * lessons.class_count
+    return Shortcut(columns=tuple(columns.tolist()), student=taught(settings.student), leads=never)
 
 
 def tally(student: Floats, teacher: Floats) -> Indexes:

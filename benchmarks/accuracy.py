@@ -1,0 +1,22 @@
+"""Train on each set's train.tif, and score the exported labels on all other slices."""
+
+from harness import HERE, LABELLED_SETS, arguments, header, measure, mummyseg, row, trained
+
+
+def main() -> None:
+    options = arguments(__doc__, sets=LABELLED_SETS, presets=("default", "fast", "best"))
+    header("Preset", "Set", "Accuracy", "Mean IoU", "Held-out mean IoU", "Training, s", "Segmenting, s")
+    for preset in options.presets:
+        for name in options.sets:
+            project, training = trained(options.data / name, preset, options.scratch)
+            segmenting = mummyseg("segment", project)
+            (labels := project / "labels.tif").unlink(missing_ok=True)
+            mummyseg("export", project, labels)
+            scores = measure(HERE / "score.py", options.data / name, labels).result
+            held_out = f"{training.result['held_out']['mean_iou']:.2f}"
+            times = f"{training.seconds:.0f}", f"{segmenting.seconds:.1f}"
+            row(preset, name, scores["accuracy"], scores["mean_iou"], held_out, *times)
+
+
+if __name__ == "__main__":
+    main()

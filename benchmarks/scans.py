@@ -1,0 +1,87 @@
+"""Large scans, made by mirroring a small one and adding fresh noise, so that nothing is empty or repeated."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from harness import mummyseg
+
+from mummyseg.cluster.local import allocated_cores
+from mummyseg.geometry import Shape
+from mummyseg.phantom import generate_mummy
+from mummyseg.volumes import mirror
+
+_PEAK_SIGNAL_TO_NOISE = 60
+
+
+class Mirrored:
+    def __init__(self, data_set: Path, shape: Shape) -> None:
+        self.data_set, self.shape = data_set, shape
+        self.name = f"{data_set.name}-{'x'.join(map(str, shape))}"
+        self._volume = tifffile.imread(data_set / "volume.tif")
+        # Half the typical step between neighbours, which is the order of the scan's own noise.
+        self._noise = np.float32(np.median(np.abs(np.diff(self._volume[::4].astype(np.float32)))) / 2)
+
+    def _tiled(self, volume: np.ndarray, z: int) -> np.ndarray:
+        rows, columns = (mirror(np.arange(self.shape[axis]), volume.shape[axis]) for axis in (1, 2))
+        return volume[mirror(np.array(z), len(volume))][rows][:, columns]
+
+    def slice(self, z: int) -> np.ndarray:
+        noise = np.random.default_rng(z).standard_normal(self.shape[1:], np.float32) * self._noise
+        limits = np.iinfo(self._volume.dtype)
+        return np.rint(self._tiled(self._volume, z) + noise).clip(limits.min, limits.max).astype(self._volume.dtype)
+
+    def project(self, scratch: Path) -> Path:
+        project, stack = scratch / self.name, scratch / f"{self.name}.tif"
+        if not project.exists():
+            self._write_stack(stack, map(self.slice, range(self.shape[0])), self._volume.dtype)
+            mummyseg("ingest", stack, project)
+            stack.unlink()
+        return project
+
+    def lossy_jpeg2000(self, scratch: Path) -> Path:
+        folder = scratch / f"{self.name}-jp2"
+        folder.mkdir(exist_ok=True)
+
+        def write(z: int) -> None:
+            if not (path := folder / f"slice_{z:05}.jp2").exists():
+                options = {"codecformat": "jp2", "reversible": False, "numthreads": 1}
+                path.write_bytes(imagecodecs.jpeg2k_encode(self.slice(z), _PEAK_SIGNAL_TO_NOISE, **options))
+
+        with ThreadPoolExecutor(allocated_cores()) as threads:
+            list(threads.map(write, range(self.shape[0])))
+        return folder
+
+    def labels(self, scratch: Path, count: int) -> Path:
+        """Mirror images of the data set's training slices, on `count` slices."""
+        train = tifffile.imread(self.data_set / "train.tif")
+        labelled = np.flatnonzero(train.any(axis=(1, 2))[mirror(np.arange(self.shape[0]), len(train))])
+        assert len(labelled) >= count, f"{self.name} is too thin for {count} labelled slices"
+        chosen, empty = labelled[np.linspace(0, len(labelled) - 1, count).astype(int)], np.zeros(self.shape[1:], "u1")
+
+        def pages() -> Iterator[np.ndarray]:
+            return (self._tiled(train, z) if z in chosen else empty for z in range(self.shape[0]))
+
+        if not (path := scratch / f"{self.name}-labels.tif").exists():
+            self._write_stack(path, pages(), train.dtype, compression="zlib")
+        return path
+
+    def _write_stack(self, path: Path, pages: Iterable[np.ndarray], dtype: np.dtype, **options: str) -> None:
+        tifffile.imwrite(path, pages, shape=self.shape, dtype=dtype, photometric="minisblack", bigtiff=True, **options)
+
+
+def data_set(name: str, data: Path, scratch: Path) -> Path:
+    """A public set's folder, or for `demo`, the demo's generated mummy laid out like one."""
+    if name != "demo":
+        return data / name
+    (folder := scratch / "demo").mkdir(exist_ok=True)
+    if not (folder / "train.tif").exists():
+        scan, truth = generate_mummy()
+        train = np.zeros_like(truth)
+        train[10::21] = truth[10::21]
+        for stem, volume in (("volume", scan), ("truth", truth), ("train", train)):
+            tifffile.imwrite(folder / f"{stem}.tif", volume, photometric="minisblack")
+    return folder

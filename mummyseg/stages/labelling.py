@@ -1,0 +1,74 @@
+"""What a worker does to label or clean one block."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..classes import LabelClass
+from ..classifiers.decisions import decide
+from ..cleanup.islands import Islands
+from ..cluster.runner import Written
+from ..digests import digest, file_digest
+from ..geometry import Box
+from ..io import store
+from ..io.files import replacing
+from ..io.model_file import load_model, save_model
+from ..model.grey import GreyMap
+from ..model.model import Model
+from .outputs import Outputs
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What all blocks share, by path: a worker loads it once."""
+
+    image: Path
+    model: Path
+    offsets: Path
+    gain: float
+    outputs: Outputs
+
+    @classmethod
+    def prepare(cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs) -> "Labelling":
+        """The files in `folder` are named by their content, which leaves out all that does not change a label."""
+        unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
+        unscaled = model.grey.model_copy(update={"dark": 0.0, "bright": 1.0})
+        save_model(model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled}), folder / "model")
+        model_file = (folder / "model").replace(folder / f"{file_digest(folder / 'model')}.mummyseg")
+        offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
+        with replacing(offsets) as scratch, scratch.open("wb") as file:
+            np.save(file, grey.offsets)
+        return cls(image, model_file, offsets, grey.gain, outputs)
+
+    def label(self, box: Box) -> Written:
+        images = [self.outputs.before_cleanup or self.outputs.segmentation, *self.outputs.grey_images]
+        written = zip(images, self.values(box), strict=True)
+        return Written([file for image, values in written for file in store.write_shards(image, 0, box, values)])
+
+    def values(self, box: Box) -> list[Array]:
+        """The labels, the uncertainty and any probabilities."""
+        model, offsets = _load(self.model, self.offsets)
+        volume = model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box)
+        labels = np.empty(box.shape, model.ids.dtype)
+        uncertainty, *shares = np.empty((len(self.outputs.grey_images), *box.shape), np.uint8)
+        for region, probabilities in model.regions(volume, box):
+            where = region.inside(box)
+            winners, leads = decide(probabilities)
+            labels[where] = model.ids.take(winners)
+            uncertainty[where] = 255.5 - 255 * leads
+            for share, probability in zip(shares, probabilities, strict=False):
+                share[where] = 255 * probability + 0.5
+        return [labels, uncertainty, *shares]
+
+    def clean(self, islands: Islands, box: Box) -> Written:
+        assert self.outputs.before_cleanup
+        cleaned = islands.clean(store.open_level(self.outputs.before_cleanup, 0), box)
+        return Written(store.write_shards(self.outputs.segmentation, 0, box, cleaned))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(model: Path, offsets: Path) -> tuple[Model, Floats]:
+    return load_model(model), np.load(offsets, allow_pickle=False)
