@@ -9,6 +9,8 @@ from .arrays import Array
 from .geometry import Box, Shape, as_shape
 from .pyramid import BLUR_HALO, halve_grey
 
+_CACHED_PART: Shape = (16, 64, 128)
+
 
 class Sliceable(Protocol):
     """A NumPy or Zarr array."""
@@ -41,23 +43,27 @@ def mirrored_extent(box: Box, shape: Shape) -> Box:
 
 
 def read_mirrored(array: Sliceable, box: Box) -> Array:
-    shape = as_shape(array.shape)
-    extent = mirrored_extent(box, shape)
-    return mirror_part(np.asarray(array[extent.slices]), extent, shape, box)
+    extent = mirrored_extent(box, as_shape(array.shape))
+    return mirror_part(np.asarray(array[extent.slices]), extent, box)
 
 
-def mirror_part(values: Array, extent: Box, shape: Shape, box: Box) -> Array:
-    """Give `box` of a volume of `shape`, from the `values` of its mirrored extent."""
-    for axis in (2, 1, 0):
-        if box.ranges[axis] != extent.ranges[axis]:
-            positions = mirror(np.arange(*box.ranges[axis]), shape[axis])
-            values = values.take(positions - extent.start[axis], axis - 3)
-    return values
+def mirror_part(values: Array, extent: Box, box: Box) -> Array:
+    """Give a box that overlaps the volume, from the `values` (..., z, y, x) of its mirrored extent."""
+    if box == extent:
+        return values
+    both = box.joined(extent)
+    widths = [(low - start, stop - high) for (start, stop), (low, high) in zip(both.ranges, extent.ranges, strict=True)]
+    return np.pad(values, [(0, 0)] * (values.ndim - 3) + widths, "symmetric")[..., *box.inside(both)]
 
 
 def halved_grey(finer: Sliceable, box: Box) -> Array:
     """`box` of the level above `finer`."""
-    return halve_grey(read_mirrored(finer, box.finer(1).grown(BLUR_HALO)))
+    source = box.finer(1).grown(BLUR_HALO)
+    values = read_mirrored(finer, source)
+    halved = np.empty(box.shape, values.dtype)
+    for part in box.split_evenly(_CACHED_PART):
+        halved[part.inside(box)] = halve_grey(values[part.finer(1).grown(BLUR_HALO).inside(source)])
+    return halved
 
 
 class Levels:

@@ -33,6 +33,14 @@ def brute_force_counts(codes, radii, kinds):
     return np.array([(windows == code).sum(axis=(3, 4, 5)) for code in range(kinds)])
 
 
+@given(shapes, st.tuples(*[st.integers(0, 60)] * 3), st.tuples(*[st.integers(0, 60)] * 3), seeds)
+def test_mirrored_reads_equal_scipy(shape, before, after, seed):
+    volume, voxel = noise(shape, seed), np.random.default_rng(seed).integers(shape)
+    box = Box(tuple(voxel - before), tuple(voxel + 1 + after))
+    expected = ndimage.map_coordinates(volume, np.mgrid[box.slices], order=0, mode="reflect")
+    assert np.array_equal(Levels([volume]).read(0, box), expected)
+
+
 @given(shapes, seeds, st.integers(0, 5), st.integers(2, 33), spacings)
 def test_linear_histogram_equals_brute_force(shape, seed, radius, bins, spacing):
     volume = noise(shape, seed)

@@ -18,9 +18,13 @@ WORKER_MEMORY = 2 * 2**30
 # Python with Dask, Zarr, Numba and the loaded kernels.
 IDLE_WORKER_MEMORY = 250 * 2**20
 
-# Dask's default returns every freed tile to the system, and faulting it in again costs more than the
-# arithmetic on it. These let glibc reuse the memory.
-WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": 2**29, "MALLOC_MMAP_THRESHOLD_": 2**28}
+WORKER_ENVIRONMENT = {
+    # Dask's default returns every freed tile to the system, and faulting it in again costs more than the
+    # arithmetic on it. These let glibc reuse the memory.
+    "MALLOC_TRIM_THRESHOLD_": 2**29,
+    "MALLOC_MMAP_THRESHOLD_": 2**28,
+    "RAYON_NUM_THREADS": 1,  # For zarrs.
+}
 
 _CONFIG = {
     **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},

@@ -69,7 +69,9 @@ def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, 
 
 
 def open_level(image: Path, level: int) -> zarr.Array[Any]:
-    return zarr.open_array(image / str(level), mode="r", zarr_format=3)
+    """To read. zarrs does that five times faster than Zarr's own code, but does not write atomically."""
+    with zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
+        return zarr.open_array(image / str(level), mode="r", zarr_format=3)
 
 
 def open_levels(image: Path) -> Levels:

@@ -141,7 +141,7 @@ class Model(Record):
     def mirrored(self, volume: Volume, box: Box) -> Floats:
         """As `probabilities`, for a box that may reach outside the volume."""
         extent = mirrored_extent(box, volume.shape)
-        return mirror_part(self.probabilities(volume, extent), extent, volume.shape, box)
+        return mirror_part(self.probabilities(volume, extent), extent, box)
 
     def features(self, volume: Volume, box: Box) -> Iterator[tuple[Box, TileFeatures]]:
         """What the last pass sees, tile by tile. Training and prediction both come through here."""

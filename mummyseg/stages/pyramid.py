@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..arrays import Array
 from ..cluster.ledger import Ledger
 from ..cluster.runner import Block, Runner, Written
 from ..digests import digest
@@ -14,12 +15,12 @@ from ..geometry import Box, Shape, level_shape
 from ..io import store
 from ..io.project import Project
 from ..model.grey import grey_range
-from ..pyramid import BLUR_HALO, halve_grey, halve_labels, level_count
-from ..volumes import read_mirrored
+from ..pyramid import halve_labels, level_count
+from ..volumes import Sliceable, halved_grey, read_mirrored
 from .result import StageResult
 from .scan import Scan
 
-_PART: Shape = (16, 64, 128)
+_READ: Shape = (64, 256, 256)
 
 
 def build_pyramid(project: Project, runner: Runner) -> StageResult:
@@ -53,14 +54,14 @@ def pyramid_phases(
 
 def _halve(grey_images: Sequence[Path], label_image: Path | None, level: int, box: Box) -> Written:
     files = []
-    for image in grey_images:
-        source = box.finer(1).grown(BLUR_HALO)
-        finer = read_mirrored(store.open_level(image, level - 1), source)
+    for image in filter(None, (*grey_images, label_image)):
+        finer = store.open_level(image, level - 1)
         halved = np.empty(box.shape, finer.dtype)
-        for part in box.split_evenly(_PART):
-            halved[part.inside(box)] = halve_grey(finer[part.finer(1).grown(BLUR_HALO).inside(source)])
+        for part in box.split(_READ):
+            halved[part.inside(box)] = (_halved_labels if image == label_image else halved_grey)(finer, part)
         files += store.write_shards(image, level, box, halved)
-    if label_image:
-        finer = read_mirrored(store.open_level(label_image, level - 1), box.finer(1))
-        files += store.write_shards(label_image, level, box, halve_labels(finer))
     return Written(files)
+
+
+def _halved_labels(finer: Sliceable, box: Box) -> Array:
+    return halve_labels(read_mirrored(finer, box.finer(1)))
