@@ -115,8 +115,7 @@ def test_probabilities_and_uncertainty(runner, specimen, project):
     uncertainty, labels = stored(project.uncertainty), stored(project.segmentation)
     assert np.abs(shares.sum(axis=0) - 255).max() <= 2
     assert np.abs(255 - np.diff(np.sort(shares, axis=0)[-2:], axis=0)[0] - uncertainty).max() <= 2
-    wrong = labels != specimen.truth
-    assert uncertainty[wrong].mean() > 3 * uncertainty[~wrong].mean()
+    assert metrics.roc_auc_score((labels != specimen.truth).ravel(), uncertainty.ravel()) > 0.75
     assert segment(project, runner, SegmentOptions()).computed == 0
 
 
