@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from harness import header, row
 
-from mummyseg.cluster.local import WORKER_ENVIRONMENT
+from mummyseg.cluster.base import WORKER_ENVIRONMENT
 from mummyseg.features.tile import TileFeatures
 from mummyseg.geometry import Box
 from mummyseg.io import store

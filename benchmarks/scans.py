@@ -7,10 +7,12 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
-from harness import mummyseg
+from harness import mummyseg, trained
 
 from mummyseg.cluster.local import allocated_cores
 from mummyseg.geometry import Shape
+from mummyseg.io import store
+from mummyseg.io.project import Project
 from mummyseg.phantom import generate_mummy
 from mummyseg.volumes import mirror
 
@@ -56,11 +58,11 @@ class Mirrored:
         return folder
 
     def labels(self, scratch: Path, count: int) -> Path:
-        """Mirror images of the data set's training slices, on `count` slices."""
-        train = tifffile.imread(self.data_set / "train.tif")
-        labelled = np.flatnonzero(train.any(axis=(1, 2))[mirror(np.arange(self.shape[0]), len(train))])
-        assert len(labelled) >= count, f"{self.name} is too thin for {count} labelled slices"
-        chosen, empty = labelled[np.linspace(0, len(labelled) - 1, count).astype(int)], np.zeros(self.shape[1:], "u1")
+        """`count` evenly spaced slices, model-labelled: the data set has too few training slices of its own."""
+        small, _ = trained(self.data_set, "default", scratch)
+        mummyseg("segment", small)
+        train, empty = store.open_level(Project(small).segmentation, 0)[:], np.zeros(self.shape[1:], "u1")
+        chosen = ((np.arange(count) + 0.5) * self.shape[0] / count).astype(int)
 
         def pages() -> Iterator[np.ndarray]:
             return (self._tiled(train, z) if z in chosen else empty for z in range(self.shape[0]))

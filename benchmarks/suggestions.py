@@ -7,6 +7,7 @@ import numpy as np
 import tifffile
 from harness import arguments, header, row
 
+from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Runner
 from mummyseg.io import store
 from mummyseg.io.labels import open_labels, read_labels
@@ -39,7 +40,7 @@ def score(project: Project, runner: Runner, truth: np.ndarray, slices: list[int]
 def main() -> None:
     options = arguments(__doc__, mummies=5, added=2, draws=3, shape=(96, 112, 112))
     header("Mummy", "At the start", "With suggested slices", "With random slices")
-    with Runner() as runner:
+    with Runner(Local()) as runner:
         for seed in range(1, options.mummies + 1):
             scan, truth = generate_mummy(tuple(options.shape), seed)
             project, rng = Project.at(options.scratch / f"suggestions-{seed}"), np.random.default_rng(seed)

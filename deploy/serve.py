@@ -1,10 +1,11 @@
-"""Offer the pipeline as a deployment on your Prefect server, so that runs can be started from its UI.
+"""Offer the pipeline as a deployment, so that runs can be started and retried from the Prefect UI.
 
-PREFECT_API_URL=http://127.0.0.1:4200/api python deploy/serve.py
+`mummyseg ui` does this for its own server. For another, set PREFECT_API_URL and run `python -m mummyseg.deploy.serve`.
 """
 
-from mummyseg.flows.pipeline import pipeline
+from mummyseg.flows.pipeline import pipeline  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from prefect.types.entrypoint import EntrypointType
 
 if __name__ == "__main__":
-    # One run at a time, since each takes every core.
-    pipeline.serve(name="local", limit=1)
+    # One run at a time, since each may take every core.
+    pipeline.serve(name="run", limit=1, entrypoint_type=EntrypointType.MODULE_PATH)

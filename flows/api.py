@@ -1,7 +1,7 @@
 """Every command as a Python function. Each raises `MummysegError` for a fault that the user can mend."""
 
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel
 
@@ -19,9 +19,15 @@ from mummyseg.stages.result import StageResult
 from mummyseg.stages.suggest import Suggestions
 from mummyseg.stages.train import TrainResult
 from mummyseg.stages.tuning_log import TuneResult
+from mummyseg.stages.verify import Verification
 from mummyseg.training.search import SpaceName
 
 from .execution import execute
+from .request import Request
+from .resumption import unfinished
+
+if TYPE_CHECKING:
+    from .submission import Submission
 
 Where = str | Path
 
@@ -57,13 +63,43 @@ def run(
     block_size: str | None = None,
     probabilities: bool | None = None,
     workers: int | None = None,
+    cluster: Where | None = None,
 ) -> RunResult:
     """Ingest, train, segment and report, redoing only what is missing or changed. `model` replaces training."""
-    options = dict(locals())
-    if (labels is None) == (model is None):
+    return RunResult(**execute(_whole_run(**locals()), always_as_flow=True))
+
+
+def submit(
+    scan: Where,
+    project: Where,
+    labels: Where | None = None,
+    *,
+    cluster: Where = "slurm",
+    dry_run: bool = False,
+    **options: Any,
+) -> "Submission":
+    """Check the inputs now, and send `run`, with any of its options, to SLURM."""
+    from . import submission
+
+    return submission.submit(_whole_run(scan=scan, project=project, labels=labels, cluster=cluster, **options), dry_run)
+
+
+def _whole_run(**options: Any) -> Request:
+    model = options.get("model")
+    if (options["labels"] is None) == (model is None):
         raise MummysegError("Give either --labels to train a model, or --model to use one.")
-    stages = ["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"]
-    return RunResult(**execute(always_as_flow=True, stages=stages, **options))
+    return Request.of(stages=["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"], **options)
+
+
+def verify(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> Verification:
+    """Find deleted, truncated and altered files, and queue their blocks for `retry`."""
+    return cast(Verification, execute(Request.of(stages=["verify"], **locals()))["verify"])
+
+
+def retry(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> status_stage.Status:
+    """Recompute failed and missing blocks, with the options that their stages last had."""
+    execute(unfinished(Project.at(project), workers=workers, cluster=cluster), always_as_flow=True)
+    return status(project)
 
 
 def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> DemoResult:
@@ -83,9 +119,16 @@ def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> Dem
     return DemoResult(**dict(result), scores=scores, overlay=write_overlay(Project.at(project)))
 
 
-def ingest(scan: Where, project: Where, *, voxel_size: str | None = None, workers: int | None = None) -> IngestResult:
+def ingest(
+    scan: Where,
+    project: Where,
+    *,
+    voxel_size: str | None = None,
+    workers: int | None = None,
+    cluster: Where | None = None,
+) -> IngestResult:
     """Store the scan as OME-Zarr, with its pyramid."""
-    return IngestResult(**execute(stages=["ingest", "pyramid"], **locals()))
+    return IngestResult(**execute(Request.of(stages=["ingest", "pyramid"], **locals())))
 
 
 def tune(
@@ -100,9 +143,10 @@ def tune(
     preset: str | None = None,
     config: Where | None = None,
     workers: int | None = None,
+    cluster: Where | None = None,
 ) -> TuneResult:
     """Search for settings, which `train` then uses unless it is given others."""
-    return cast(TuneResult, execute(stages=["tune"], **locals())["tune"])
+    return cast(TuneResult, execute(Request.of(stages=["tune"], **locals()))["tune"])
 
 
 def train(
@@ -115,9 +159,10 @@ def train(
     update: Where | None = None,
     grey: GreyChoice = "check",
     workers: int | None = None,
+    cluster: Where | None = None,
 ) -> TrainResult:
     """Train the project's model. With `update`, it also learns what that model had learnt."""
-    return cast(TrainResult, execute(stages=["train"], **locals())["train"])
+    return cast(TrainResult, execute(Request.of(stages=["train"], **locals()))["train"])
 
 
 def plan(
@@ -130,7 +175,7 @@ def plan(
     workers: int | None = None,
 ) -> Estimate:
     """Estimate what `segment` would take with the same options."""
-    return cast(Estimate, execute(stages=["plan"], **locals())["plan"])
+    return cast(Estimate, execute(Request.of(stages=["plan"], **locals()))["plan"])
 
 
 def segment(
@@ -141,31 +186,39 @@ def segment(
     block_size: str | None = None,
     probabilities: bool | None = None,
     workers: int | None = None,
+    cluster: Where | None = None,
 ) -> StageResult:
     """Label every voxel, with the project's model or another."""
-    return cast(StageResult, execute(stages=["segment"], **locals())["segment"])
+    return cast(StageResult, execute(Request.of(stages=["segment"], **locals()))["segment"])
 
 
 def evaluate(project: Where, labels: Where, *, zero: Zero | None = None, workers: int | None = None) -> Evaluation:
     """Score the result against labelled slices."""
-    return cast(Evaluation, execute(stages=["evaluate"], **locals())["evaluate"])
+    return cast(Evaluation, execute(Request.of(stages=["evaluate"], **locals()))["evaluate"])
 
 
 def export(project: Where, out: Where) -> ExportResult:
     """Write the result as a multi-page TIFF."""
-    return cast(ExportResult, execute(stages=["export"], **locals())["export"])
+    return cast(ExportResult, execute(Request.of(stages=["export"], **locals()))["export"])
 
 
 def report(project: Where) -> ReportResult:
     """Write report.html."""
-    return cast(ReportResult, execute(stages=["report"], **locals())["report"])
+    return cast(ReportResult, execute(Request.of(stages=["report"], **locals()))["report"])
 
 
 def suggest(project: Where, *, count: int = 5, workers: int | None = None) -> Suggestions:
     """Name the slices most worth labelling next."""
-    return cast(Suggestions, execute(stages=["suggest"], **locals())["suggest"])
+    return cast(Suggestions, execute(Request.of(stages=["suggest"], **locals()))["suggest"])
 
 
 def status(project: Where) -> status_stage.Status:
     """Say how far each stage has come."""
     return status_stage.status(Project.at(project))
+
+
+def ui(port: int = 4200) -> None:
+    """Serve the Prefect UI on loopback, and carry out the runs started there, until interrupted."""
+    from .ui import serve_ui
+
+    serve_ui(port)

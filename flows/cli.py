@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -42,6 +44,7 @@ Grey = Annotated[
 BlockSize = Annotated[str | None, Option(help="The unit of work, such as 128,256,256. Labels do not depend on it.")]
 Probabilities = Annotated[bool | None, Option(help="Also store each class's probability.")]
 Workers = Annotated[int | None, Option(help="Processes. By default one per allocated core, if each has 2 GiB.")]
+Cluster = Annotated[str | None, Option(help="`slurm`, a profile's YAML file, or the address of a Dask scheduler.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 
@@ -66,6 +69,7 @@ def run(
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Ingest, train, segment and report. Run it again to resume."""
@@ -73,8 +77,35 @@ def run(
 
 
 @app.command()
+def submit(
+    scan: Scan,
+    project: Project,
+    labels: Annotated[Path | None, _LABELS] = None,
+    cluster: Annotated[str, Option(help="`slurm`, or a profile's YAML file.")] = "slurm",
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the job scripts, and send nothing.")] = False,
+    model: Model = None,
+    voxel_size: VoxelSize = None,
+    zero: Zero = None,
+    preset: Preset = None,
+    config: Config = None,
+    update: Update = None,
+    grey: Grey = "check",
+    block_size: BlockSize = None,
+    probabilities: Probabilities = None,
+    json: Json = False,
+) -> None:
+    """Check the inputs now, and send run to SLURM, so that you can log out."""
+    _call("submit", locals())
+
+
+@app.command()
 def ingest(
-    scan: Scan, project: Project, voxel_size: VoxelSize = None, workers: Workers = None, json: Json = False
+    scan: Scan,
+    project: Project,
+    voxel_size: VoxelSize = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
 ) -> None:
     """Store the scan as OME-Zarr, with its pyramid."""
     _call("ingest", locals())
@@ -92,6 +123,7 @@ def tune(
     preset: Preset = None,
     config: Config = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Search for settings, which train then uses. Run it again to resume."""
@@ -108,6 +140,7 @@ def train(
     update: Update = None,
     grey: Grey = "check",
     workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Train the project's model, and score it on held-out slices."""
@@ -136,6 +169,7 @@ def segment(
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Label every voxel. Run it again to resume."""
@@ -185,9 +219,30 @@ def status(project: Project, json: Json = False) -> None:
     _show("status", status(Folder.at(project)), json)
 
 
-def _call(command: str, arguments: dict[str, Any]) -> None:
+@app.command()
+def verify(project: Project, workers: Workers = None, cluster: Cluster = None, json: Json = False) -> None:
+    """Find deleted, truncated and altered files, and queue their blocks for retry."""
+    if _call("verify", locals()).damaged:
+        raise typer.Exit(1)
+
+
+@app.command()
+def retry(project: Project, workers: Workers = None, cluster: Cluster = None, json: Json = False) -> None:
+    """Recompute failed and missing blocks."""
+    _call("retry", locals())
+
+
+@app.command()
+def ui(port: Annotated[int, Option(min=1, max=65535, help="On loopback.")] = 4200) -> None:
+    """Start the Prefect UI, to watch, start and retry runs."""
+    mummyseg.ui(port)
+
+
+def _call(command: str, arguments: dict[str, Any]) -> Any:
     options = {name: value for name, value in arguments.items() if name != "json"}
-    _show(command, getattr(mummyseg, command)(**options), arguments["json"])
+    result = getattr(mummyseg, command)(**options)
+    _show(command, result, arguments["json"])
+    return result
 
 
 def _show(command: str, result: Any, as_json: bool) -> None:
@@ -199,13 +254,15 @@ def _show(command: str, result: Any, as_json: bool) -> None:
         print_result(command, result)
 
 
-def main() -> None:
+@contextmanager
+def as_command() -> Iterator[None]:
+    """Show progress, and end on a fault with its message alone."""
     logger = logging.getLogger("mummyseg")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        app()
+        yield
     except mummyseg.MummysegError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
@@ -213,3 +270,8 @@ def main() -> None:
         sys.exit(
             f"Error: {where}{error.strerror or error}. Mend that, and run the command again; finished work is kept."
         )
+
+
+def main() -> None:
+    with as_command():
+        app()

@@ -1,11 +1,16 @@
 """The Prefect flow: one task per stage, however large the scan. Blocks are Dask's business."""
 
+import logging
+
+import httpx
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from pydantic import BaseModel
 
 from mummyseg.cluster.runner import Runner
+from mummyseg.errors import MummysegError
 
+from .artifacts import showing
 from .execution import Results, perform_stages
 from .request import Request, Stage
 
@@ -16,10 +21,25 @@ def pipeline(request: Request) -> Results:
     return perform_stages(request, _as_task)
 
 
+def run_as_flow(request: Request) -> Results:
+    try:
+        return pipeline.with_options(validate_parameters=False)(request)
+    except Exception as error:
+        if isinstance(error, MummysegError) or not _is_from_server(error):
+            raise
+    logging.getLogger("mummyseg").warning("The Prefect server stopped answering. Going on without it.")
+    return perform_stages(request, Request.perform)
+
+
+def _is_from_server(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, httpx.HTTPError) or _is_from_server(error.__cause__))
+
+
 def _as_task(request: Request, stage: Stage, runner: Runner) -> BaseModel:
     # The project's done records decide what is redone, so Prefect caches nothing.
     @task(name=stage, task_run_name=stage, cache_policy=NO_CACHE, persist_result=False)
     def perform() -> BaseModel:
-        return request.perform(stage, runner)
+        with showing(request.folder, stage):
+            return request.perform(stage, runner)
 
     return perform()

@@ -10,6 +10,8 @@ from rich.table import Table
 
 from mummyseg.geometry import describe_shape
 
+_MOST_LISTED = 10
+
 
 def print_result(command: str, result: Any) -> None:
     match command:
@@ -32,8 +34,12 @@ def print_result(command: str, result: Any) -> None:
         case "suggest":
             rows = ([each.number, each.z, f"{each.uncertainty:.1f}%"] for each in result.slices)
             _print_table(["slice (from 1)", "z (from 0)", "uncertainty"], rows)
-        case "status":
+        case "status" | "retry":
             _print_status(result)
+        case "verify":
+            _print_verification(result)
+        case "submit":
+            _print_submission(result)
         case "run" | "demo":
             if command == "demo":
                 _print_evaluation(result.scores)
@@ -79,6 +85,22 @@ def _print_scores(what: str, slices: int, scores: Any) -> None:
     _print_table(["class", "id", "voxels", "IoU", "Dice"], rows)
 
 
+def _print_verification(result: Any) -> None:
+    for each in result.damaged[:_MOST_LISTED]:
+        print(f"{each.stage}, block {each.block}: {each.cause}")
+    if result.damaged:
+        print(f"{len(result.damaged)} of {result.blocks} blocks are damaged. `mummyseg retry` recomputes them.")
+    else:
+        print(f"All {result.blocks} recorded blocks are intact.")
+
+
+def _print_submission(result: Any) -> None:
+    if result.job:
+        print(f"Submitted job {result.job}. Follow it with `mummyseg status`. Logs: {result.logs}")
+    else:
+        print(f"# The driver's job:\n{result.driver_script}\n# Each worker job:\n{result.worker_script}")
+
+
 def _print_status(result: Any) -> None:
     rows = []
     for name, stage in result.stages.items():
@@ -94,8 +116,8 @@ def _print_status(result: Any) -> None:
         rows.append([name, stage.done, stage.total, stage.failed, state])
     _print_table(["stage", "done", "total", "failed", "state"], rows)
     for name, stage in result.stages.items():
-        for block, cause in list(stage.failures.items())[:10]:
-            print(f"{name}, block {block}: {cause}")
+        for failure in stage.failures[:_MOST_LISTED]:
+            print(f"{name}, block {failure.block} (slices {failure.slices}): {failure.cause}")
     print("The labels are complete." if result.complete else "The labels are not complete.")
 
 

@@ -3,12 +3,16 @@
 import logging
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from mummyseg.cluster.base import Cluster
+from mummyseg.cluster.local import Local
+from mummyseg.cluster.profile import load_profile
 from mummyseg.cluster.progress import progress
 from mummyseg.cluster.runner import Runner
+from mummyseg.cluster.running import Running
 from mummyseg.errors import MummysegError
 from mummyseg.io.labels import Labels, Zero, open_labels, read_labels
 from mummyseg.io.model_file import load_model
@@ -16,11 +20,15 @@ from mummyseg.io.project import Project
 from mummyseg.io.stack import Stack, open_stack
 from mummyseg.model.grey import GreyChoice
 from mummyseg.settings import Settings, load_settings
-from mummyseg.stages import evaluate, export, ingest, plan, pyramid, report, segment, suggest, train
+from mummyseg.stages import evaluate, export, ingest, plan, pyramid, report, segment, suggest, train, verify
 from mummyseg.training.search import SpaceName
 from mummyseg.units import parse_block, parse_voxel_size
 
-Stage = Literal["ingest", "pyramid", "tune", "train", "plan", "segment", "report", "evaluate", "export", "suggest"]
+Stage = Literal[
+    "ingest", "pyramid", "tune", "train", "plan", "segment", "report", "evaluate", "export", "suggest", "verify"
+]
+# A job, or a later `retry`, may start in another folder.
+Where = Annotated[Path, AfterValidator(Path.absolute)]
 
 _READING_ONLY = {"plan", "evaluate", "export", "suggest"}
 
@@ -31,16 +39,16 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     stages: tuple[Stage, ...] = ("ingest", "pyramid", "train", "segment", "report")
-    project: Path
-    scan: Path | None = None
-    labels: Path | None = None
-    out: Path | None = None
+    project: Where
+    scan: Where | None = None
+    labels: Where | None = None
+    out: Where | None = None
     voxel_size: str | None = None
     zero: Zero | None = None
     preset: str | None = None
-    config: Path | None = None
-    update: Path | None = None
-    model: Path | None = None
+    config: Where | None = None
+    update: Where | None = None
+    model: Where | None = None
     grey: GreyChoice = "check"
     block_size: str | None = None
     probabilities: bool | None = None
@@ -50,6 +58,17 @@ class Request(BaseModel):
     samples: int = Field(default=16_000, ge=100)
     count: int = Field(default=5, ge=1)
     workers: int | None = Field(default=None, ge=1)
+    cluster: str | None = None
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        if (cluster := options.get("cluster")) is not None:
+            options["cluster"] = str(Path(cluster).absolute() if Path(cluster).is_file() else cluster)
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise MummysegError(f"--{fault['loc'][0]} is {fault['input']}. {fault['msg']}.") from None
 
     @property
     def folder(self) -> Project:
@@ -62,6 +81,8 @@ class Request(BaseModel):
     def check(self) -> None:
         """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
         _ = self._voxel_size, self._segment_options
+        if self.cluster:
+            self.open_cluster()
         if learns := {"train", "tune"} & set(self.stages):
             self._settings.classifier.require_library()
             if self._settings.second_pass:
@@ -72,8 +93,20 @@ class Request(BaseModel):
             self.folder.info()
         if learns:
             _ = self._labels
-        if self.model:
-            load_model(self.model)
+        for path in filter(None, (self.model, self.update if learns else None)):
+            held = self.folder.info().voxel_size_um if self.folder.info_file.exists() else None
+            load_model(path).check_voxel_size(self._voxel_size or held)
+
+    def open_cluster(self) -> Cluster:
+        if not self.cluster:
+            return Local(self.workers)
+        if self.workers:
+            raise MummysegError("--workers counts processes on this machine. Leave it out with --cluster.")
+        if "://" in self.cluster:
+            return Running(self.cluster)
+        from mummyseg.cluster.slurm import Slurm  # dask-jobqueue is slow to import.
+
+        return Slurm(load_profile(self.cluster), self.folder.jobs)
 
     def perform(self, stage: Stage, runner: Runner) -> BaseModel:
         project = self.folder
@@ -101,6 +134,8 @@ class Request(BaseModel):
                 return export.export(project, _given(self.out, "an output file"))
             case "suggest":
                 return suggest.suggest(project, runner, self.count)
+            case "verify":
+                return verify.verify(project, runner)
 
     @cached_property
     def _stack(self) -> Stack:
@@ -137,7 +172,9 @@ class Request(BaseModel):
                 raise MummysegError(f"--update keeps the settings of {self.update}. Leave out --preset and --config.")
             return self._update.history.settings
         if not chosen and "tune" not in self.stages and tuned.exists():
-            logger.info("Using the settings in %s", tuned)
+            logger.info(
+                "Using the settings in %s. Tuning saw these slices, so held-out scores flatter a little.", tuned
+            )
             return load_settings(config=tuned)
         return load_settings(self.preset, self.config)
 
@@ -145,4 +182,4 @@ class Request(BaseModel):
 def _given(path: Path | None, what: str) -> Path:
     if path is None:
         raise MummysegError(f"These stages need {what}. Give the path.")
-    return path.absolute()
+    return path

@@ -20,7 +20,10 @@ _DEFAULTS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+    # With more, a lost server holds up the end of a run for minutes.
+    "PREFECT_CLIENT_MAX_RETRIES": "1",
     # Failures reach the user as our own short messages; Prefect keeps its tracebacks for its UI.
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
 }
@@ -58,9 +61,23 @@ def prefect_server() -> Iterator[None]:
     yield
 
 
-def _configured_url() -> str | None:
+def set_safe_defaults() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+
+
+def stop_with_this_process(process_id: int) -> None:
+    """If we are killed, nothing of ours runs to stop it; but the guard's input then ends."""
+    guard = subprocess.Popen(
+        [sys.executable, "-IS", "-c", _STOP_WHEN_INPUT_ENDS, str(process_id)],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+    atexit.register(guard.kill)
+
+
+def _configured_url() -> str | None:
+    set_safe_defaults()
     from prefect.settings import get_current_settings
 
     return get_current_settings().api.url or None
@@ -79,11 +96,5 @@ def _embedded_server() -> dict[Any, str]:
     with settings.temporary_settings({settings.PREFECT_SERVER_API_AUTH_STRING: password}):
         server.start()
     assert server.server_process
-    # If we are killed, nothing of ours runs to stop the server; but the guard's input then ends.
-    guard = subprocess.Popen(
-        [sys.executable, "-IS", "-c", _STOP_WHEN_INPUT_ENDS, str(server.server_process.pid)],
-        stdin=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    )
-    atexit.register(guard.kill)
+    stop_with_this_process(server.server_process.pid)
     return {settings.PREFECT_API_URL: server.api_url, settings.PREFECT_API_AUTH_STRING: password}

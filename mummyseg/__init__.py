@@ -14,12 +14,16 @@ if TYPE_CHECKING:
         load_model,
         plan,
         report,
+        retry,
         run,
         segment,
         status,
+        submit,
         suggest,
         train,
         tune,
+        ui,
+        verify,
     )
 
 __all__ = [
@@ -31,12 +35,16 @@ __all__ = [
     "load_model",
     "plan",
     "report",
+    "retry",
     "run",
     "segment",
     "status",
+    "submit",
     "suggest",
     "train",
     "tune",
+    "ui",
+    "verify",
 ]
 
 

@@ -1,12 +1,10 @@
 """What to train: presets, and the user's changes to them."""
 
-import difflib
-from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import yaml
-from pydantic import Field, SerializeAsAny, ValidationError, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
 from .classes import LARGEST_ID, Channel
 from .classifiers.base import Learner
@@ -14,8 +12,8 @@ from .classifiers.perceptron import Perceptron
 from .components import Record
 from .errors import MummysegError
 from .features.base import Feature
+from .yaml_files import load_record, shipped
 
-_LARGEST_FILE = 2**20
 _MOST_COLUMNS = 1000
 
 Auto = Literal["auto"]
@@ -72,66 +70,15 @@ class Settings(Record):
 
 
 def preset_names() -> list[str]:
-    return sorted(file.name.removesuffix(".yaml") for file in _presets().iterdir() if file.name.endswith(".yaml"))
+    return list(shipped("presets"))
 
 
 def load_settings(preset: str | None = None, config: str | Path | None = None) -> Settings:
-    """The preset, with each top-level key of the config file taking the place of its own."""
     name = (preset or "default").lower()
     if name not in preset_names():
         raise MummysegError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
-    values = yaml.safe_load((_presets() / f"{name}.yaml").read_bytes())
-    try:
-        return Settings.model_validate(values | (_read_config(Path(config)) if config else {}))
-    except ValidationError as error:
-        raise MummysegError(f"{config}: {_explain(error)}") from None
+    return load_record(Settings, shipped("presets")[name], config)
 
 
 def settings_as_yaml(settings: Settings) -> str:
     return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, default_flow_style=None)
-
-
-def _presets() -> Any:
-    return resources.files("mummyseg.conf") / "presets"
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
-        raise MummysegError(f"{path} is not a settings file of at most 1 MiB. Check the path.")
-    try:
-        values = yaml.load(path.read_bytes(), _NoRepeats) or {}
-    except (yaml.YAMLError, RecursionError) as error:
-        raise MummysegError(f"{path} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise MummysegError(f"{path} must hold lines of the form `key: value`, such as `folds: 3`.")
-    return values
-
-
-class _NoRepeats(yaml.SafeLoader):
-    """YAML libraries let the last of two equal keys win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.YAMLError(f"{key.value} is given twice (line {key.start_mark.line + 1})")
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def _explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    # A union reports one error per member, each with the member's type after the key.
-    path = [part for part in first["loc"] if not str(part).startswith(("literal[", "function-"))]
-    where = ".".join(str(part + 1 if isinstance(part, int) else part) for part in path)
-    if first["type"] == "extra_forbidden":
-        known = {key for kind in _descendants(Record) for key in kind.model_fields}
-        close = difflib.get_close_matches(str(path[-1]).lower(), known - {path[-1]}, 1)
-        return f"{where} is not a setting. " + (f"Did you mean {close[0]}?" if close else "Remove it.")
-    causes = [each["msg"] for each in error.errors() if each["loc"][: len(path)] == first["loc"][: len(path)]]
-    cause = " or ".join(causes[:2]).replace("Value error, ", "").replace(" or Input should be", " or")
-    return f"{where}: {cause}." if where else f"{cause}."
-
-
-def _descendants(kind: type[Record]) -> list[type[Record]]:
-    return [found for child in kind.__subclasses__() for found in (child, *_descendants(child))]

@@ -53,7 +53,8 @@ def mirror_part(values: Array, extent: Box, box: Box) -> Array:
         return values
     both = box.joined(extent)
     widths = [(low - start, stop - high) for (start, stop), (low, high) in zip(both.ranges, extent.ranges, strict=True)]
-    return np.pad(values, [(0, 0)] * (values.ndim - 3) + widths, "symmetric")[..., *box.inside(both)]
+    padded: Array = np.pad(values, [(0, 0)] * (values.ndim - 3) + widths, "symmetric")
+    return padded[(slice(None),) * (values.ndim - 3) + box.inside(both)]
 
 
 def halved_grey(finer: Sliceable, box: Box) -> Array:

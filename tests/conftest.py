@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from support import QUICK, ingested, labels_of, make_specimen, write_specimen
 
+from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Runner
 from mummyseg.io.project import Project
 from mummyseg.stages.segment import SegmentOptions, segment
@@ -34,7 +35,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def runner():
-    with Runner(2) as shared_runner:
+    with Runner(Local(2)) as shared_runner:
         yield shared_runner
 
 

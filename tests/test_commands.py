@@ -4,11 +4,9 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
@@ -18,37 +16,11 @@ import pytest
 import tifffile
 import yaml
 from PIL import Image
+from processes import MUMMYSEG, command, has_ended, result_of, wait_until
 from support import QUICK_VALUES, stored
 
 from mummyseg.io.project import Project
 from mummyseg.stages.status import status
-
-MUMMYSEG = [sys.executable, "-m", "mummyseg"]
-
-
-def command(*arguments, **options):
-    return subprocess.run([*MUMMYSEG, *map(str, arguments)], capture_output=True, text=True, **options)
-
-
-def result_of(*arguments, **options):
-    process = command(*arguments, "--json", **options)
-    assert process.returncode == 0 and "Traceback" not in process.stderr and "\x1b" not in process.stderr, (
-        process.stderr
-    )
-    return json.loads(process.stdout)
-
-
-def wait_until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def has_ended(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_path):
@@ -85,33 +57,6 @@ def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_pa
         tasks = database.execute("select name, state_name from task_run where flow_run_id = ?", [run_id]).fetchall()
     assert state == "Completed"
     assert sorted(tasks) == [(name, "Completed") for name in ("ingest", "pyramid", "report", "segment", "train")]
-
-
-def test_a_single_stage_is_a_flow_run_on_a_configured_server(project):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}/api"
-    environment = os.environ | {
-        "PREFECT_API_URL": url,
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "DO_NOT_TRACK": "1",
-    }
-    assert "does not answer" in command("report", project.root, env=environment).stderr
-
-    def is_up():
-        with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health", trust_env=False).is_success
-
-    start = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with subprocess.Popen(start, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(is_up)
-            result_of("report", project.root, env=environment)
-            runs = httpx.post(f"{url}/flow_runs/filter", trust_env=False).json()
-        finally:
-            server.terminate()
-    assert [run["state_name"] for run in runs if run["name"] == project.root.name] == ["Completed"]
 
 
 def test_stages_from_a_script_without_a_main_guard(files, specimen, tmp_path):

@@ -3,14 +3,16 @@ import signal
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import cloudpickle
 import pytest
-from distributed import Client
+from distributed import Client, get_worker
 
 from mummyseg import MummysegError
 from mummyseg.cluster import local
 from mummyseg.cluster.ledger import Ledger
+from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Block, Runner, Written
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -42,10 +44,30 @@ def test_a_block_is_retried_and_one_that_keeps_failing_spares_the_others(runner,
 
 
 def test_a_killed_worker_costs_one_block(tmp_path):
-    with Runner(1) as runner:
+    with Runner(Local(1)) as runner:
         assert run(runner, tmp_path, d={"failures": 1, "die": True}) == 6
     assert sorted(Ledger(tmp_path, "test").done) == list("abcdef")
     assert (tmp_path / "a.tries").read_text() == "x"
+
+
+def fail_on(address):
+    if get_worker().address == address:
+        raise OSError("this worker is broken")
+    return "fine"
+
+
+def test_a_block_is_retried_on_another_worker(runner):
+    if runner.workers < 2:
+        pytest.skip("one core")
+    for address in runner.client.nthreads():
+        assert runner.gather("test", [partial(fail_on, address)] * 6) == ["fine"] * 6
+
+
+def test_a_full_disk_stops_the_stage_at_once(runner, tmp_path):
+    blocks = [Block(str(index), "1", partial(Path("/dev/full").write_text, "x")) for index in range(50)]
+    with pytest.raises(OSError, match="No space"):
+        runner.write_blocks(Ledger(tmp_path, "test"), tmp_path, [blocks], {})
+    assert not Ledger(tmp_path, "test").failed
 
 
 def test_only_what_is_missing_or_changed_is_redone(runner, tmp_path):
@@ -79,6 +101,6 @@ def test_workers_follow_the_allocation(monkeypatch):
     monkeypatch.setattr(local, "MEMORY_LIMIT", 2**40)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100000")
-    assert local.worker_count(None) == 8
+    assert Local().workers == Local(20).workers == 8
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "7000")
-    assert local.worker_count(None) == 3
+    assert Local().workers == 3

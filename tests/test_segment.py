@@ -7,8 +7,10 @@ from sklearn import metrics
 from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, stored, write_slice, write_stack
 
 from mummyseg import MummysegError, load_model
+from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Runner
 from mummyseg.io.labels import open_labels
+from mummyseg.io.model_file import save_model
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.export import export
 from mummyseg.stages.segment import SegmentOptions, segment
@@ -35,7 +37,7 @@ def test_labels_are_right_and_the_same_for_any_blocks_workers_and_the_array_rout
     assert np.mean(expected == specimen.truth) > 0.95
     assert 0 < model.passes[0].shortcut.passed_on < 0.5
     assert np.array_equal(model.segment(specimen.scan), expected)
-    with Runner(1) as one_worker:
+    with Runner(Local(1)) as one_worker:
         for block in (None, (24, 8, 40)):
             assert segment(project, one_worker, SegmentOptions(block=block)).computed
             assert np.array_equal(stored(project.segmentation), expected)
@@ -57,7 +59,7 @@ def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, pr
 def test_volumes_thinner_than_the_halo(runner, specimen, finished, tmp_path, part):
     scan = specimen.scan[part]
     tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata=None, imagej=True)
-    thin = ingested(runner, tmp_path / "thin.tif", tmp_path / "thin")
+    thin = ingested(runner, tmp_path / "thin.tif", tmp_path / "thin", (20, 20, 20))
     segment(thin, runner, SegmentOptions(finished.model, "same", (8, 16, 16)))
     assert np.array_equal(stored(thin.segmentation), load_model(finished.model).segment(scan, grey="same"))
 
@@ -107,6 +109,16 @@ def test_a_missing_scan_shard_is_never_read_as_zeros(runner, files, project):
         segment(project, runner, SegmentOptions())
     ingested(runner, files.scan, project.root)
     assert status(project).complete
+
+
+def test_another_voxel_size_or_model_file_outdates_the_labels(runner, files, project):
+    model = load_model(project.model)
+    save_model(model.model_copy(update={"history": None}), project.model)
+    assert not status(project).complete
+    segment(project, runner, SMALL_BLOCKS)
+    assert status(project).complete
+    ingested(runner, files.scan, project.root, (20.5, 20, 20))
+    assert not status(project).complete
 
 
 def test_probabilities_and_uncertainty(runner, specimen, project):

@@ -128,3 +128,10 @@ def test_public_grey_files_give_their_listed_values(shared):
             volume = read(shared / "formats" / name)
             assert "x".join(map(str, volume.squeeze().shape)) == shape, name
             assert volume.sum(dtype=float) == pytest.approx(float(total), rel=1e-9), name
+
+
+@pytest.mark.parametrize("description", ["ImageJ=1.54\nimages=100\nslices=100\n", None])
+def test_slices_that_speak_of_a_whole_stack_are_single_slices(tmp_path, description):
+    for z, image in enumerate(VOLUME):
+        tifffile.imwrite(tmp_path / f"s{z}.tif", image, description=description, metadata={}, ome=not description)
+    assert np.array_equal(read(tmp_path), VOLUME)

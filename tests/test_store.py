@@ -10,7 +10,8 @@ from scipy import ndimage
 from support import IDS, ingested, stored, write_stack
 
 from mummyseg import MummysegError
-from mummyseg.io.store import Layout
+from mummyseg.cluster.ledger import Failed, Ledger
+from mummyseg.io.store import Layout, open_level
 from mummyseg.pyramid import TAPS, halve_labels
 
 
@@ -78,3 +79,22 @@ def test_other_work_is_never_overwritten(runner, specimen, files, project, tmp_p
     ingested(runner, shutil.copytree(files.scan, tmp_path / "moved"), project.root)
     assert project.info().voxel_size_um == (20, 20, 20)
     assert np.array_equal(stored(project.volume), specimen.scan)
+
+
+def test_a_failed_ingest_does_not_open_the_project_to_another_scan(runner, specimen, project, tmp_path):
+    Ledger(project.records, "ingest").add(Failed(block="0:32,0:45,0:53", error="a bad slice"))
+    with pytest.raises(MummysegError, match="holds another scan"):
+        ingested(runner, write_stack(tmp_path / "other.tif", specimen.scan[:, ::-1]), project.root)
+
+
+@pytest.mark.parametrize("spoil", ["flip a bit", "cut", "delete"])
+def test_a_damaged_shard_is_never_read_as_values(project, spoil):
+    shard = project.volume / "0/c/1/0/0"
+    content = bytearray(shard.read_bytes())
+    content[5000] ^= 1
+    shard.write_bytes(content[:-9] if spoil == "cut" else content)
+    if spoil == "delete":
+        shard.unlink()
+    assert open_level(project.volume, 0)[31].any()
+    with pytest.raises(MummysegError, match="damaged within 60:61"):
+        open_level(project.volume, 0)[60, :9, :9]

@@ -10,7 +10,11 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, qu
 
 from mummyseg import MummysegError, load_model
 from mummyseg.io import store
+from mummyseg.io.labels import read_labels
+from mummyseg.io.stack import open_stack
 from mummyseg.scores import confusion_matrix, iou
+from mummyseg.stages.labelled import choose_patches
+from mummyseg.stages.scan import Scan
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import Update, train
 from mummyseg.training.sampling import assign_folds, quotas
@@ -116,6 +120,15 @@ def test_drift_is_levelled(runner, specimen, finished, tmp_path, period):
     assert load_model(finished.model).grey.drift_quantile is None
 
 
+def test_drift_is_levelled_in_a_masked_scan(runner, specimen, tmp_path):
+    scan = (specimen.scan + 4000 * np.sin(np.arange(70) / 5)[:, None, None]).astype("f4")
+    masked, labels = (np.pad(each, ((0, 0), (0, 0), (0, 15))) for each in (scan, specimen.sparse))
+    project = ingested(runner, write_stack(tmp_path / "scan.tif", masked), tmp_path / "project")
+    train(project, runner, labels_of(write_stack(tmp_path / "labels.tif", labels), project, "unlabelled"), QUICK)
+    grey = load_model(project.model).grey.map_for(Scan.of(project).profiles, "same")
+    assert np.corrcoef(grey.offsets, np.sin(np.arange(70) / 5))[0, 1] > 0.95
+
+
 def test_real_layers_along_z_are_not_levelled(runner, tmp_path):
     truth = np.broadcast_to((np.arange(70) // 35 + 1)[:, None, None], (70, 20, 20)).astype("u1")
     scan = (100 * truth + np.random.default_rng(0).normal(0, 10, truth.shape)).astype("f4")
@@ -159,6 +172,29 @@ def test_an_update_learns_a_new_class_and_remembers_the_old(runner, specimen, fi
         assert np.mean(model.segment(each.scan, grey="same") == each.truth) > 0.95
     with pytest.raises(MummysegError, match="already learnt"):
         train(project, runner, labels, QUICK, Update.of(project.model, "same"))
+
+
+def test_a_model_updated_on_another_grey_scale_segments_on_that_scale(runner, finished, tmp_path):
+    other = make_specimen(seed=1)
+    other.scan = (other.scan // 256 + 30).astype(np.uint8)
+    files = write_specimen(other, tmp_path)
+    project = ingested(runner, files.scan, tmp_path / "project")
+    with pytest.raises(MummysegError, match="--voxel-size"):
+        segment(project, runner, SegmentOptions(finished.model, "match"))
+    ingested(runner, files.scan, project.root, (20, 20, 20))
+    train(project, runner, labels_of(files.train, project), QUICK, Update.of(finished.model, "match"))
+    segment(project, runner, SegmentOptions())
+    assert np.mean(stored(project.segmentation) == other.truth) > 0.94
+
+
+def test_a_draw_of_patches_has_every_class_in_every_fold(tmp_path):
+    labels = np.ones((4, 1500, 1500), np.uint8)
+    labels[:, 700:703, 900:903] = 2
+    read = read_labels(open_stack(write_stack(tmp_path / "labels.tif", labels)), None)
+    patches = choose_patches(read, 2**20, folds={0: 0, 1: 1, 2: 0, 3: 1})
+    assert len(patches) > 12 and sum(patch.box.size for patch in patches) <= 2**20
+    assert {patch.z % 2 for patch in patches if 2 in patch.counts} == {0, 1}
+    assert all(np.array_equal(patch.classes([1, 2]) + 1, labels[patch.box.slices]) for patch in patches)
 
 
 def rewritten(source, target, change):

@@ -28,6 +28,12 @@ def test_points_of_each_space_are_valid_settings(name):
     assert (candidates[0] == base) == (name == "wide")
 
 
+def test_the_wide_search_starts_from_the_preset_whatever_its_values():
+    base = load_settings("best")
+    searched = space("wide", base)
+    assert Settings.model_validate(base.model_dump() | searched.changes(searched.start)) == base
+
+
 def test_tuning_resumes_after_an_interruption_and_picks_the_cheapest_of_the_best(runner, files, project, monkeypatch):
     labels, options = labels_of(files.train, project), TuneOptions("paper", 16, samples_per_class=600)
     record, ended = tuning._Search._record, []

@@ -42,9 +42,15 @@ class Done(BaseModel):
         )
 
     def is_intact(self, root: Path) -> bool:
-        return self.is_present(root) and all(
-            file_digest(root / name) == checksum for name, (_, checksum) in self.files.items()
-        )
+        return not self.fault(root)
+
+    def fault(self, root: Path) -> str | None:
+        for name, (_, checksum) in self.files.items():
+            if not (root / name).is_file():
+                return f"{name} is missing"
+            if file_digest(root / name) != checksum:
+                return f"{name} is cut short or altered"
+        return None
 
 
 class Failed(BaseModel):
@@ -114,5 +120,7 @@ class Ledger:
                 self.done[entry.block] = entry
             case Failed():
                 self.failed[entry.block] = entry.error
+                self.done.pop(entry.block, None)
+                self.whole = None
             case Whole():
                 self.whole = entry

@@ -7,33 +7,14 @@ import types
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
 from ..errors import MummysegError
+from .base import WORKER_MEMORY, Cluster, own_scheduler
 
-WORKER_MEMORY = 2 * 2**30
-# Python with Dask, Zarr, Numba and the loaded kernels.
-IDLE_WORKER_MEMORY = 250 * 2**20
-
-WORKER_ENVIRONMENT = {
-    # Dask's default returns every freed tile to the system, and faulting it in again costs more than the
-    # arithmetic on it. These let glibc reuse the memory.
-    "MALLOC_TRIM_THRESHOLD_": 2**29,
-    "MALLOC_MMAP_THRESHOLD_": 2**28,
-    "RAYON_NUM_THREADS": 1,  # For zarrs.
-}
-
-_CONFIG = {
-    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-    "distributed.admin.tick.limit": "1h",
-    "distributed.admin.system-monitor.interval": "5s",
-    "distributed.scheduler.work-stealing": True,
-}
+logger = logging.getLogger(__name__)
 
 
 def allocated_cores() -> int:
@@ -47,34 +28,31 @@ def allocated_memory() -> int:
     return min(int(MEMORY_LIMIT), slurm_megabytes * 2**20 or int(MEMORY_LIMIT))
 
 
-def worker_count(asked: int | None) -> int:
-    if asked is None:
-        return max(1, min(allocated_cores(), allocated_memory() // WORKER_MEMORY))
-    if asked < 1:
-        raise MummysegError(f"--workers is {asked}. Give 1 or more.")
-    return asked
+class Local(Cluster):
+    """One single-threaded process per worker."""
 
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = max(1, min(allocated_cores(), workers or allocated_memory() // WORKER_MEMORY))
+        if workers and workers > self.workers:
+            logger.warning("Using %d workers, one for each allocated core.", self.workers)
 
-@contextmanager
-def local_client(workers: int) -> Iterator[Client]:
-    """One single-threaded process per worker. TLS keeps out other users of the machine."""
-    with (
-        dask.config.set(_CONFIG),
-        _without_main_module(),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            protocol="tls",
-            security=True,
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,  # Tasks leave nothing in memory for Dask to spill.
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        # Tasks leave nothing in memory for Dask to spill, so it need not watch.
+        options = {"host": "127.0.0.1", "security": True, "threads_per_worker": 1, "memory_limit": 0}
+        with _without_main_module(), own_scheduler(n_workers=self.workers, **options) as client:
+            yield client
+
+    def check_memory(self, per_worker: int) -> None:
+        if (fitting := allocated_memory() // per_worker) < self.workers:
+            mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
+            raise MummysegError(
+                f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
+                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or give a smaller --block-size."
+            )
+
+    def tend(self, client: Client, finished: int) -> None:
+        """Dask's nannies restart a worker that dies."""
 
 
 @contextmanager

@@ -4,6 +4,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from rich import progress as bars
@@ -12,6 +14,35 @@ from rich.console import Console
 _SECONDS_BETWEEN_LINES = 10
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Progress:
+    name: str
+    total: int
+    done: int
+    steps: int = 0
+    """Of those done, the ones that this run did, in `seconds`."""
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        count = f"{self.name}: {self.done}/{self.total}"
+        if self.done >= self.total or not self.steps:
+            return f"{count} in {timedelta(seconds=round(self.seconds))}"
+        pace = max(self.seconds, 1e-3) / self.steps
+        return f"{count}, {60 / pace:,.1f} a minute, {timedelta(seconds=round(pace * (self.total - self.done)))} left"
+
+
+_watcher: ContextVar[Callable[[Progress], None]] = ContextVar("watcher", default=lambda _: None)
+
+
+@contextmanager
+def watched_by(watcher: Callable[[Progress], None]) -> Iterator[None]:
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 @contextmanager
@@ -30,17 +61,18 @@ def progress(name: str, total: int, done: int = 0) -> Iterator[Callable[[], None
         speed_estimate_period=3600,
         disable=not as_bar,
     )
-    task = bar.add_task(name, total=total, completed=done)
-    started, last_line, steps = time.monotonic(), -float("inf"), 0
+    task, state = bar.add_task(name, total=total, completed=done), Progress(name, total, done)
+    started = last_line = time.monotonic()
 
     def advance() -> None:
-        nonlocal last_line, steps
-        steps += 1
+        nonlocal last_line, state
+        now = time.monotonic()
+        state = replace(state, done=state.done + 1, steps=state.steps + 1, seconds=now - started)
         bar.advance(task)
-        now, left = time.monotonic(), total - done - steps
-        if not as_bar and left > 0 and now - last_line >= _SECONDS_BETWEEN_LINES:
+        _watcher.get()(state)
+        if not as_bar and state.done < total and now - last_line >= _SECONDS_BETWEEN_LINES:
             last_line = now
-            logger.info("%s: %d/%d, %s left", name, done + steps, total, _clock((now - started) / steps * left))
+            logger.info("%s", state)
 
     if as_bar:
         bar.start()
@@ -49,8 +81,4 @@ def progress(name: str, total: int, done: int = 0) -> Iterator[Callable[[], None
     finally:
         if as_bar:
             bar.stop()
-    logger.info("%s: %d/%d in %s", name, done + steps, total, _clock(time.monotonic() - started))
-
-
-def _clock(seconds: float) -> timedelta:
-    return timedelta(seconds=round(seconds))
+    logger.info("%s", replace(state, steps=0))

@@ -1,7 +1,9 @@
 """The one block runner: submit, retry, record, resume."""
 
+import errno
 import itertools
 import logging
+import queue
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -10,15 +12,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from distributed import Client, as_completed
+from distributed import Client, Future, get_worker
 
 from ..errors import MummysegError
 from ..io.store import use_one_thread
+from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
-from .local import allocated_cores, allocated_memory, local_client, worker_count
+from .local import allocated_cores
 from .progress import progress
 
 _RETRIES = 2
+_SECONDS_BETWEEN_TENDING = 10
 _TASKS_IN_FLIGHT_PER_WORKER = 2
 
 Result = TypeVar("Result")
@@ -44,10 +48,9 @@ class Block:
 class Runner:
     """Its workers start when there first is work for them, and end with the `with` block."""
 
-    def __init__(self, workers: int | None = None) -> None:
-        self.workers = worker_count(workers)
-        self.threads = min(self.workers, allocated_cores())
-        self._resources = ExitStack()
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._resources, self._finished, self._tended = ExitStack(), 0, time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -55,19 +58,18 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    @property
+    def workers(self) -> int:
+        return self.cluster.workers
+
+    @property
+    def threads(self) -> int:
+        """For work in this process, while the workers wait."""
+        return min(self.workers, allocated_cores())
+
     @cached_property
     def client(self) -> Client:
-        client = self._resources.enter_context(local_client(self.workers))
-        client.register_worker_callbacks(use_one_thread)
-        return client
-
-    def check_memory(self, per_worker: int) -> None:
-        if (fitting := allocated_memory() // per_worker) < self.workers:
-            mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
-            raise MummysegError(
-                f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
-                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or give a smaller --block-size."
-            )
+        return self._resources.enter_context(self.cluster.client())
 
     def gather(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results of jobs that write nothing, in their order."""
@@ -84,25 +86,45 @@ class Runner:
         self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
     ) -> Iterator[tuple[int, Result | Exception]]:
         """Each job's index with its result or last error, as they finish. Jobs are drawn only when due."""
-        waiting, indexes = enumerate(jobs), dict[Any, int]()
-        finished = as_completed(loop=self.client.loop)
+        client, waiting, flying = self.client, enumerate(jobs), dict[Future[Any], _Attempt]()
+        ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+
+        def send(attempt: _Attempt) -> None:
+            places = _away_from(attempt.failed_on, client.nthreads()) if attempt.failed_on else None
+            options = {"workers": places, "allow_other_workers": True} if places else {}
+            future = client.submit(_call, attempt, pure=False, priority=-attempt.index, **options)
+            flying[future] = attempt
+            future.add_done_callback(ended.put)
+
         try:
             while True:
-                for index, job in itertools.islice(waiting, per_worker * self.workers - len(indexes)):
-                    future = self.client.submit(_call, _Opaque(job), pure=False, retries=_RETRIES, priority=-index)
-                    indexes[future] = index
-                    finished.add(future)
-                if not indexes:
+                for index, job in itertools.islice(waiting, max(per_worker * self.workers - len(flying), 0)):
+                    send(_Attempt(index, job))
+                if not flying:
                     return
-                future = next(finished)
-                try:
-                    result = future.result()
-                except Exception as error:
-                    result = error
-                future.release()
-                yield indexes.pop(future), result
+                if not (future := self._next(ended)):
+                    continue
+                attempt, result = flying.pop(future), _outcome(future)
+                if isinstance(result, Exception):
+                    self.cluster.tend(client, self._finished)
+                    attempt.failed_on.append(getattr(result, "worker", ""))
+                    if len(attempt.failed_on) <= _RETRIES:
+                        send(attempt)
+                        continue
+                self._finished += 1
+                yield attempt.index, result
         finally:
-            self.client.cancel(list(indexes))
+            if client.status == "running":
+                client.cancel(list(flying))
+
+    def _next(self, ended: "queue.SimpleQueue[Future[Any]]") -> Future[Any] | None:
+        if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
+            self.cluster.tend(self.client, self._finished)
+            self._tended = time.monotonic()
+        try:
+            return ended.get(timeout=_SECONDS_BETWEEN_TENDING)
+        except queue.Empty:
+            return None
 
     def write_blocks(self, ledger: Ledger, root: Path, phases: Sequence[Sequence[Block]], needs: dict[str, str]) -> int:
         """Run the blocks that have no valid record, phase after phase, and return how many those were.
@@ -116,18 +138,28 @@ class Runner:
             for phase in phases:
                 due = [block for block in phase if block.name not in ledger.done]
                 for index, outcome in self.stream(_Recorded(block, root) for block in due) if due else ():
-                    if isinstance(outcome, Exception):
-                        ledger.add(Failed(block=due[index].name, error=_explain(outcome)))
-                    else:
-                        ledger.add(outcome)
+                    _record(ledger, due[index], outcome)
                     advance()
+                if phase is phases[-1]:
+                    for done in [done for done in ledger.done.values() if not done.is_present(root)]:
+                        ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
                 if ledger.failed:
                     block, cause = min(ledger.failed.items())
                     raise MummysegError(
                         f"{cause}\n{len(ledger.failed)} of {len(keys)} {ledger.stage} blocks failed, such as "
-                        f"{block} (z,y,x). The rest are kept: mend the cause and run the command again."
+                        f"{block} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
                     )
         return len(keys) - len(kept)
+
+
+def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
+    if not isinstance(outcome, Exception):
+        return ledger.add(outcome)
+    if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise outcome  # Every other block would fail too, after all its work.
+    if not ledger.failed:
+        logger.warning("%s: block %s failed: %s", ledger.stage, block.name, _explain(outcome))
+    return ledger.add(Failed(block=block.name, error=_explain(outcome)))
 
 
 def keys_of(phases: Sequence[Sequence[Block]]) -> dict[str, str]:
@@ -152,15 +184,36 @@ class _Recorded:
         return Done.of(self.block.name, self.block.key, self.root, written.files, seconds, written.notes)
 
 
-class _Opaque:
-    """Keeps Dask from searching a job's arguments for tasks, and rebuilding them."""
+class _Attempt:
+    """Not a dataclass, whose fields Dask would search for tasks, and rebuild."""
 
-    def __init__(self, job: Callable[[], Any]) -> None:
-        self.job = job
+    def __init__(self, index: int, job: Callable[[], Any]) -> None:
+        self.index, self.job, self.failed_on = index, job, list[str]()
 
 
-def _call(wrapped: _Opaque) -> Any:
-    return wrapped.job()
+def _call(attempt: _Attempt) -> Any:
+    use_one_thread()
+    try:
+        return attempt.job()
+    except Exception as error:
+        vars(error)["worker"] = get_worker().address
+        raise
+
+
+def _outcome(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except Exception as error:
+        return error
+    finally:
+        future.release()
+
+
+def _away_from(failed_on: list[str], workers: Iterable[str]) -> list[str]:
+    """The workers on other nodes if there are any, or else the other workers."""
+    others = [worker for worker in workers if worker not in failed_on]
+    nodes = {worker.rpartition(":")[0] for worker in failed_on}
+    return [worker for worker in others if worker.rpartition(":")[0] not in nodes] or others
 
 
 def _explain(error: Exception) -> str:

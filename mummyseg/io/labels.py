@@ -30,6 +30,19 @@ class Patch:
     counts: dict[int, int]
     packed: bytes
 
+    @classmethod
+    def of(cls, box: Box, ids: Array) -> "Patch":
+        counts = np.bincount(ids.ravel())
+        by_id = {int(label): int(counts[label]) for label in np.flatnonzero(counts)}
+        return cls(box, by_id, zlib.compress(ids.tobytes(), 1))
+
+    def split(self, largest: Shape) -> list["Patch"]:
+        ids = self._ids()
+        return [Patch.of(box, ids[box.inside(self.box)]) for box in self.box.split_evenly(largest)]
+
+    def _ids(self) -> Array:
+        return np.frombuffer(zlib.decompress(self.packed), np.uint16).reshape(self.box.shape)
+
     @property
     def z(self) -> int:
         return self.box.start[0]
@@ -38,7 +51,7 @@ class Patch:
         """Each voxel's place in `ids`, or -1."""
         places = np.full(LARGEST_ID + 1, -1, np.int16)
         places[list(ids)] = np.arange(len(ids))
-        return places[np.frombuffer(zlib.decompress(self.packed), np.uint16)].reshape(self.box.shape)
+        return places[self._ids()]
 
 
 @dataclass(frozen=True)
@@ -108,11 +121,8 @@ def read_labels(stack: Stack, zero: Zero | None, advance: Callable[[], None] = l
         ids = as_ids(image, stack.path, z)
         checksum.update(z.to_bytes(4) + ids.tobytes())
         for box in Box.of(stack.shape).planes(z, z + 1).split_evenly(SLICE_TILE):
-            part = ids[box.slices[1:]]
-            counts = np.bincount(part.ravel())
-            by_id = {int(label): int(counts[label]) for label in np.flatnonzero(counts)}
-            patches.append(Patch(box, by_id, zlib.compress(part.tobytes(), 1)))
-            totals.update(by_id)
+            patches.append(Patch.of(box, ids[box.slices[1:]]))
+            totals.update(patches[-1].counts)
         check_id_count(stack.path, len(totals))
     unlabelled = 0 if zero_is_class(stack.path, totals, zero) else totals.pop(0, 0)
     if len(totals) < 2:

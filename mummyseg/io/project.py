@@ -76,6 +76,15 @@ class Project:
         return self.records / "held-out.npz"
 
     @property
+    def last_request(self) -> Path:
+        return self.root / ".mummyseg-request.json"
+
+    @property
+    def jobs(self) -> Path:
+        """SLURM scripts and logs."""
+        return self.root / "mummyseg-jobs"
+
+    @property
     def tuning(self) -> Path:
         return self.root / "tuning"
 

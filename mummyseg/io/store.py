@@ -1,6 +1,7 @@
 """OME-Zarr 0.5 images: their arrays, shards and metadata."""
 
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import zarr
-from numcodecs import blosc
-from zarr.codecs import BloscCodec
+from zarr.codecs import ZstdCodec
 
 from ..arrays import Array
 from ..classes import LabelClass
+from ..errors import MummysegError
 from ..geometry import Box, Shape, Spacing, as_shape, level_shape
 from ..pyramid import level_count
 from ..volumes import Levels
@@ -22,6 +23,7 @@ COARSE_SHARD: Shape = (64, 512, 512)
 _CHUNK: Shape = (32, 64, 64)
 _SLAB_BYTES = 512 * 2**20
 _SHARD_VOXELS = 2**26
+_ZARR_SETTINGS = threading.Lock()  # They are global.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,6 @@ class Layout:
 
 def use_one_thread() -> None:
     zarr.config.set({"threading.max_workers": 1})
-    blosc.use_threads = False
 
 
 def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, Layout]) -> None:
@@ -62,16 +63,48 @@ def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, 
             dtype=dtype,
             shards=layout.shard,
             chunks=layout.chunk,
-            compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+            # Unlike the crc32c codec's, this checksum is also tested when only part of a chunk is read.
+            compressors=ZstdCodec(level=1, checksum=True),
             fill_value=0,
             dimension_names=("z", "y", "x"),
         )
 
 
-def open_level(image: Path, level: int) -> zarr.Array[Any]:
-    """To read. zarrs does that five times faster than Zarr's own code, but does not write atomically."""
-    with zarr.config.set({"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"}):
-        return zarr.open_array(image / str(level), mode="r", zarr_format=3)
+class StoredLevel:
+    """A level to read from. A shard that is missing or damaged is an error, where Zarr would give zeros."""
+
+    def __init__(self, folder: Path) -> None:
+        # zarrs reads five times faster than Zarr's own code, but does not write atomically.
+        self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
+        self._folder, self.shape, self.dtype = folder, as_shape(self._array.shape), np.dtype(self._array.dtype)
+
+    def __getitem__(self, where: Any) -> Array:
+        parts = (*np.index_exp[where], slice(None), slice(None))
+        spans = [range(side)[part] for side, part in zip(self.shape, parts, strict=False)]
+        start, stop = zip(*((at, at + 1) if isinstance(at, int) else (at.start, at.stop) for at in spans), strict=True)
+        box = Box(as_shape(start), as_shape(stop))
+        try:
+            values = np.asarray(self._array[where])
+            for cell in box.cells(as_shape(self._array.shards or ())):
+                _shard_file(self._folder, cell).stat()
+        except (OSError, RuntimeError, ValueError) as error:
+            raise MummysegError(
+                f"{self._folder} is damaged within {box} (z,y,x). Run `mummyseg verify`, then `mummyseg retry`."
+            ) from error
+        return values
+
+
+def _open(folder: Path, mode: str, settings: dict[str, Any]) -> zarr.Array[Any]:
+    with _ZARR_SETTINGS, zarr.config.set(settings):
+        return zarr.open_array(folder, mode=mode, zarr_format=3)
+
+
+def _shard_file(level_folder: Path, cell: Shape) -> Path:
+    return level_folder.joinpath("c", *map(str, cell))
+
+
+def open_level(image: Path, level: int) -> StoredLevel:
+    return StoredLevel(image / str(level))
 
 
 def open_levels(image: Path) -> Levels:
@@ -81,17 +114,16 @@ def open_levels(image: Path) -> Levels:
 
 
 def write_shards(image: Path, level: int, box: Box, values: Array) -> list[Path]:
-    """Write the whole shards that make up `box`, and return their files. A shard of zeros has none."""
-    array = zarr.open_array(image / str(level), mode="r+", zarr_format=3)
+    """Write the whole shards that make up `box`, and return their files."""
+    array = _open(image / str(level), "r+", {"array.write_empty_chunks": True})
     shard = as_shape(array.shards or ())
     files = []
     for part, cell in zip(box.split(shard), box.cells(shard), strict=True):
-        file = image.joinpath(str(level), "c", *map(str, cell))
+        file = _shard_file(image / str(level), cell)
         file.unlink(missing_ok=True)  # Zarr would read an edge shard first, and fail on a damaged one.
         array[part.slices] = values[part.inside(box)]
-        if file.exists():
-            flush_to_disk(file)
-            files.append(file)
+        flush_to_disk(file)
+        files.append(file)
     return files
 
 

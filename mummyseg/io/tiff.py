@@ -45,24 +45,32 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
 
 def survey(path: Path) -> Header:
     with _opened(path) as tiff:
-        first, series = tiff.pages.first, tiff.series[0]
+        first = tiff.pages.first
         if first.samplesperpixel > 1:
             raise not_grey(path, f"{first.samplesperpixel} colour channels")
-        if sum(side > 1 for side in series.shape[:-2]) > 1:
-            raise not_grey(path, f"channels or time points (axes {series.axes})")
+        if not _is_one_slice(tiff) and sum(side > 1 for side in tiff.series[0].shape[:-2]) > 1:
+            raise not_grey(path, f"channels or time points (axes {tiff.series[0].axes})")
         size = first.imagelength, first.imagewidth
         if (start := _unpaged_start(tiff)) is not None:
-            pages, end = series.size // math.prod(size), start + series.nbytes
+            pages, end = tiff.series[0].size // math.prod(size), start + tiff.series[0].nbytes
         else:
             pages, end = len(tiff.pages), max(_end_of(path, page, first) for page in tiff.pages)
         if end > tiff.filehandle.size:
             raise damaged(path, "it is cut short")
-        return Header(pages, size, "uint8" if series.dtype == bool else series.dtype.name)
+        return Header(pages, size, "uint8" if first.dtype == bool else str(first.dtype))
+
+
+def _is_one_slice(tiff: tifffile.TiffFile) -> bool:
+    """Its description may still speak of a whole stack, or name a thousand other files, and is best left unread."""
+    first = tiff.pages.first
+    has_room_for_more = tiff.filehandle.size - sum(first.databytecounts) >= first.nbytes
+    return not tiff.pages.is_multipage and (first.is_ome or not has_room_for_more)
 
 
 def _unpaged_start(tiff: tifffile.TiffFile) -> int | None:
     """Where the values start in a stack that lists only its first page, as ImageJ's do beyond 4 GB."""
-    return tiff.series[0].dataoffset if len(tiff.pages) == 1 and tiff.series[0].is_truncated else None
+    is_unpaged = not tiff.pages.is_multipage and not _is_one_slice(tiff) and tiff.series[0].is_truncated
+    return tiff.series[0].dataoffset if is_unpaged else None
 
 
 def _end_of(path: Path, page: Any, first: tifffile.TiffPage) -> int:

@@ -17,6 +17,8 @@ GreyChoice = Literal["check", "same", "match"]
 
 _SHARES = (0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.995)
 _PROFILE_PIXELS = 2**15
+# A quantile that equals the lowest on this share of slices lies in a mask or in clipped air, which cannot drift.
+_PADDED_SLICES = 0.9
 # As shares of the grey range. Air is much the same in any specimen; the brightest matter is not.
 _DARK_TOLERANCE, _BRIGHT_TOLERANCE = 0.03, 0.25
 
@@ -35,7 +37,9 @@ def grey_range(profiles: Array) -> tuple[float, float]:
 
 def steadiest_quantile(profiles: Array) -> int:
     """Drift moves every grey level alike and anatomy only some, so this one shows the drift best."""
-    return 1 + int(np.abs(np.diff(profiles[:, 1:-1], axis=0)).sum(axis=0).argmin())
+    inner = profiles[:, 1:-1]
+    is_padding = np.mean(inner == profiles[:, :1], axis=0) > _PADDED_SLICES
+    return 1 + int(np.where(is_padding, np.inf, np.abs(np.diff(inner, axis=0)).sum(axis=0)).argmin())
 
 
 @dataclass(frozen=True)

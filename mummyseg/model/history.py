@@ -6,6 +6,7 @@ from ..classifiers.base import Samples
 from ..components import IndexVector, Matrix, Record, Vector
 from ..scores import Scores
 from ..settings import Settings
+from .grey import GreyChoice
 
 
 class Specimen(Record):
@@ -16,6 +17,8 @@ class Specimen(Record):
     """Labelled voxels by slice index and class id."""
     unlabelled: int
     """Voxels on those slices that were left out."""
+    grey: GreyChoice
+    """How its values were brought onto the model's scale."""
 
 
 class KeptSamples(Record):
@@ -44,6 +47,8 @@ class History(Record):
     specimens: tuple[Specimen, ...]
     held_out: Scores | None
     """On the last specimen, each slice labelled by a model that was trained without it, and no shortcut."""
+    held_out_share: float
+    """Of the labelled voxels. Below 1, the scores are estimates from a draw."""
     cleanup_trials: tuple[CleanupTrial, ...]
     kept: tuple[KeptSamples, ...]
     """By pass."""

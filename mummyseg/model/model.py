@@ -40,12 +40,13 @@ class Model(Record):
     """How it was trained. Labels do not depend on it."""
 
     def segment(self, scan: Array, voxel_size_um: Spacing | None = None, grey: GreyChoice = "check") -> Array:
-        """Label a (z, y, x) array in this process, as `mummyseg segment` would."""
+        """Label a (z, y, x) array in this process, as `mummyseg segment` would. By default, its voxels are
+        taken to be of the model's size."""
         if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf" or not np.isfinite(scan).all():
             raise MummysegError(
                 f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give finite grey values as (z, y, x)."
             )
-        self.check_voxel_size(voxel_size_um)
+        self.check_voxel_size(voxel_size_um or self.voxel_size_um)
         grey_map = self.grey.map_for(np.array([slice_profile(image) for image in scan]), grey)
         whole = Box.of(scan.shape)
         volume = Regraded(Levels.build(scan, max(self.reads(whole, whole.shape))), grey_map)
@@ -73,13 +74,14 @@ class Model(Record):
             each.check(self.classes, self.spacing)
 
     def check_voxel_size(self, size: Spacing | None) -> None:
-        """Where one side's size is unknown, only the voxels' proportions can be compared."""
-        if size is None:
-            return
+        """Where the model knows no size, only the voxels' proportions can be compared."""
         known = self.voxel_size_um
-        ratios = np.divide(size, known) if known else np.array(relative_spacing(size))
-        if np.abs(ratios - 1).max() > _VOXEL_SIZE_TOLERANCE:
-            trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
+        trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
+        if known and not size:
+            raise MummysegError(
+                f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`."
+            )
+        if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
             raise MummysegError(
                 f"The model was trained on {trained}, but this scan's are "
                 f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."

@@ -57,7 +57,7 @@ def _count_pairs(segmentation: Path, start: int, sources: list[Pages]) -> dict[i
         if not image.any():
             continue
         if predicted is None:
-            predicted = np.asarray(store.open_level(segmentation, 0)[start : start + depth])
+            predicted = store.open_level(segmentation, 0)[start : start + depth]
         codes, counts = np.unique(
             as_ids(image, path, z).astype(np.uint32) << 16 | predicted[z - start], return_counts=True
         )

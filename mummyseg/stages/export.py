@@ -1,10 +1,10 @@
 """Writing the labels as one multi-page TIFF, a slab at a time."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tifffile
 from pydantic import BaseModel
 
@@ -32,7 +32,8 @@ def export(project: Project, out: Path) -> ExportResult:
     if out.exists() and not _is_ours(out):
         raise MummysegError(f"{out} exists, and mummyseg did not write it. Choose another name, or remove it.")
     labels, info = open_segmentation(project), project.info()
-    is_big = labels.nbytes > _CLASSIC_TIFF_BYTES
+    published = project.segmentation.stat().st_ino
+    is_big = math.prod(info.shape) * labels.dtype.itemsize > _CLASSIC_TIFF_BYTES
     scale: dict[str, Any] = {"metadata": {"axes": "ZYX"}}
     if info.voxel_size_um:
         z, y, x = info.voxel_size_um
@@ -46,7 +47,7 @@ def export(project: Project, out: Path) -> ExportResult:
         def slices() -> Iterator[Array]:
             depth = store.Layout.for_slices(info.shape, labels.dtype.name).shard[0]
             for start in range(0, info.shape[0], depth):
-                for image in np.asarray(labels[start : start + depth]):
+                for image in labels[start : start + depth]:
                     advance()
                     yield image
 
@@ -63,6 +64,8 @@ def export(project: Project, out: Path) -> ExportResult:
             software=_SOFTWARE,
             **scale,
         )
+        if project.segmentation.stat().st_ino != published:
+            raise MummysegError(f"A new result was published in {project.root} meanwhile. Export again.")
     return ExportResult(output=out, shape=info.shape)
 
 

@@ -19,9 +19,9 @@ from ..model.history import CleanupTrial
 from ..model.model import Model
 from ..scores import Scores, confusion_matrix, mean_iou
 from ..settings import Settings
-from .labelled import Source, choose_patches
+from .labelled import Source, choose_patches, class_counts
 
-_BUDGET = 2**26
+_BUDGET = 2**27
 _PICTURES = 6
 _ISLAND_REACH = 8
 _STRENGTHS, _ISLANDS, _HOLES = (0, 0.5, 1, 2), (0, 30, 150), (0, 500)
@@ -57,6 +57,7 @@ class Cleanup:
 class HeldOut:
     cleanup: Cleanup
     scores: Scores
+    share: float
     trials: tuple[CleanupTrial, ...]
     pictures: dict[str, Array]
     """By the patch's box: its true and predicted class indexes (2, y, x), true being -1 where unlabelled."""
@@ -90,12 +91,18 @@ def hold_out(
     ]
     results = runner.gather("held-out", jobs)
     confusions = np.sum([confusions for confusions, _ in results], axis=0)
+    labelled = np.zeros(len(fullest.classes))
+    labelled[np.searchsorted(fullest.ids, labels.ids)] = class_counts(labels.patches, labels.ids).sum(axis=0)
+    scored = confusions[0].sum(axis=1)
+    # A draw favours rare classes, so each class is weighed back to its labelled size.
+    confusions = np.rint(confusions * (labelled / np.maximum(scored, 1))[:, None]).astype(np.int64)
     means = [mean_iou(confusion) for confusion in confusions]
     steps = [sum(map(bool, vars(option).values())) for option in options]
     best = int(np.argmax(np.array(means) - _PRICE_OF_A_STEP * np.array(steps)))
     return HeldOut(
         options[best],
         Scores.of(confusions[best], fullest.classes),
+        float(scored.sum() / labelled.sum()),
         tuple(
             CleanupTrial(**vars(option), mean_iou=round(mean, 2)) for option, mean in zip(options, means, strict=True)
         ),

@@ -21,14 +21,16 @@ from .result import StageResult
 def check_same_scan(stack: Stack, project: Project) -> None:
     """A scan may be moved or have slices mended, but another scan must not overwrite a project's work."""
     project.check_usable()
-    if not project.info_file.exists() or not Ledger(project.records, "ingest").result:
+    records = Ledger(project.records, "ingest").done.values()
+    middles = sorted(done.notes["first"] + len(done.notes["profiles"]) // 2 for done in records)
+    if not project.info_file.exists() or not (middles or project.model.exists() or project.segmentation.exists()):
         return
     held = project.info()
     same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
     if same and held.source != stack.path:
         stored = store.open_level(project.volume, 0)
-        probes = {held.shape[0] * part // 4 for part in (1, 2, 3)}
-        same = any(np.array_equal(stack.slice(z), stored[z]) for z in probes)
+        probes = {middles[len(middles) * part // 4] for part in (1, 2, 3) if middles}
+        same = any(np.ptp(stored[z]) and np.array_equal(stack.slice(z), stored[z]) for z in probes)
     if not same:
         raise MummysegError(
             f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "

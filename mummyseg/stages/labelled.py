@@ -1,6 +1,6 @@
 """A scan with its labels, and the small jobs that read around labelled patches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, Floats, Indexes
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
-from ..geometry import Box
+from ..geometry import Box, Shape
 from ..io import store
 from ..io.labels import Labels, Patch
 from ..model.grey import GreyMap, GreyScale, steadiest_quantile
@@ -24,6 +24,8 @@ from .scan import Scan
 _SURVEY_BUDGET = 2**24
 _SAMPLING_BUDGET = 2**27
 _SURVEY_SAMPLES = 200_000
+_ENOUGH_PATCHES = 32
+_SMALL_PATCH: Shape = (1, 256, 256)
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,31 @@ def class_counts(patches: Sequence[Patch], ids: Sequence[int]) -> Indexes:
     return np.array([[patch.counts.get(label, 0) for label in ids] for patch in patches])
 
 
-def choose_patches(labels: Labels, budget: int, worked_on: Callable[[Box], Box] = lambda box: box) -> list[Patch]:
-    """All patches if the budget allows; if not, each class's richest and a random draw of the others."""
-    richest = np.unique(class_counts(labels.patches, labels.ids).argmax(axis=0))
-    shuffled = np.random.default_rng(0).permutation(len(labels.patches))
+def choose_patches(
+    labels: Labels,
+    budget: int,
+    worked_on: Callable[[Box], Box] = lambda box: box,
+    folds: Mapping[int, int] | None = None,
+) -> list[Patch]:
+    """All patches if the budget allows; if not, each class's richest in each fold, and a draw of the others."""
+    chosen = _within_budget(labels.patches, labels.ids, budget, worked_on, folds or {})
+    if len(chosen) >= min(len(labels.patches), _ENOUGH_PATCHES):
+        return chosen
+    # Smaller patches spend more on halos, but come from more places.
+    wider = _within_budget(labels.patches, labels.ids, 16 * budget, worked_on, folds or {})
+    parts = [part for patch in wider for part in patch.split(_SMALL_PATCH) if part.counts.keys() & set(labels.ids)]
+    return _within_budget(parts, labels.ids, budget, worked_on, folds or {})
+
+
+def _within_budget(
+    patches: list[Patch], ids: list[int], budget: int, worked_on: Callable[[Box], Box], folds: Mapping[int, int]
+) -> list[Patch]:
+    counts, fold_of = class_counts(patches, ids), np.array([folds.get(patch.z, 0) for patch in patches])
+    richest = np.unique([(counts * (fold_of == fold)[:, None]).argmax(axis=0) for fold in np.unique(fold_of)])
+    shuffled = np.random.default_rng(0).permutation(len(patches))
     order = np.concatenate([richest, shuffled[~np.isin(shuffled, richest)]])
-    spent = np.cumsum([worked_on(labels.patches[index].box).size for index in order])
-    return [labels.patches[index] for index in sorted(order[: max(len(richest), np.sum(spent <= budget))])]
+    spent = np.cumsum([worked_on(patches[index].box).size for index in order])
+    return [patches[index] for index in sorted(order[: max(len(richest), np.sum(spent <= budget))])]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Estimate(BaseModel):
 
 def plan(project: Project, runner: Runner, options: SegmentOptions) -> Estimate:
     setup = Setup.of(project, options)
-    runner.check_memory(setup.worker_memory)
+    runner.cluster.check_memory(setup.worker_memory)
     whole = Box.of(setup.scan.info.shape)
     boxes = list(whole.split(setup.block))
     samples = list(dict.fromkeys(boxes[len(boxes) * (2 * index + 1) // (2 * _SAMPLES)] for index in range(_SAMPLES)))
@@ -63,7 +63,7 @@ def plan(project: Project, runner: Runner, options: SegmentOptions) -> Estimate:
         disk_bytes=disk,
         workers=runner.workers,
         worker_memory_bytes=setup.worker_memory,
-        seconds=round(sum(seconds) * scale / min(runner.threads, len(boxes)), 1),
+        seconds=round(sum(seconds) * scale / min(runner.workers, len(boxes)), 1),
     )
 
 

@@ -1,9 +1,6 @@
 """Opening the result that a project holds."""
 
 import logging
-from typing import Any
-
-import zarr
 
 from ..cluster.ledger import Ledger
 from ..errors import MummysegError
@@ -14,7 +11,7 @@ from .status import status
 logger = logging.getLogger(__name__)
 
 
-def open_segmentation(project: Project) -> zarr.Array[Any]:
+def open_segmentation(project: Project) -> store.StoredLevel:
     """An earlier result stays readable while a newer one is unfinished."""
     state = status(project)
     if not (project.segmentation / "zarr.json").exists():

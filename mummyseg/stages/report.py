@@ -20,6 +20,7 @@ from ..model.model import Model
 from ..page import pictures
 from ..page.render import render_report
 from ..pyramid import level_count
+from ..settings import load_settings
 from .published import open_segmentation
 from .scan import Scan
 from .status import status
@@ -47,10 +48,16 @@ def report(project: Project) -> ReportResult:
         error_maps=_error_maps(scan, model) if model else [],
         importances=importances(model)[:_IMPORTANCES] if model else [],
         tuning=TuningLog.load(project),
+        is_tuned=_is_tuned(project, model),
     )
     with replacing(project.report) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return ReportResult(output=project.report)
+
+
+def _is_tuned(project: Project, model: Model | None) -> bool:
+    settings = model.history.settings if model and model.history else None
+    return project.tuned_settings.exists() and settings == load_settings(config=project.tuned_settings)
 
 
 def importances(model: Model) -> list[tuple[str, float]]:
@@ -68,7 +75,7 @@ def middle_planes(scan: Scan, classes: list[LabelClass]) -> list[dict[str, Any]]
         middle = level_shape(shape, level)[axis] // 2
         where: Any = (*[slice(None)] * axis, middle)
         grey, labels, uncertainty = (
-            np.asarray(store.open_level(image, level)[where])
+            store.open_level(image, level)[where]
             for image in (project.volume, project.segmentation, project.uncertainty)
         )
         picture = pictures.grey_picture(grey, grey_range(scan.profiles))
@@ -98,7 +105,7 @@ def _error_maps(scan: Scan, model: Model) -> list[dict[str, Any]]:
         for name, (given, predicted) in held_out.items():
             bounds = [int(number) for number in re.split("[:,]", name)]
             box = Box(as_shape(bounds[::2]), as_shape(bounds[1::2]))
-            grey = np.asarray(store.open_level(scan.project.volume, 0)[box.slices])[0]
+            grey = store.open_level(scan.project.volume, 0)[box.slices][0]
             picture, wrong = (
                 pictures.grey_picture(grey, grey_range(scan.profiles)),
                 (given >= 0) & (given != predicted),

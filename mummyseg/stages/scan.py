@@ -41,6 +41,11 @@ class Scan:
             raise _unfinished(project)
         return scan
 
+    @property
+    def needs(self) -> dict[str, str]:
+        """What a model or a result takes from the scan."""
+        return {"ingest": self.digest, "voxel size": str(self.info.voxel_size_um)}
+
     @cached_property
     def profiles(self) -> Array:
         return np.array([profile for slab in self.slabs for profile in slab.notes["profiles"]])

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ..cleanup.islands import LONGEST_ISLAND
+from ..cluster.base import IDLE_WORKER_MEMORY
 from ..cluster.ledger import Ledger
-from ..cluster.local import IDLE_WORKER_MEMORY
 from ..cluster.runner import Block, Runner, is_current, keys_of
 from ..digests import digest, file_digest
 from ..geometry import Box, Shape
@@ -46,6 +46,8 @@ class Setup:
 
     scan: Scan
     model_file: Path
+    trained: str | None
+    """The result of the project's training, if the model is from there."""
     model: Model
     grey: GreyMap
     probabilities: bool
@@ -56,10 +58,13 @@ class Setup:
         scan, model_file = Scan.whole(project), options.model or project.model
         model = load_model(model_file)
         model.check_voxel_size(scan.info.voxel_size_um)
-        grey = model.grey.map_for(scan.profiles, options.grey if options.model else "same")
+        training = Ledger(project.records, "train")
+        is_own = not options.model and training.result and training.done["model"].is_intact(project.root)
+        choice = model.history.specimens[-1].grey if is_own and model.history else options.grey
+        grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
         block = options.block or block_shape(scan.info.shape, _output_bytes(model, probabilities))
-        return cls(scan, model_file, model, grey, probabilities, block)
+        return cls(scan, model_file, trained, model, grey, probabilities, block)
 
     @property
     def worker_memory(self) -> int:
@@ -92,12 +97,10 @@ def block_shape(shape: Shape, bytes_per_voxel: int) -> Shape:
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:
     started, setup = time.monotonic(), Setup.of(project, options)
-    runner.check_memory(setup.worker_memory)
+    runner.cluster.check_memory(setup.worker_memory)
     scan, job = setup.scan, setup.labelling(project.staging)
     phases = segment_phases(setup, job)
-    needs = {"ingest": scan.digest, "model": file_digest(setup.model_file), "voxel size": str(scan.info.voxel_size_um)}
-    if not options.model and (trained := Ledger(project.records, "train").result):
-        needs["train"] = trained
+    needs = scan.needs | {"model": file_digest(setup.model_file)} | ({"train": setup.trained} if setup.trained else {})
     ledger, keys, computed = Ledger(project.records, "segment"), keys_of(phases), 0
     if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / "zarr.json").exists()):
         prepare_staging(project, ledger, keys)

@@ -13,7 +13,7 @@ from ..io.labels import Labels
 from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings import ShortcutSettings
-from ..training.student import calibrated, lesson_voxels, tally, teach
+from ..training.student import calibrated, in_proportion, lesson_voxels, tally, teach
 from .labelled import Source, class_counts
 
 _WINDOW: Shape = (1, 256, 256)
@@ -32,7 +32,8 @@ def add_shortcut(
     """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
     (only,) = model.passes
     assert only.classifier
-    windows = _windows(labels)
+    anywhere, near_labels = _windows(labels)
+    windows = list(dict.fromkeys(anywhere + near_labels))
     # By slice, so that the leads are measured on slices that the student has not seen.
     taught_slices = set(sorted({box.start[0] for box in windows})[::2])
     taught = [box for box in windows if box.start[0] in taught_slices]
@@ -44,17 +45,18 @@ def add_shortcut(
         lessons.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
     shortcut = teach(Samples.joined(lessons), settings, runner.threads)
     tallies = runner.gather("shortcut", [partial(_tally, source, model, shortcut, box) for box in unseen])
+    typical = [each for box, each in zip(unseen, tallies, strict=True) if box in anywhere]
     if earlier is not None:
         rows = earlier[1::2]
         tallies.append(tally(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
-    shortcut = calibrated(shortcut, np.sum(tallies, axis=0), settings.tolerance)
+    shortcut = calibrated(shortcut, in_proportion(tallies, typical), settings.tolerance)
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
         return model
     return model.model_copy(update={"passes": (only.model_copy(update={"shortcut": shortcut}),)})
 
 
-def _windows(labels: Labels) -> list[Box]:
+def _windows(labels: Labels) -> tuple[list[Box], list[Box]]:
     """Most lie anywhere; a quarter lie near each class's labels in turn, so that rare classes are met."""
     rng, counts = np.random.default_rng(0), class_counts(labels.patches, labels.ids)
     size = np.minimum(_WINDOW, labels.shape)
@@ -68,7 +70,7 @@ def _windows(labels: Labels) -> list[Box]:
             centre[0] += rng.integers(-_NEAR_LABELS, _NEAR_LABELS + 1)
         start = np.clip(centre - size // 2, 0, labels.shape - size)
         windows.append(Box(as_shape(start), as_shape(start + size)))
-    return list(dict.fromkeys(windows))
+    return [box for index, box in enumerate(windows) if index % 4], windows[::4]
 
 
 def _lessons(source: Source, model: Model, box: Box) -> Samples:

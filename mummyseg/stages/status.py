@@ -1,11 +1,29 @@
 """How far a project has come, from its done records alone."""
 
+import re
+from typing import Self
+
 from pydantic import BaseModel
 
 from ..cluster.ledger import Ledger
+from ..digests import file_digest
 from ..io.project import Project
 
 STAGES = ("ingest", "pyramid", "train", "segment")
+
+
+class Failure(BaseModel):
+    block: str
+    slices: str
+    """Counted from 1."""
+    cause: str
+
+    @classmethod
+    def of(cls, block: str, cause: str) -> Self:
+        if not (found := re.search(r"(?:level (\d+) )?(\d+):(\d+)", block)):
+            return cls(block=block, slices="all", cause=cause)
+        level, start, stop = (int(number or 0) for number in found.groups())
+        return cls(block=block, slices=f"{(start << level) + 1} to {stop << level}", cause=cause)
 
 
 class StageStatus(BaseModel):
@@ -16,7 +34,7 @@ class StageStatus(BaseModel):
     outdated: bool = False
     """What it was made from has changed since."""
     seconds: float | None = None
-    failures: dict[str, str] = {}
+    failures: list[Failure] = []
 
 
 class Status(BaseModel):
@@ -26,17 +44,21 @@ class Status(BaseModel):
 
 
 def status(project: Project) -> Status:
-    project.info()
+    current: dict[str, str | None] = {"voxel size": str(project.info().voxel_size_um)}
     ledgers = {stage: Ledger(project.records, stage) for stage in STAGES}
-    stages = {stage: _stage_status(project, ledger, ledgers) for stage, ledger in ledgers.items()}
+    current |= {stage: ledger.result for stage, ledger in ledgers.items()}
+    if (plan := ledgers["segment"].plan) and "train" in plan.needs and project.model.exists():
+        current["model"] = file_digest(project.model)
+    stages = {stage: _stage_status(project, ledger, current) for stage, ledger in ledgers.items()}
     return Status(complete=all(stages[stage].complete for stage in STAGES if stage != "train"), stages=stages)
 
 
-def _stage_status(project: Project, ledger: Ledger, ledgers: dict[str, Ledger]) -> StageStatus:
+def _stage_status(project: Project, ledger: Ledger, current: dict[str, str | None]) -> StageStatus:
     if not ledger.plan:
         return StageStatus()
-    if any(ledgers[stage].result != result for stage, result in ledger.plan.needs.items() if stage in ledgers):
-        return StageStatus(total=ledger.plan.total, outdated=True)
+    failures = [Failure.of(block, cause) for block, cause in ledger.failed.items()]
+    if any(current.get(name, needed) != needed for name, needed in ledger.plan.needs.items()):
+        return StageStatus(total=ledger.plan.total, outdated=True, failed=len(failures), failures=failures)
     done = sum(each.is_present(project.root) for each in ledger.done.values()) if ledger.whole else len(ledger.done)
     return StageStatus(
         total=ledger.plan.total,
@@ -44,5 +66,5 @@ def _stage_status(project: Project, ledger: Ledger, ledgers: dict[str, Ledger]) 
         failed=len(ledger.failed),
         complete=bool(ledger.whole) and done == ledger.plan.total,
         seconds=ledger.whole.seconds if ledger.whole else None,
-        failures=ledger.failed,
+        failures=failures,
     )

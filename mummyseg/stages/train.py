@@ -71,7 +71,7 @@ def train(
         scan.info.voxel_size_um,
         update and (update.digest, update.grey),
     )
-    key, needs = digest(settings.model_dump(mode="json"), inputs), {"ingest": scan.digest}
+    key, needs = digest(settings.model_dump(mode="json"), inputs), scan.needs
     computed = not (
         is_current(ledger, project.root, {"model": key}, needs) and ledger.done["model"].is_intact(project.root)
     )
@@ -128,7 +128,8 @@ def _fit(
         model = untrained_model(scan, labels, settings, survey)
     if model.grey.drift_quantile is not None:
         logger.info("train: levelling the brightness of the slices")
-    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, update.grey if update else "same"))
+    grey: GreyChoice = "match" if update and update.grey == "match" else "same"
+    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey))
     fitted = _fit_passes(runner, source, labels, settings, model, update)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
@@ -138,12 +139,13 @@ def _fit(
         earlier = update.history.kept[0].features if update else None
         model = add_shortcut(runner, source, labels, model, settings.shortcut, earlier)
     specimen = Specimen(
-        name=scan.info.source.name, scan=scan.digest, slices=labels.slices, unlabelled=labels.unlabelled
+        name=scan.info.source.name, scan=scan.digest, slices=labels.slices, unlabelled=labels.unlabelled, grey=grey
     )
     history = History(
         settings=settings,
         specimens=(*(update.history.specimens if update else ()), specimen),
         held_out=held_out.scores if held_out else None,
+        held_out_share=held_out.share if held_out else 0,
         cleanup_trials=held_out.trials if held_out else (),
         kept=fitted.kept,
     )

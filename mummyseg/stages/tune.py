@@ -99,11 +99,10 @@ def _open_study(project: Project, name: str) -> optuna.Study:
 def _bench(
     cache: Path, runner: Runner, scan: Scan, labels: Labels, base: Settings, options: TuneOptions
 ) -> tuple[Bench, Floats]:
-    patches = choose_patches(labels, _PATCH_BUDGET)
-    folds = assign_folds(sorted({patch.z for patch in patches}), _FOLDS)
+    folds = assign_folds(list(labels.slices), _FOLDS)
     if not folds:
         raise MummysegError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
-    survey = GreySurvey.of(runner, scan, labels)
+    patches, survey = choose_patches(labels, _PATCH_BUDGET, folds=folds), GreySurvey.of(runner, scan, labels)
     model = untrained_model(scan, labels, base, survey).model_copy(update={"passes": (Pass(features=(Voxel(),)),)})
     source = Source(scan.project.volume, model.grey.map_for(scan.profiles, "same"))
     counts = class_counts(patches, labels.ids)
@@ -168,7 +167,7 @@ class _Search:
         trial.set_user_attr("nanoseconds", outcome.nanoseconds)
         if rung == _RUNGS[-1]:
             self.study.tell(trial, outcome.mean_iou)
-        elif trial.should_prune() and trial.params != self.seen[0]:
+        elif trial.should_prune() and trial.params != (self.space.start or self.seen[0]):
             self.study.tell(trial, state=TrialState.PRUNED)
         else:
             self._promoted.append((trial, _RUNGS[_RUNGS.index(rung) + 1]))

@@ -29,7 +29,7 @@ def space(name: SpaceName, base: Settings) -> Space:
 
 def propose(space: Space, seen: list[Point], best: Point | None, rng: np.random.Generator) -> Point | None:
     """A new point: one change from `best` while there is such a one, or else anywhere. None if none is found."""
-    if space.start and not seen:
+    if space.start and space.start not in seen:
         return space.start
     known = {tuple(point[name] for name in space.choices) for point in seen}
     for near in filter(lambda point: point is not None, (best, {})):
@@ -113,5 +113,6 @@ def _wide(base: Settings) -> Space:
         return {"features": features, "classifier": classifier, "balance": point["balance"]}
 
     known = fixed | {"balance": base.balance}
-    start = {name: known[name] if known.get(name) in options else options[0] for name, options in choices.items()}
+    start = {name: known.get(name, options[0]) for name, options in choices.items()}
+    choices = {name: tuple(dict.fromkeys((*options, start[name]))) for name, options in choices.items()}
     return Space(choices, changes, start)

@@ -1,5 +1,6 @@
 """Teaching a small student to copy the classifier, and measuring from what lead its word can be taken."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..settings import ShortcutSettings
 _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 # Voxels elsewhere in the scan differ a little from those measured.
 _SAFETY = 0.9
+_LEAST_WEIGHT = 0.05
 _SCOUT = Perceptron(layers=(32, 16), batches=2000, penalty=0.003)
 
 
@@ -48,6 +50,18 @@ def tally(student: Floats, teacher: Floats) -> Indexes:
     steps = np.searchsorted(_LEADS, leads.ravel(), "right") - 1
     cells = np.ravel_multi_index((guesses.ravel(), answers.ravel(), steps), shape)
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+
+def in_proportion(tallies: Sequence[Indexes], typical: Sequence[Indexes]) -> Indexes:
+    """Their sum, with the teacher's classes weighed to about their sizes in the typical ones.
+
+    Where a rare class was sought out, the voxels wrongly given to it would otherwise seem fewer than they are.
+    """
+    pooled = np.sum(tallies, axis=0)
+    sizes = pooled.sum(axis=(0, 2))
+    wanted = sum(each.sum(axis=(0, 2)) for each in typical) + _LEAST_WEIGHT * sizes
+    # Scaled up, so that rounding loses no single voxel.
+    return np.asarray(np.rint(pooled * (1000 * wanted / np.maximum(sizes, 1))[:, None]), np.int64)
 
 
 def calibrated(shortcut: Shortcut, tallies: Indexes, tolerance: float) -> Shortcut:

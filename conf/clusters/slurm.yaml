@@ -1,0 +1,17 @@
+# A profile of your own is a YAML file with any of these keys. Without partition or account, SLURM's default holds.
+partition: null
+account: null
+# Of the worker jobs:
+jobs: 8
+cores: 16
+memory: 32GiB
+walltime: 1h
+gpus: 0
+# The network between the nodes, such as ib0. Without it, that of the driver node's host name.
+interface: null
+# Shell lines that run first in every job, such as `module load python`.
+setup: []
+# More options for sbatch, such as `--qos=short`.
+directives: []
+# The job that runs the flow and trains the model.
+driver: {cores: 4, memory: 16GiB, walltime: 4h, resubmissions: 20}

@@ -1,0 +1,1 @@
+"""Deployments and job templates."""

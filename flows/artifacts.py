@@ -1,0 +1,84 @@
+"""What a stage shows in the Prefect UI: progress, failed blocks, scores and a picture."""
+
+import contextvars
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx
+import numpy as np
+from prefect import artifacts
+
+from mummyseg.cluster.progress import Progress, watched_by
+from mummyseg.io import store
+from mummyseg.io.model_file import load_model
+from mummyseg.io.project import Project
+from mummyseg.page.pictures import as_data_uri
+from mummyseg.stages.report import middle_planes
+from mummyseg.stages.scan import Scan
+from mummyseg.stages.status import STAGES, status
+
+_SECONDS_BETWEEN_UPDATES = 5
+_MOST_ROWS = 200
+
+
+@contextmanager
+def showing(project: Project, stage: str) -> Iterator[None]:
+    """Progress goes out from a thread, so that a slow or lost server never holds up the blocks."""
+    latest, ended = dict[str, Progress](), threading.Event()
+    sender = threading.Thread(target=contextvars.copy_context().run, args=(_send_progress, latest, ended), daemon=True)
+    sender.start()
+    try:
+        with watched_by(lambda progress: latest.update({progress.name: progress})):
+            yield
+    except Exception:
+        if stage in STAGES and project.info_file.exists():
+            _try(_show_failures, project, stage)
+        raise
+    finally:
+        ended.set()
+        sender.join(_SECONDS_BETWEEN_UPDATES)
+    if show := {"train": _show_scores, "segment": _show_picture}.get(stage):
+        _try(show, project)
+
+
+def _try(show: Callable[..., Any], *arguments: Any) -> None:
+    with suppress(httpx.HTTPError):
+        show(*arguments)
+
+
+def _send_progress(latest: dict[str, Progress], ended: threading.Event) -> None:
+    ids: dict[str, Any] = {}
+
+    def send() -> None:
+        for name in list(latest):
+            progress = latest.pop(name)
+            percent, text = 100 * progress.done / max(progress.total, 1), str(progress)
+            if name in ids:
+                artifacts.update_progress_artifact(ids[name], percent, text)
+            else:
+                ids[name] = artifacts.create_progress_artifact(percent, name, text)
+
+    while not ended.wait(_SECONDS_BETWEEN_UPDATES):
+        _try(send)
+    _try(send)
+
+
+def _show_failures(project: Project, stage: str) -> None:
+    if failures := status(project).stages[stage].failures[:_MOST_ROWS]:
+        artifacts.create_table_artifact([each.model_dump() for each in failures], "failed-blocks")
+
+
+def _show_scores(project: Project) -> None:
+    if (history := load_model(project.model).history) and history.held_out:
+        rows = [{"class": each.name, "IoU": each.iou, "Dice": each.dice} for each in history.held_out.classes]
+        summary = f"On held-out slices: accuracy {history.held_out.accuracy}%, mean IoU {history.held_out.mean_iou}%"
+        artifacts.create_table_artifact(rows, "scores", summary)
+
+
+def _show_picture(project: Project) -> None:
+    across = middle_planes(Scan.whole(project), store.read_legend(project.segmentation))[0]
+    artifacts.create_image_artifact(
+        as_data_uri(np.hstack([across["scan"], across["labels"]])), "preview", across["name"]
+    )

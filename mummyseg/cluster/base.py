@@ -1,0 +1,62 @@
+"""What the runner needs of a cluster, and how every kind sets up Dask."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster
+
+WORKER_MEMORY = 2 * 2**30
+# Python with Dask, Zarr, Numba and the loaded kernels.
+IDLE_WORKER_MEMORY = 250 * 2**20
+
+WORKER_ENVIRONMENT = {
+    # Dask's default returns every freed tile to the system, and faulting it in again costs more than the
+    # arithmetic on it. These let glibc reuse the memory.
+    "MALLOC_TRIM_THRESHOLD_": 2**29,
+    "MALLOC_MMAP_THRESHOLD_": 2**28,
+    "RAYON_NUM_THREADS": 1,  # For zarrs.
+}
+
+DASK_SETTINGS = {
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "5s",
+}
+
+
+class Cluster(ABC):
+    workers: int
+
+    @abstractmethod
+    def client(self) -> AbstractContextManager[Client]: ...
+
+    @abstractmethod
+    def check_memory(self, per_worker: int) -> None:
+        """Refuse if the workers cannot each have this many bytes."""
+
+    @abstractmethod
+    def tend(self, client: Client, finished: int) -> None:
+        """Called every few seconds while tasks wait, with a count of all that have ended."""
+
+
+@contextmanager
+def own_scheduler(**options: Any) -> Iterator[Client]:
+    """In this process. TLS keeps out other users, and its web server stays on loopback."""
+    with (
+        dask.config.set(DASK_SETTINGS),
+        LocalCluster(
+            protocol="tls",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+            **options,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,0 +1,66 @@
+"""What to ask of SLURM."""
+
+import math
+import re
+from typing import Annotated
+
+from dask.utils import parse_bytes
+from pydantic import BeforeValidator, Field
+
+from ..components import Record
+from ..yaml_files import load_record, shipped
+
+
+def _minutes(value: object) -> int:
+    # YAML reads a bare 1:30:00 as 5400 and 1:30 as 90, so a number cannot be trusted.
+    if isinstance(value, str) and (span := re.fullmatch(r"([\d.]+)\s*(m|min|h|d)", value.lower())):
+        return math.ceil(float(span[1]) * {"h": 60, "d": 1440}.get(span[2], 1))
+    if not isinstance(value, str) or not (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
+        raise ValueError('write a time such as 90min, 4h or, in quotes, "1-12:00:00"')
+    days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+    return (days * 24 + hours) * 60 + minutes + bool(seconds)
+
+
+def _bytes(value: object) -> int:
+    if not isinstance(value, str) or not (size := re.fullmatch(r"([\d.]+)\s*([MGT])(?:i?B)?", value, re.IGNORECASE)):
+        raise ValueError("write a size such as 32GiB")
+    return parse_bytes(f"{size[1]}{size[2]}iB")  # As in SLURM, a G is 1024 M.
+
+
+Name = Annotated[str, Field(pattern=r"^[\w.,@:+-]+$", coerce_numbers_to_str=True)]
+Minutes = Annotated[int, BeforeValidator(_minutes), Field(ge=1)]
+Bytes = Annotated[int, BeforeValidator(_bytes), Field(gt=0)]
+
+
+class Resources(Record):
+    cores: int = Field(ge=1)
+    memory: Bytes
+    walltime: Minutes
+
+
+class Driver(Resources):
+    resubmissions: int = Field(default=20, ge=0)
+
+
+class Profile(Resources):
+    partition: Name | None
+    account: Name | None
+    jobs: int = Field(ge=1, le=10_000)
+    gpus: int = Field(ge=0)
+    interface: Name | None
+    setup: tuple[str, ...]
+    directives: tuple[Annotated[str, Field(pattern=r"^-[^\n]+$")], ...]
+    driver: Driver
+
+    def shared_directives(self) -> list[str]:
+        """For the driver and the workers alike."""
+        named = {"partition": self.partition, "account": self.account}
+        return [f"--{key}={value}" for key, value in named.items() if value] + list(self.directives)
+
+
+def load_profile(name: str) -> Profile:
+    """A profile in conf/clusters/, or the path of a file that changes `slurm`."""
+    profiles = shipped("clusters")
+    if name.lower() in profiles:
+        return load_record(Profile, profiles[name.lower()], None)
+    return load_record(Profile, profiles["slurm"], name)

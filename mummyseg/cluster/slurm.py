@@ -1,0 +1,128 @@
+"""Workers in SLURM jobs, which are replaced as they end."""
+
+import contextlib
+import logging
+import os
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import dask
+from dask_jobqueue.slurm import SLURMJob
+from distributed import Client, Security
+
+from ..digests import digest
+from ..errors import MummysegError
+from .base import DASK_SETTINGS, WORKER_MEMORY, Cluster, own_scheduler
+from .profile import Profile
+from .sbatch import queued, sbatch, slurm
+
+# Relative to the jobs' folder, in which they start.
+_KEY, _CERTIFICATE = "keys/key.pem", "keys/certificate.pem"
+_ROUNDS_IN_VAIN = 3
+
+logger = logging.getLogger(__name__)
+
+
+class Slurm(Cluster):
+    def __init__(self, profile: Profile, folder: Path) -> None:
+        if "\\" in str(folder):
+            raise MummysegError(f"SLURM cannot write logs to {folder}. Use a path without a backslash.")
+        self.profile, self.folder = profile, folder
+        self.name = f"mummyseg-{digest(str(folder))[:8]}"
+        self._processes = max(1, min(profile.cores, profile.memory // WORKER_MEMORY))
+        self.workers = profile.jobs * self._processes
+        self._job_ids: set[str] = set()
+        self._finished = self._ended_in_vain = 0
+
+    def worker_script(self, scheduler: str = "tls://SCHEDULER") -> str:
+        profile, keys = self.profile, f"--tls-ca-file {_CERTIFICATE} --tls-cert {_CERTIFICATE} --tls-key {_KEY}"
+        settings = dask.config.serialize(_nested(DASK_SETTINGS))
+        job = SLURMJob(
+            scheduler,
+            name="job-$SLURM_JOB_ID",
+            job_name=f"{self.name}-worker",
+            python=shlex.quote(sys.executable),
+            cores=self._processes,
+            processes=self._processes,
+            job_cpu=profile.cores,
+            memory=profile.memory,
+            walltime=str(profile.walltime),
+            interface=profile.interface,
+            protocol="tls://",
+            job_extra_directives=[
+                "--no-requeue",
+                *([f"--gpus-per-node={profile.gpus}"] if profile.gpus else []),
+                *profile.shared_directives(),
+            ],
+            job_script_prologue=[*profile.setup, f"export DASK_INTERNAL_INHERIT_CONFIG={settings}"],
+            worker_extra_args=[keys, "--memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0"],
+        )
+        return str(job.job_script())
+
+    @contextlib.contextmanager
+    def client(self) -> Iterator[Client]:
+        where = {"interface": self.profile.interface} if self.profile.interface else {"host": socket.gethostname()}
+        with self._keys() as security, own_scheduler(n_workers=0, security=security, **where) as client:
+            try:
+                self._cancel()  # Those of a killed driver.
+                self._submit(client)
+                yield client
+            finally:
+                self._cancel()
+
+    def check_memory(self, per_worker: int) -> None:
+        if (needed := per_worker * self._processes) > self.profile.memory:
+            raise MummysegError(
+                f"Each job's {self._processes} workers would need {needed / 2**30:.1f} GiB. Give the cluster "
+                "profile more memory or fewer cores, or give a smaller --block-size."
+            )
+
+    def tend(self, client: Client, finished: int) -> None:
+        if finished > self._finished:
+            self._finished, self._ended_in_vain = finished, 0
+        try:
+            ended = self._job_ids - queued(f"{self.name}-worker")
+            self._job_ids -= ended
+            self._ended_in_vain += len(ended)
+            if self._ended_in_vain < _ROUNDS_IN_VAIN * self.profile.jobs:
+                return self._submit(client)
+        except MummysegError as error:  # A busy controller must not end a long run.
+            return logger.warning("%s", error)
+        raise MummysegError(
+            f"{self._ended_in_vain} worker jobs ended without finishing a block. See their logs in {self.folder}, "
+            "check the profile's setup, interface and walltime, and run `mummyseg retry`."
+        )
+
+    def _submit(self, client: Client) -> None:
+        while len(self._job_ids) < self.profile.jobs:
+            script = self.worker_script(client.scheduler_info()["address"])
+            self._job_ids.add(job_id := sbatch(script, self.folder, "worker"))
+            logger.info("Submitted worker job %s", job_id)
+
+    def _cancel(self) -> None:
+        with contextlib.suppress(MummysegError):  # Workers also end by themselves once the scheduler has gone.
+            slurm("scancel", f"--user={os.getuid()}", f"--name={self.name}-worker")
+
+    @contextlib.contextmanager
+    def _keys(self) -> Iterator[Security]:
+        """New for each run, and readable by the user alone."""
+        security, folder = Security.temporary(), (self.folder / _KEY).parent
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(0o700, parents=True)
+        try:
+            for name, text in ((_KEY, security.tls_worker_key), (_CERTIFICATE, security.tls_worker_cert)):
+                (self.folder / name).touch(0o600)
+                (self.folder / name).write_text(text, encoding="ascii")
+            yield security
+        finally:
+            shutil.rmtree(folder)
+
+
+def _nested(settings: dict[str, object]) -> dict[str, object]:
+    nested: dict[str, object] = {}
+    dask.config.set(settings, config=nested)
+    return nested

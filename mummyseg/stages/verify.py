@@ -1,0 +1,40 @@
+"""Checking every recorded file against its checksum, and queueing the blocks that fail."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ..cluster.ledger import Done, Failed, Ledger
+from ..cluster.runner import Runner
+from ..io.project import Project
+from .status import STAGES
+
+
+class Damage(BaseModel):
+    stage: str
+    block: str
+    cause: str
+
+
+class Verification(BaseModel):
+    blocks: int
+    damaged: list[Damage]
+
+
+def verify(project: Project, runner: Runner) -> Verification:
+    ledgers = [Ledger(project.records, stage) for stage in STAGES]
+    records = [(ledger, done) for ledger in ledgers for done in ledger.done.values()]
+    places = project.staging.root, project.root
+    causes = runner.gather("verify", [partial(_fault, done, places) for _, done in records]) if records else []
+    damaged = []
+    for (ledger, done), cause in zip(records, causes, strict=True):
+        if cause:
+            ledger.add(Failed(block=done.block, error=cause))
+            damaged.append(Damage(stage=ledger.stage, block=done.block, cause=cause))
+    return Verification(blocks=len(records), damaged=damaged)
+
+
+def _fault(done: Done, places: tuple[Path, ...]) -> str | None:
+    """A resumed run takes a block from the first place that has it."""
+    return done.fault(next((place for place in places if done.is_present(place)), places[-1]))

@@ -1,0 +1,57 @@
+import shutil
+
+import numpy as np
+import yaml
+from distributed import LocalCluster
+from processes import command, result_of
+from support import QUICK_VALUES, stored
+
+import mummyseg
+from mummyseg.io.project import Project
+
+
+def shards(project):
+    return {file.relative_to(project.root): file.read_bytes() for file in project.root.glob("*.zarr/**/c/*/*/*")}
+
+
+def test_a_bad_slice_and_damaged_files_are_named_and_only_they_are_redone(files, finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scan, project = shutil.copytree(files.scan, tmp_path / "scan"), Project(tmp_path / "project")
+    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
+    intact = (scan / "slice_40.jp2").read_bytes()
+    tile = intact.index(b"\xff\x90")
+    (scan / "slice_40.jp2").write_bytes(intact[:tile] + b"\xff\x90" + bytes(10) + intact[tile + 12 :])
+    failed = command("ingest", "scan", "project", "--voxel-size", "20um")
+    assert failed.returncode == 1 and "slice_40.jp2" in failed.stderr and "Traceback" not in failed.stderr
+    stage = result_of("status", "project")["stages"]["ingest"]
+    assert (stage["done"], stage["failed"], stage["failures"][0]["slices"]) == (2, 1, "33 to 64")
+
+    (scan / "slice_40.jp2").write_bytes(intact)
+    monkeypatch.chdir(scan)
+    assert mummyseg.retry(project.root).stages["pyramid"].complete
+    mummyseg.train(project.root, files.train, config=tmp_path / "quick.yaml")
+    mummyseg.segment(project.root, block_size="16,32,32")
+    expected = shards(finished)
+    assert shards(project) == expected
+
+    victims = project.volume / "0/c/1/0/0", project.volume / "2/c/0/0/0", project.segmentation / "0/c/2/1/0"
+    altered = bytearray(victims[0].read_bytes())
+    altered[999] ^= 1
+    victims[0].write_bytes(altered)
+    victims[1].unlink()
+    victims[2].write_bytes(victims[2].read_bytes()[:-1])
+    found = command("verify", project.root)
+    assert found.returncode == 1 and all(str(file.relative_to(project.root)) in found.stdout for file in victims)
+    assert not mummyseg.status(project.root).complete
+    untouched = {file: file.stat().st_mtime_ns for file in (project.model, project.volume / "0/c/0/0/0")}
+    assert mummyseg.retry(project.root).complete and shards(project) == expected
+    assert untouched == {file: file.stat().st_mtime_ns for file in untouched}
+    assert not mummyseg.verify(project.root).damaged
+
+
+def test_a_running_scheduler_can_do_the_work(finished, project):
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options, processes=True) as cluster:
+        address = cluster.scheduler_address
+        assert mummyseg.segment(project.root, block_size="32", cluster=address).computed
+    assert np.array_equal(stored(project.segmentation), stored(finished.segmentation))

@@ -1,0 +1,109 @@
+"""`submit` through a real one-node SLURM."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from distributed import Client, Security
+from processes import command, free_port, result_of, wait_until
+from support import QUICK_VALUES, stored
+
+import mummyseg
+from mummyseg.cluster import runner as runner_module
+from mummyseg.cluster.profile import load_profile
+from mummyseg.cluster.runner import Runner
+from mummyseg.cluster.sbatch import queued
+from mummyseg.cluster.slurm import Slurm
+from mummyseg.io.project import Project
+
+SMALL = {"cores": 1, "memory": "2GiB", "walltime": "20min"}
+PROFILE = SMALL | {"jobs": 2, "interface": "lo", "partition": "main", "driver": SMALL}
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    if not shutil.which("sbatch") or not shutil.which("slurmctld", path="/usr/sbin") or os.geteuid():
+        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and munge")
+    script, state = Path(__file__).with_name("slurm-up.sh"), tmp_path_factory.mktemp("slurm")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", str(state / "slurm.conf"))
+        patch.setenv("SLURM_TEST_PORT", str(free_port()))
+        subprocess.run(["bash", script, "start", state], check=True, stdout=subprocess.DEVNULL)
+        yield
+        subprocess.run(["bash", script, "stop", state], check=True)
+
+
+def profile_file(folder, **changes):
+    (folder / "profile.yaml").write_text(yaml.safe_dump(PROFILE | changes))
+    return folder / "profile.yaml"
+
+
+def test_submit_survives_a_cancelled_worker_and_the_drivers_walltime(slurm, files, finished, tmp_path):
+    (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
+    project = Project(tmp_path / """it's "my" $HOME `x` 100%j""")
+    arguments = ["submit", files.scan, project.root.name, "--labels", files.train, "--config", "quick.yaml"]
+    arguments += ["--block-size", "8,8,16", "--voxel-size", "20um", "--cluster", profile_file(tmp_path).name]
+    first_driver = result_of(*arguments, cwd=tmp_path)["job"]
+    assert "already working" in command(*arguments, cwd=tmp_path).stderr
+    name = Slurm(load_profile("slurm"), project.jobs).name
+
+    def done():
+        return mummyseg.status(project.root).stages["segment"].done if project.info_file.exists() else 0
+
+    wait_until(lambda: done() > 20 or not queued(name))
+    workers = queued(f"{name}-worker")
+    assert (project.jobs / "keys").stat().st_mode & 0o077 == 0
+    subprocess.run(["scancel", *workers], check=True)
+    wait_until(lambda: queued(f"{name}-worker") - workers)
+    before = done()
+    wait_until(lambda: done() > before)
+    subprocess.run(["scancel", "--batch", "--signal=USR1", first_driver], check=True)  # As SLURM's notice.
+    wait_until(lambda: not queued(name) and not queued(f"{name}-worker"))
+    logs = [log.read_text() for log in sorted(project.jobs.glob("driver-*.log"), key=os.path.getmtime)]
+    assert len(logs) == 2 and "The labels are complete." in logs[1] and "Traceback" not in "".join(logs), logs
+    assert np.array_equal(stored(project.segmentation), stored(finished.segmentation))
+    assert not (project.jobs / "keys").exists()
+
+
+def test_workers_that_never_start_end_the_run_and_strangers_are_refused(slurm, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner_module, "_SECONDS_BETWEEN_TENDING", 0.5)
+    with Runner(Slurm(load_profile(str(profile_file(tmp_path, setup=["exit 1"], jobs=1))), tmp_path)) as runner:
+        with pytest.raises(OSError):
+            Client(runner.client.scheduler.address, security=Security.temporary(), timeout=1, set_as_default=False)
+        with pytest.raises(mummyseg.MummysegError, match="3 worker jobs ended without finishing a block"):
+            runner.gather("test", [os.getpid])
+
+
+def test_a_profile_that_slurm_refuses_is_met_at_once(slurm, files, tmp_path):
+    with pytest.raises(mummyseg.MummysegError, match=r"(?i)invalid partition"):
+        mummyseg.submit(files.scan, tmp_path / "p", files.train, cluster=profile_file(tmp_path, partition="none"))
+    assert not (tmp_path / "p").exists()
+
+
+def test_a_dry_run_prints_both_scripts_and_writes_nothing(files, tmp_path):
+    profile = profile_file(tmp_path, account=1234, gpus=2, setup=["module load python"], walltime="1-02:00:00")
+    scripts = mummyseg.submit(files.scan, tmp_path / "p", files.train, cluster=profile, dry_run=True)
+    for script in (scripts.driver_script, scripts.worker_script):
+        assert {"#SBATCH --account=1234", "module load python"} <= set(script.splitlines())
+        subprocess.run(["bash", "-n"], input=script, text=True, check=True)
+    assert {"#SBATCH --gpus-per-node=2", "#SBATCH -t 1560"} <= set(scripts.worker_script.splitlines())
+    assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("walltime: 1:30:00", "in quotes"),
+        ("memory: 32", "such as 32GiB"),
+        ("partition: a b", "partition"),
+        ("job: 2", "jobs"),
+    ],
+)
+def test_a_faulty_profile_is_refused_by_key(tmp_path, line, message):
+    (tmp_path / "profile.yaml").write_text(line)
+    with pytest.raises(mummyseg.MummysegError, match=message):
+        load_profile(str(tmp_path / "profile.yaml"))

@@ -1,0 +1,55 @@
+"""`mummyseg ui`, and runs on its real Prefect server."""
+
+import os
+import signal
+import subprocess
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+from processes import MUMMYSEG, command, free_port, has_ended, result_of, wait_until
+from support import stored
+
+from mummyseg.stages.status import status
+
+
+@pytest.fixture
+def ui():
+    port = free_port()
+    with subprocess.Popen([*MUMMYSEG, "ui", "--port", str(port)], stdout=subprocess.PIPE, text=True) as process:
+        address, password = (process.stdout.readline().split()[-1] for _ in range(2))
+        with httpx.Client(base_url=f"{address}/api", auth=tuple(password.split(":")), trust_env=False) as api:
+            api.process = process
+            api.environment = os.environ | {"PREFECT_API_URL": f"{address}/api", "PREFECT_API_AUTH_STRING": password}
+            yield api
+        process.send_signal(signal.SIGINT)
+
+
+def test_runs_show_their_work_start_from_the_ui_and_outlive_the_server(ui, finished, project):
+    assert httpx.post(f"{ui.base_url}flow_runs/filter", trust_env=False).status_code == 401
+    assert "in use" in command("ui", "--port", ui.base_url.port).stderr
+
+    wait_until(lambda: ui.post("/deployments/filter").json())
+    (deployment,) = ui.post("/deployments/filter").json()
+    request = {"project": str(project.root), "stages": ["segment"], "block_size": "32"}
+    run = ui.post(f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": {"request": request}}).json()
+    wait_until(lambda: ui.get(f"/flow_runs/{run['id']}").json()["state_type"] in ("COMPLETED", "FAILED", "CRASHED"))
+    assert ui.get(f"/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED"
+    shown = {each["key"]: each for each in ui.post("/artifacts/filter").json() if each["flow_run_id"] == run["id"]}
+    assert shown["segment"]["data"] == 100 and shown["preview"]["data"].startswith("data:image/png")
+
+    result_of("report", project.root, env=ui.environment)
+    runs = [each for each in ui.post("/flow_runs/filter").json() if each["name"] == project.root.name]
+    assert len([each for each in runs if each["created"] >= run["created"]]) == 2
+
+    arguments = [*MUMMYSEG, "segment", project.root, "--block-size", "8,16,16"]
+    with subprocess.Popen(arguments, env=ui.environment, stderr=subprocess.PIPE, text=True) as driver:
+        wait_until(lambda: 5 < status(project).stages["segment"].done < status(project).stages["segment"].total)
+        servers = psutil.Process(ui.process.pid).children(recursive=True)
+        ui.process.kill()
+        errors = driver.stderr.read()
+    assert driver.returncode == 0 and "Going on without it" in errors and "Traceback" not in errors, errors
+    assert status(project).complete and np.array_equal(stored(project.segmentation), stored(finished.segmentation))
+    assert "does not answer" in command("report", project.root, env=ui.environment).stderr
+    wait_until(lambda: all(map(has_ended, servers)))
