@@ -58,7 +58,7 @@ class Measured:
         return json.loads(self.output)
 
 
-def measure(*command: object) -> Measured:
+def measure(*command: object, accepted: tuple[int, ...] = (0,)) -> Measured:
     """Run Python with these arguments."""
     cpu_before, started, memory = _children_cpu(), time.monotonic(), []
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
@@ -74,7 +74,7 @@ def measure(*command: object) -> Measured:
         seconds = time.monotonic() - started
         output.seek(0)
         errors.seek(0)
-        if process.returncode:
+        if process.returncode not in accepted:
             sys.exit(errors.read())
         return Measured(output.read(), seconds, _children_cpu() - cpu_before, memory)
 

@@ -36,6 +36,9 @@ class Mirrored:
         limits = np.iinfo(self._volume.dtype)
         return np.rint(self._tiled(self._volume, z) + noise).clip(limits.min, limits.max).astype(self._volume.dtype)
 
+    def volume(self) -> np.ndarray:
+        return np.stack([self.slice(z) for z in range(self.shape[0])])
+
     def project(self, scratch: Path) -> Path:
         project, stack = scratch / self.name, scratch / f"{self.name}.tif"
         if not project.exists():

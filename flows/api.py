@@ -168,19 +168,22 @@ def train(
 def plan(
     project: Where,
     *,
+    scan: Where | None = None,
     model: Where | None = None,
     grey: GreyChoice = "check",
     block_size: str | None = None,
     probabilities: bool | None = None,
     workers: int | None = None,
+    cluster: Where | None = None,
 ) -> Estimate:
-    """Estimate what `segment` would take with the same options."""
+    """Estimate what `segment` would take with the same options, or with `scan`, a project that is yet to be made."""
     return cast(Estimate, execute(Request.of(stages=["plan"], **locals()))["plan"])
 
 
 def segment(
     project: Where,
     *,
+    region: str | None = None,
     model: Where | None = None,
     grey: GreyChoice = "check",
     block_size: str | None = None,
@@ -188,8 +191,9 @@ def segment(
     workers: int | None = None,
     cluster: Where | None = None,
 ) -> StageResult:
-    """Label every voxel, with the project's model or another."""
-    return cast(StageResult, execute(Request.of(stages=["segment"], **locals()))["segment"])
+    """Label every voxel, with the project's model or another. A `region` goes to a preview folder instead."""
+    (result,) = execute(Request.of(stages=["segment" if region is None else "preview"], **locals())).values()
+    return cast(StageResult, result)
 
 
 def evaluate(project: Where, labels: Where, *, zero: Zero | None = None, workers: int | None = None) -> Evaluation:

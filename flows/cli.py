@@ -150,20 +150,24 @@ def train(
 @app.command()
 def plan(
     project: Project,
+    scan: Annotated[Path | None, Option(help="Plan for this scan before it is ingested.")] = None,
     model: Model = None,
     grey: Grey = "check",
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
-    """Estimate the files, disk, memory and time that segment would take."""
-    _call("plan", locals())
+    """Estimate blocks, files, disk, memory and time, and refuse what cannot fit."""
+    if refusals := _call("plan", locals()).refusals:
+        raise mummyseg.MummysegError(" ".join(refusals))
 
 
 @app.command()
 def segment(
     project: Project,
+    region: Annotated[str | None, Option(help="Preview only this part: z,y,x such as 100:164,0:512,0:512.")] = None,
     model: Model = None,
     grey: Grey = "check",
     block_size: BlockSize = None,

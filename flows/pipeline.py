@@ -27,7 +27,7 @@ def run_as_flow(request: Request) -> Results:
     except Exception as error:
         if isinstance(error, MummysegError) or not _is_from_server(error):
             raise
-    logging.getLogger("mummyseg").warning("The Prefect server stopped answering. Going on without it.")
+    logging.getLogger("mummyseg").warning("The Prefect server has gone, or refuses the password. Going on without it.")
     return perform_stages(request, Request.perform)
 
 

@@ -57,10 +57,21 @@ def _print_training(result: Any) -> None:
 
 
 def _print_plan(result: Any) -> None:
-    print(f"Blocks: {result.blocks:,} of {describe_shape(result.block)} voxels")
-    print(f"Disk: about {filesize.decimal(result.disk_bytes)} in at most {result.files:,} shard files")
-    print(f"Memory: about {result.worker_memory_bytes / 2**30:.1f} GiB for each of {result.workers} workers")
-    print(f"Time: about {timedelta(seconds=round(result.seconds))}, plus start-up, clean-up and the pyramid")
+    rows = (
+        [
+            name,
+            f"{each.blocks:,} of {describe_shape(each.block)}",
+            f"{each.files:,}",
+            "-" if each.disk_bytes is None else filesize.decimal(each.disk_bytes),
+            "-" if each.worker_memory_bytes is None else f"{each.worker_memory_bytes / 2**30:.1f} GiB",
+            "-" if each.seconds is None else timedelta(seconds=round(each.seconds)),
+        ]
+        for name, each in result.stages.items()
+    )
+    _print_table(["stage", "blocks", "files", "disk", "memory per worker", f"time on {result.workers} workers"], rows)
+    print(f"The project will have {result.files:,} files. Times leave out start-up, queues and clean-up.")
+    if result.stages["segment"].seconds is None:
+        print("For the rest, run `mummyseg plan` again after `mummyseg train`, without --scan.")
 
 
 def _print_evaluation(result: Any) -> None:

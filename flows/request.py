@@ -20,17 +20,28 @@ from mummyseg.io.project import Project
 from mummyseg.io.stack import Stack, open_stack
 from mummyseg.model.grey import GreyChoice
 from mummyseg.settings import Settings, load_settings
-from mummyseg.stages import evaluate, export, ingest, plan, pyramid, report, segment, suggest, train, verify
+from mummyseg.stages import evaluate, export, ingest, plan, preview, pyramid, report, segment, suggest, train, verify
 from mummyseg.training.search import SpaceName
-from mummyseg.units import parse_block, parse_voxel_size
+from mummyseg.units import parse_block, parse_region, parse_voxel_size
 
 Stage = Literal[
-    "ingest", "pyramid", "tune", "train", "plan", "segment", "report", "evaluate", "export", "suggest", "verify"
+    "ingest",
+    "pyramid",
+    "tune",
+    "train",
+    "plan",
+    "preview",
+    "segment",
+    "report",
+    "evaluate",
+    "export",
+    "suggest",
+    "verify",
 ]
 # A job, or a later `retry`, may start in another folder.
 Where = Annotated[Path, AfterValidator(Path.absolute)]
 
-_READING_ONLY = {"plan", "evaluate", "export", "suggest"}
+_WITHOUT_LOCK = {"plan", "preview", "evaluate", "export", "suggest"}
 
 logger = logging.getLogger("mummyseg")
 
@@ -52,6 +63,7 @@ class Request(BaseModel):
     grey: GreyChoice = "check"
     block_size: str | None = None
     probabilities: bool | None = None
+    region: str | None = None
     space: SpaceName = "wide"
     trials: int = Field(default=200, ge=1)
     minutes: float | None = Field(default=None, gt=0)
@@ -76,7 +88,7 @@ class Request(BaseModel):
 
     @property
     def writes(self) -> bool:
-        return not _READING_ONLY.issuperset(self.stages)
+        return not _WITHOUT_LOCK.issuperset(self.stages)
 
     def check(self) -> None:
         """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
@@ -87,7 +99,7 @@ class Request(BaseModel):
             self._settings.classifier.require_library()
             if self._settings.second_pass:
                 self._settings.second_pass.classifier.require_library()
-        if "ingest" in self.stages:
+        if "ingest" in self.stages or ("plan" in self.stages and self.scan):
             ingest.check_same_scan(self._stack, self.folder)
         else:
             self.folder.info()
@@ -123,7 +135,10 @@ class Request(BaseModel):
             case "train":
                 return train.train(project, runner, self._labels, self._settings, self._update)
             case "plan":
-                return plan.plan(project, runner, self._segment_options)
+                return plan.plan(project, runner.cluster, self._segment_options, self._stack if self.scan else None)
+            case "preview":
+                region = parse_region(self.region or ":", project.info().shape)
+                return preview.preview(project, runner, self._segment_options, region)
             case "segment":
                 return segment.segment(project, runner, self._segment_options)
             case "report":

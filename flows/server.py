@@ -12,8 +12,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mummyseg.errors import MummysegError
-
 # Prefect reads these when it is imported. The user's own values win.
 _DEFAULTS = {
     "DO_NOT_TRACK": "1",
@@ -28,6 +26,8 @@ _DEFAULTS = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
 }
 _STOP_WHEN_INPUT_ENDS = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
+
+logger = logging.getLogger("mummyseg")
 
 
 def server_is_configured() -> bool:
@@ -45,20 +45,18 @@ def server_is_configured() -> bool:
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
+    """The user's, unless it is down: a job that has waited for hours must not fail for that."""
     url = _configured_url()
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
 
-    if url is None:
-        with temporary_settings(_embedded_server()):
-            yield
-        return
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise MummysegError(
-                f"The Prefect server at {url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
-            )
-    yield
+    if url:
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                logger.warning("The Prefect server at %s does not answer (%s).", url, error)
+                url = None
+    with temporary_settings({} if url else _embedded_server()):
+        yield
 
 
 def set_safe_defaults() -> None:
@@ -89,7 +87,7 @@ def _embedded_server() -> dict[Any, str]:
     from prefect import settings
     from prefect.server.api.server import SubprocessASGIServer
 
-    logging.getLogger("mummyseg").info("Starting Prefect's embedded server")
+    logger.info("Starting Prefect's embedded server")
     # Loopback is open to every user of a shared machine.
     password = f"mummyseg:{secrets.token_urlsafe()}"
     server = SubprocessASGIServer()

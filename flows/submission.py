@@ -56,7 +56,7 @@ def _driver_script(cluster: Slurm) -> str:
             driver=profile.driver,
             notice_seconds=min(_NOTICE_SECONDS, 60 * profile.driver.walltime // 10),
             directives=profile.shared_directives(),
-            setup=profile.setup,
+            setup=(*profile.setup, *profile.driver.setup),
             python=shlex.quote(sys.executable),
         )
     )

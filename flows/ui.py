@@ -39,7 +39,7 @@ def serve_ui(port: int) -> None:
 
         processes = [start("prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port))]
         try:
-            while processes[0].poll() is None and not _is_up(address):
+            while processes[0].poll() is None and not is_up(address):
                 time.sleep(0.2)
             if processes[0].poll() is None:
                 processes.append(start("mummyseg.deploy.serve"))
@@ -59,7 +59,7 @@ def serve_ui(port: int) -> None:
                 process.wait()
 
 
-def _is_up(address: str) -> bool:
+def is_up(address: str) -> bool:
     with suppress(httpx.TransportError):
         return httpx.get(f"{address}/api/health", trust_env=False).is_success
     return False

@@ -108,6 +108,18 @@ class Box:
         for z, y, x in itertools.product(*spans):
             yield Box((z[0], y[0], x[0]), (z[1], y[1], x[1]))
 
+    def count(self, part: Shape) -> int:
+        """Of the parts that `split` gives."""
+        return math.prod(-(-side // most) for side, most in zip(self.shape, part, strict=True))
+
+    def middle(self, largest: Shape) -> "Box":
+        """The part at the centre, of at most this shape."""
+        margins = [max(side - most, 0) for side, most in zip(self.shape, largest, strict=True)]
+        start = as_shape(first + margin // 2 for first, margin in zip(self.start, margins, strict=True))
+        return Box(
+            start, as_shape(first + min(sides) for first, *sides in zip(start, self.shape, largest, strict=True))
+        )
+
     def split_evenly(self, largest: Shape) -> Iterator["Box"]:
         """As few parts as `split` gives, but with no slivers, on which halos would dominate."""
         return self.split(

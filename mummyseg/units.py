@@ -3,12 +3,13 @@
 import re
 
 from .errors import MummysegError
-from .geometry import Shape, Spacing, as_shape
+from .geometry import Box, Shape, Spacing, as_shape, describe_shape
 
 _MICROMETRES = {"nm": 1e-3, "um": 1.0, "μm": 1.0, "micron": 1.0, "microns": 1.0, "mm": 1e3, "cm": 1e4}
 _SEPARATOR = r"\s*[,x×]\s*"
 _LARGEST_RATIO = 100
 _BLOCK_STEP, _LARGEST_BLOCK = 8, 2**28
+_LARGEST_REGION = 2**30
 
 
 def parse_voxel_size(text: str) -> Spacing:
@@ -37,3 +38,20 @@ def parse_block(text: str) -> Shape:
         f"Cannot use the block size {text!r}. Write one side or z,y,x, such as 128,256,256: multiples of "
         f"{_BLOCK_STEP}, and at most {_LARGEST_BLOCK:,} voxels in all."
     )
+
+
+def parse_region(text: str, shape: Shape) -> Box:
+    """From such as `100:164,0:512,:`, as in NumPy. An axis or an end that is left out means all of it."""
+    parts = [re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", part) for part in text.split(",")]
+    if len(parts) > 3 or not all(parts):
+        raise MummysegError(
+            f"Cannot read the region {text!r}. Write start:stop for z,y,x, from 0, such as 100:164,0:512,0:512."
+        )
+    starts, stops = ([part[end] for part in parts if part] + [""] * (3 - len(parts)) for end in (1, 2))
+    stop = as_shape(int(given or side) for given, side in zip(stops, shape, strict=True))
+    region = Box(as_shape(int(given or 0) for given in starts), stop).clipped(shape)
+    if min(region.shape) <= 0:
+        raise MummysegError(f"The region {text!r} holds none of the scan's {describe_shape(shape)} voxels (z,y,x).")
+    if region.size > _LARGEST_REGION:
+        raise MummysegError(f"The region {text!r} has over {_LARGEST_REGION:,} voxels. Choose a smaller one.")
+    return region

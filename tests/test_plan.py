@@ -4,31 +4,59 @@ import numpy as np
 import pytest
 from support import make_specimen
 
+import mummyseg
 from mummyseg import MummysegError, load_model
 from mummyseg.classifiers.base import Subset
+from mummyseg.cluster.base import IDLE_WORKER_MEMORY
 from mummyseg.geometry import Box
+from mummyseg.io import store
+from mummyseg.io.stack import open_stack
 from mummyseg.model.memory import working_bytes
 from mummyseg.model.passes import Pass
 from mummyseg.settings import Settings, load_settings
+from mummyseg.stages.ingest import ingest
 from mummyseg.stages.plan import plan
-from mummyseg.stages.segment import SegmentOptions, segment
+from mummyseg.stages.segment import SegmentOptions, block_shape, segment
 from mummyseg.volumes import Levels
 
 
-def test_the_plan_matches_what_segment_wrote_and_changes_nothing(runner, project):
+def sizes(*folders):
+    return [file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file()]
+
+
+def test_the_plan_matches_what_segment_wrote_and_changes_nothing(project):
     before = sorted(project.root.rglob("*"))
-    estimate = plan(project, runner, SegmentOptions(block=(16, 32, 32)))
+    estimate = mummyseg.plan(project.root, block_size="16,32,32").stages["segment"]
     assert sorted(project.root.rglob("*")) == before
-    shards = [file for image in (project.segmentation, project.uncertainty) for file in image.glob("*/c/*/*/*")]
-    assert (estimate.blocks, estimate.files) == (5 * 2 * 2, len(shards))
-    assert estimate.disk_bytes == pytest.approx(sum(file.stat().st_size for file in shards), rel=0.4)
+    written = sizes(project.segmentation, project.uncertainty)
+    assert (estimate.blocks, estimate.files) == (5 * 2 * 2, len(written))
+    assert estimate.disk_bytes == pytest.approx(sum(written), rel=0.4)
 
 
-@pytest.mark.parametrize("stage", [plan, segment])
-def test_workers_that_do_not_fit_the_allocation_are_refused(runner, project, monkeypatch, stage):
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "400")
-    with pytest.raises(MummysegError, match="--workers 1"):
-        stage(project, runner, SegmentOptions())
+def test_a_scan_is_planned_before_it_is_ingested(files, project, tmp_path):
+    estimate = mummyseg.plan(tmp_path / "new", scan=files.scan, block_size="16,32,32")
+    assert not (tmp_path / "new").exists() and not estimate.refusals
+    mummyseg.report(project.root)
+    assert estimate.files == len(sizes(project.root))
+    scan = sum(sizes(project.volume)) - sum(sizes(project.segmentation))
+    assert estimate.stages["ingest"].disk_bytes == pytest.approx(scan, rel=0.25)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("side", [2100, 5000, 10_240, 20_000])
+def test_two_tebibytes_take_under_100_000_files(dtype, side):
+    shape = (2**41 // np.dtype(dtype).itemsize // side**2, side, side)
+    result = store.file_count(shape, store.Layout.of(block_shape(shape)))
+    assert store.file_count(shape, store.Layout.for_slices(shape, dtype)) + 2 * result < 99_900
+
+
+def test_workers_that_do_not_fit_the_allocation_are_refused(runner, files, project, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(IDLE_WORKER_MEMORY * runner.workers // 2**20))
+    assert "GiB" in plan(project, runner.cluster, SegmentOptions()).refusals[0]
+    with pytest.raises(MummysegError, match="would need"):
+        segment(project, runner, SegmentOptions())
+    with pytest.raises(MummysegError, match="would need"):
+        ingest(project, runner, open_stack(files.scan))
 
 
 WIDE = Settings(features=[{"kind": "histogram", "radius": 1, "bins": 250}] * 2, classifier={"kind": "tree"})

@@ -51,5 +51,6 @@ def test_runs_show_their_work_start_from_the_ui_and_outlive_the_server(ui, finis
         errors = driver.stderr.read()
     assert driver.returncode == 0 and "Going on without it" in errors and "Traceback" not in errors, errors
     assert status(project).complete and np.array_equal(stored(project.segmentation), stored(finished.segmentation))
-    assert "does not answer" in command("report", project.root, env=ui.environment).stderr
+    without = command("report", project.root, env=ui.environment)
+    assert without.returncode == 0 and "does not answer" in without.stderr
     wait_until(lambda: all(map(has_ended, servers)))

@@ -33,6 +33,10 @@ DASK_SETTINGS = {
 class Cluster(ABC):
     workers: int
 
+    def present_workers(self) -> int:
+        """How many there would be, without starting any."""
+        return self.workers
+
     @abstractmethod
     def client(self) -> AbstractContextManager[Client]: ...
 

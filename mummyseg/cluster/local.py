@@ -48,7 +48,7 @@ class Local(Cluster):
             mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
             raise MummysegError(
                 f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
-                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or give a smaller --block-size."
+                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or for `segment`, a smaller --block-size."
             )
 
     def tend(self, client: Client, finished: int) -> None:

@@ -40,6 +40,7 @@ class Resources(Record):
 
 class Driver(Resources):
     resubmissions: int = Field(default=20, ge=0)
+    setup: tuple[str, ...] = ()
 
 
 class Profile(Resources):

@@ -18,6 +18,10 @@ class Running(Cluster):
     def __init__(self, address: str) -> None:
         self.address, self.workers = address, 1
 
+    def present_workers(self) -> int:
+        with self.client():
+            return self.workers
+
     @contextmanager
     def client(self) -> Iterator[Client]:
         try:

@@ -78,7 +78,7 @@ class Slurm(Cluster):
         if (needed := per_worker * self._processes) > self.profile.memory:
             raise MummysegError(
                 f"Each job's {self._processes} workers would need {needed / 2**30:.1f} GiB. Give the cluster "
-                "profile more memory or fewer cores, or give a smaller --block-size."
+                "profile more memory or fewer cores, or for `segment`, a smaller --block-size."
             )
 
     def tend(self, client: Client, finished: int) -> None:

@@ -68,6 +68,10 @@ class Project:
         return self.root / "report.html"
 
     @property
+    def previews(self) -> Path:
+        return self.root / "previews"
+
+    @property
     def records(self) -> Path:
         return self.root / "records"
 
@@ -122,7 +126,14 @@ class Project:
             raise MummysegError(f"{self.root} is a file. Name a new folder for the project.")
         else:
             ours = self.volume, self.uncertainty, self.probabilities, self.model, self.report, self.records
-            for path in (*ours, self.before_cleanup, self.tuning, self.tuned_settings, self.staging.root):
+            for path in (
+                *ours,
+                self.before_cleanup,
+                self.tuning,
+                self.tuned_settings,
+                self.previews,
+                self.staging.root,
+            ):
                 if path.exists():
                     raise MummysegError(f"{path} would be overwritten. Name a new folder for the project.")
 

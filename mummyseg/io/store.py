@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,10 @@ from ..pyramid import level_count
 from ..volumes import Levels
 from .files import flush_to_disk
 
-COARSE_SHARD: Shape = (64, 512, 512)
 _CHUNK: Shape = (32, 64, 64)
 _SLAB_BYTES = 512 * 2**20
-_SHARD_VOXELS = 2**26
+_SHARD_BYTES = 2**27
+_HUGE_VOXELS = 2**36
 _ZARR_SETTINGS = threading.Lock()  # They are global.
 
 
@@ -38,12 +38,17 @@ class Layout:
         return cls(shard, as_shape(map(math.gcd, shard, _CHUNK)))
 
     @classmethod
+    def for_coarse_levels(cls, shape: Shape) -> "Layout":
+        """Small shards keep the workers busy, but a huge scan would have too many files."""
+        return cls.of((256 if math.prod(shape) >= _HUGE_VOXELS else 64, 512, 512))
+
+    @classmethod
     def for_slices(cls, shape: Shape, dtype: str) -> "Layout":
         """Shards no deeper than the slices that one worker can hold at once."""
         fitting = _SLAB_BYTES // (shape[1] * shape[2] * np.dtype(dtype).itemsize)
         depth = min(_CHUNK[0], 2 ** max(fitting.bit_length() - 1, 0))
         side = _CHUNK[1] if depth > 8 else 4 * _CHUNK[1]
-        widest = math.isqrt(_SHARD_VOXELS // depth)
+        widest = math.isqrt(_SHARD_BYTES // np.dtype(dtype).itemsize // depth)
         height, width = (side * math.ceil(length / math.ceil(length / widest) / side) for length in shape[1:])
         return cls((depth, height, width), (depth, side, side))
 
@@ -52,10 +57,9 @@ def use_one_thread() -> None:
     zarr.config.set({"threading.max_workers": 1})
 
 
-def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, Layout]) -> None:
-    """Declare each level, finest and coarser ones by their own layouts. Shards on disk are kept."""
-    for level in range(level_count(shape)):
-        layout = layouts[level > 0]
+def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout) -> None:
+    """Declare each level. Shards on disk are kept."""
+    for level, layout in enumerate(_layouts(shape, finest)):
         (image / str(level) / "zarr.json").unlink(missing_ok=True)
         zarr.create_array(
             image / str(level),
@@ -68,6 +72,18 @@ def create_levels(image: Path, shape: Shape, dtype: str, layouts: tuple[Layout, 
             fill_value=0,
             dimension_names=("z", "y", "x"),
         )
+
+
+def file_count(shape: Shape, finest: Layout) -> int:
+    """Of an image: its shards, and the metadata of each level and of the whole."""
+    return 1 + sum(
+        1 + Box.of(level_shape(shape, level)).count(layout.shard)
+        for level, layout in enumerate(_layouts(shape, finest))
+    )
+
+
+def _layouts(shape: Shape, finest: Layout) -> list[Layout]:
+    return [finest] + [Layout.for_coarse_levels(shape)] * (level_count(shape) - 1)
 
 
 class StoredLevel:
@@ -92,6 +108,11 @@ class StoredLevel:
                 f"{self._folder} is damaged within {box} (z,y,x). Run `mummyseg verify`, then `mummyseg retry`."
             ) from error
         return values
+
+    def slices(self, box: Box) -> Iterator[Array]:
+        """One after another, read a slab at a time."""
+        for slab in box.split((Layout.for_slices(box.shape, self.dtype.name).shard[0], *box.shape[1:])):
+            yield from self[slab.slices]
 
 
 def _open(folder: Path, mode: str, settings: dict[str, Any]) -> zarr.Array[Any]:

@@ -1,11 +1,13 @@
 """Decoding the scan into level 0 of the store, one slab of slices per block."""
 
+import math
 import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ..cluster.base import IDLE_WORKER_MEMORY
 from ..cluster.ledger import Ledger
 from ..cluster.runner import Block, Runner, Written
 from ..digests import digest
@@ -16,6 +18,9 @@ from ..io.project import Project, ScanInfo
 from ..io.stack import Pages, Stack
 from ..model.grey import slice_profile
 from .result import StageResult
+
+# OpenJPEG works in 32-bit values, beside the file and the result.
+_DECODER_BYTES_PER_PIXEL = 8
 
 
 def check_same_scan(stack: Stack, project: Project) -> None:
@@ -38,16 +43,26 @@ def check_same_scan(stack: Stack, project: Project) -> None:
         )
 
 
+def worker_memory(stack: Stack) -> int:
+    """An estimate of a worker's peak, in bytes: a slab, and a slice or a shard on its way."""
+    shard, item = store.Layout.for_slices(stack.shape, stack.header.dtype).shard, np.dtype(stack.header.dtype).itemsize
+    pixels = math.prod(stack.header.size)
+    return (
+        IDLE_WORKER_MEMORY + shard[0] * pixels * item + max(_DECODER_BYTES_PER_PIXEL * pixels, math.prod(shard) * item)
+    )
+
+
 def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacing | None = None) -> StageResult:
     """A voxel size given earlier is kept unless a new one is given."""
     started = time.monotonic()
     check_same_scan(stack, project)
+    runner.cluster.check_memory(worker_memory(stack))
     if voxel_size_um is None and project.info_file.exists():
         voxel_size_um = project.info().voxel_size_um
     shape, dtype = stack.shape, stack.header.dtype
     project.save_info(ScanInfo(source=stack.path, shape=shape, dtype=dtype, voxel_size_um=voxel_size_um))
     layout = store.Layout.for_slices(shape, dtype)
-    store.create_levels(project.volume, shape, dtype, (layout, store.Layout.of(store.COARSE_SHARD)))
+    store.create_levels(project.volume, shape, dtype, layout)
     blocks = []
     for slab in Box.of(shape).split((layout.shard[0], *shape[1:])):
         sources = stack.part(*slab.ranges[0])

@@ -30,11 +30,11 @@ class Outputs:
         return [self.uncertainty, *self.probabilities]
 
     def create(self, shape: Shape, model: Model, block: Shape) -> None:
-        layouts = store.Layout.of(block), store.Layout.of(store.COARSE_SHARD)
+        layout = store.Layout.of(block)
         for image in filter(None, (self.segmentation, self.before_cleanup)):
-            store.create_levels(image, shape, model.ids.dtype.name, layouts)
+            store.create_levels(image, shape, model.ids.dtype.name, layout)
         for image in self.grey_images:
-            store.create_levels(image, shape, "uint8", layouts)
+            store.create_levels(image, shape, "uint8", layout)
 
     def describe(self, scan: Scan, model: Model) -> None:
         info, specimens = scan.info, model.history.specimens if model.history else ()
@@ -52,7 +52,7 @@ def prepare_staging(project: Project, ledger: Ledger, keys: dict[str, str]) -> N
         if not done.is_present(staging) and done.is_intact(project.root):
             for name in done.files:
                 (staging / name).parent.mkdir(parents=True, exist_ok=True)
-                flush_to_disk(shutil.copyfile(project.root / name, staging / name))
+                flush_to_disk(shutil.copy2(project.root / name, staging / name))
     wanted = {staging / name for done in ledger.holding(keys, staging) for name in done.files}
     for file in list(staging.glob("*/**/*")):
         if file.is_file() and file not in wanted:

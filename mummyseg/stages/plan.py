@@ -1,75 +1,134 @@
-"""What `segment` would take, from a few sample blocks. The project is left as it is."""
+"""What `ingest` and `segment` would take, from a few timed samples. The project is left as it is."""
 
 import math
 import shutil
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..cluster.runner import Runner
+from ..cluster.base import Cluster
 from ..errors import MummysegError
-from ..geometry import Box, Shape, level_shape
+from ..geometry import Box, Shape
 from ..io import store
 from ..io.project import Project
+from ..io.stack import Stack
 from ..pyramid import level_count
-from .labelling import Labelling
-from .segment import SegmentOptions, Setup
+from ..volumes import halved_grey
+from . import ingest
+from .segment import SegmentOptions, Setup, block_shape
 
-_SAMPLES = 3
+_SAMPLES = 6
+_SAMPLE: Shape = (32, 128, 256)
 _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
+# project.json, the lock, the last request, the model, the report, the list of label images and the records.
+_OTHER_FILES = 11
+# Steps through a list at which no two samples share a row or column of the scan.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
-class Estimate(BaseModel):
+class StageEstimate(BaseModel):
+    """What needs a trained model is None without one."""
+
     block: Shape
     blocks: int
     files: int
-    disk_bytes: int
+    disk_bytes: int | None = None
+    worker_memory_bytes: int | None = None
+    seconds: float | None = None
+
+
+class Estimate(BaseModel):
     workers: int
-    worker_memory_bytes: int
-    seconds: float
+    files: int
+    """In the whole project, done records included."""
+    stages: dict[str, StageEstimate]
+    refusals: list[str]
+    """Why the work cannot fit. Empty if it can."""
 
 
-def plan(project: Project, runner: Runner, options: SegmentOptions) -> Estimate:
-    setup = Setup.of(project, options)
-    runner.cluster.check_memory(setup.worker_memory)
+def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Stack | None = None) -> Estimate:
+    """With a `stack`, plan for a project that does not hold it yet."""
+    workers = cluster.present_workers()
+    shape, dtype = (stack.shape, stack.header.dtype) if stack else (project.info().shape, project.info().dtype)
+    stages = {"ingest": _ingesting(stack, workers)} if stack else {}
+    if stack or not (options.model or project.model.exists()):
+        block = options.block or block_shape(shape)
+        stages["segment"] = StageEstimate(
+            block=block, blocks=Box.of(shape).count(block), files=2 * store.file_count(shape, store.Layout.of(block))
+        )
+    else:
+        stages["segment"] = _segmenting(Setup.of(project, options), workers)
+    files = _OTHER_FILES + store.file_count(shape, store.Layout.for_slices(shape, dtype)) + stages["segment"].files
+    return Estimate(workers=workers, files=files, stages=stages, refusals=_refusals(project, cluster, stages))
+
+
+def _refusals(project: Project, cluster: Cluster, stages: dict[str, StageEstimate]) -> list[str]:
+    refusals = []
+    try:
+        cluster.check_memory(max(each.worker_memory_bytes or 0 for each in stages.values()))
+    except MummysegError as error:
+        refusals.append(str(error))
+    place = next(folder for folder in (project.root, *project.root.parents) if folder.exists())
+    needed, free = sum(each.disk_bytes or 0 for each in stages.values()), shutil.disk_usage(place).free
+    if needed > free:
+        refusals.append(f"This would take {needed / 2**30:,.1f} GiB, and {place} has {free / 2**30:,.1f}. Make room.")
+    return refusals
+
+
+def _ingesting(stack: Stack, workers: int) -> StageEstimate:
+    """From the middle slice. A band of its rows, folded into a box, stands in for the store's work."""
+    whole, layout = Box.of(stack.shape), store.Layout.for_slices(stack.shape, stack.header.dtype)
+    started = time.process_time()
+    image = stack.slice(stack.shape[0] // 2)
+    seconds = (time.process_time() - started) * stack.shape[0]
+    depth = min(_SAMPLE[0], len(image))
+    rows = min(_SAMPLE[1], len(image) // depth)
+    sample = image[: len(image) // depth * depth].reshape(depth, -1, image.shape[1])[:, :rows, : 4 * _SAMPLE[2]]
+    box = Box.of(sample.shape)
+    halved_grey(sample, Box.of((1, 1, 1)))  # Loads the kernel.
+    with tempfile.TemporaryDirectory() as folder:
+        store.create_levels(Path(folder), box.shape, stack.header.dtype, layout)
+        started = time.process_time()
+        size = sum(file.stat().st_size for file in store.write_shards(Path(folder), 0, box, sample))
+        halved_grey(store.open_level(Path(folder), 0), box.coarser(1))
+        scale = whole.size / box.size * _WITH_PYRAMID
+        seconds += (time.process_time() - started) * scale
+    block = (layout.shard[0], *stack.shape[1:])
+    return StageEstimate(
+        block=block,
+        blocks=whole.count(block),
+        files=store.file_count(whole.shape, layout),
+        disk_bytes=int(size * scale),
+        worker_memory_bytes=ingest.worker_memory(stack),
+        seconds=round(seconds / min(workers, whole.count(block)), 1),
+    )
+
+
+def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     whole = Box.of(setup.scan.info.shape)
-    boxes = list(whole.split(setup.block))
-    samples = list(dict.fromkeys(boxes[len(boxes) * (2 * index + 1) // (2 * _SAMPLES)] for index in range(_SAMPLES)))
-    with tempfile.TemporaryDirectory(prefix=".plan-", dir=project.root) as folder:
-        job = setup.labelling(Project(Path(folder)))
-        job.outputs.create(whole.shape, setup.model, setup.block)
-        seconds, sizes = zip(*runner.gather("plan", [partial(_try, job, box) for box in samples]), strict=True)
+    blocks = list(whole.split(setup.block))
+    chosen = (blocks[int(len(blocks) * math.modf(0.5 + index * _GOLDEN)[0])] for index in range(_SAMPLES))
+    samples, seconds, size = list(dict.fromkeys(block.middle(_SAMPLE) for block in chosen)), 0.0, 0
+    with tempfile.TemporaryDirectory() as folder:
+        job, image = setup.labelling(Project(Path(folder))), Path(folder) / "sample"
+        job.values(samples[0].middle(_WARM_UP))  # Loads the kernels, which a worker does only once.
+        for box in samples:
+            started = time.process_time()
+            results = job.values(box)
+            seconds += time.process_time() - started
+            for values in [*results, *results[: bool(setup.model.islands)]]:
+                store.create_levels(image, box.shape, values.dtype.name, store.Layout.of(_SAMPLE))
+                size += store.write_shards(image, 0, Box.of(box.shape), values)[0].stat().st_size
     scale = whole.size / sum(box.size for box in samples)
-    disk, free = int(sum(sizes) * scale * _WITH_PYRAMID), shutil.disk_usage(project.root).free
-    if disk > free:
-        raise MummysegError(
-            f"The result would take {disk / 2**30:.1f} GiB, and {project.root} has {free / 2**30:.1f} free. Make room."
-        )
-    coarse = sum(
-        math.prod(
-            -(-side // most) for side, most in zip(level_shape(whole.shape, level), store.COARSE_SHARD, strict=True)
-        )
-        for level in range(1, level_count(whole.shape))
-    )
-    images = 1 + len(job.outputs.grey_images)
-    return Estimate(
+    files = (1 + len(job.outputs.grey_images)) * store.file_count(whole.shape, store.Layout.of(setup.block))
+    return StageEstimate(
         block=setup.block,
-        blocks=len(boxes),
-        files=images * (len(boxes) + coarse) + bool(job.outputs.before_cleanup) * len(boxes),
-        disk_bytes=disk,
-        workers=runner.workers,
+        blocks=len(blocks),
+        files=files + bool(setup.model.islands) * (len(blocks) + level_count(whole.shape)),
+        disk_bytes=int(size * scale * _WITH_PYRAMID),
         worker_memory_bytes=setup.worker_memory,
-        seconds=round(sum(seconds) * scale / min(runner.workers, len(boxes)), 1),
+        seconds=round(seconds * scale / min(workers, len(blocks)), 1),
     )
-
-
-def _try(job: Labelling, box: Box) -> tuple[float, int]:
-    """A block's seconds and bytes on disk."""
-    job.values(next(box.split(_WARM_UP)))  # Loads the kernels, which a worker does only once.
-    started = time.monotonic()
-    files = job.label(box).files
-    return time.monotonic() - started, sum(file.stat().st_size for file in files)

@@ -46,7 +46,7 @@ def pyramid_phases(
                 digest(key_of(level, box)),
                 partial(_halve, grey_images, label_image, level, box),
             )
-            for box in Box.of(level_shape(shape, level)).split(store.COARSE_SHARD)
+            for box in Box.of(level_shape(shape, level)).split(store.Layout.for_coarse_levels(shape).shard)
         ]
         for level in range(1, level_count(shape))
     ]

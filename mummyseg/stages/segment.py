@@ -26,9 +26,17 @@ from .result import StageResult
 from .scan import Scan
 
 # Larger blocks mean less halo and fewer files; smaller ones keep more workers busy.
-_BLOCKS: tuple[Shape, ...] = (256, 512, 512), (256, 256, 256), (128, 256, 256), (64, 256, 256), (64, 128, 128)
-_BLOCKS_WANTED = (4096, 512, 48, 8, 1)
+_FEWEST_BLOCKS: dict[Shape, int] = {
+    (512, 512, 512): 8192,
+    (256, 512, 512): 4096,
+    (256, 256, 256): 512,
+    (128, 256, 256): 48,
+    (64, 256, 256): 8,
+}
+_SMALLEST_BLOCK: Shape = (64, 128, 128)
 _MOST_OUTPUT_BYTES = 2**29
+# The label, the uncertainty, and room to compress them.
+_BYTES_PER_VOXEL = 3
 
 
 @dataclass(frozen=True)
@@ -82,17 +90,16 @@ class Setup:
 
 
 def _output_bytes(model: Model, probabilities: bool) -> int:
-    """Per voxel: the label, the uncertainty, and room to compress them."""
-    return 3 + probabilities * len(model.classes)
+    return _BYTES_PER_VOXEL + probabilities * len(model.classes)
 
 
-def block_shape(shape: Shape, bytes_per_voxel: int) -> Shape:
+def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL) -> Shape:
     """It does not depend on the number of workers, so that a run can resume with more or fewer."""
-    for block, wanted in zip(_BLOCKS, _BLOCKS_WANTED, strict=True):
+    for block, wanted in _FEWEST_BLOCKS.items():
         voxels = Box.of(block).size
         if Box.of(shape).size >= wanted * voxels and voxels * bytes_per_voxel <= _MOST_OUTPUT_BYTES:
             return block
-    return _BLOCKS[-1]
+    return _SMALLEST_BLOCK
 
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:

@@ -33,7 +33,7 @@ class Suggestions(BaseModel):
 def suggest(project: Project, runner: Runner, count: int) -> Suggestions:
     depth = open_segmentation(project).shape[0]
     coarse = Box.of(store.open_level(project.uncertainty, _LEVEL).shape)
-    boxes = list(coarse.split(store.COARSE_SHARD))
+    boxes = list(coarse.split(store.Layout.for_coarse_levels(coarse.shape).shard))
     sums = np.zeros(coarse.shape[0])
     jobs = [partial(_sum_by_slice, project.uncertainty, box) for box in boxes]
     for box, part in zip(boxes, runner.gather("suggest", jobs), strict=True):

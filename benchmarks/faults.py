@@ -1,0 +1,232 @@
+"""A seeded fault campaign: break `mummyseg run` at random moments, and resume as a user would.
+
+Every run must end byte-identical to an undisturbed one, and no intact block that was recorded as done may be
+written again. The full disk is a small tmpfs, which needs root.
+"""
+
+import contextlib
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+import tifffile
+import yaml
+from fault_rig import Disk, Server
+from harness import arguments, header, row
+
+from mummyseg.cluster.ledger import Ledger
+from mummyseg.digests import file_digest
+from mummyseg.io.project import Project
+from mummyseg.phantom import generate_mummy
+from mummyseg.stages.status import STAGES, status
+
+KINDS = ("killed worker", "killed driver", "full disk", "damaged shard", "stopped server")
+MOMENTS = (*STAGES, "report")
+_SURVIVED = {"killed worker", "stopped server"}
+_SETTINGS = {
+    "features": [{"kind": "gaussian", "sigmas": [1]}, {"kind": "histogram", "radius": 2, "bins": 8, "scale": 1}],
+    "classifier": {"kind": "xgboost", "rounds": 10, "depth": 4},
+    "samples_per_class": 3000,
+    "folds": 2,
+    "islands": 10,
+    "shortcut": None,
+}
+
+
+def write_inputs(folder: Path, shape: tuple[int, int, int]) -> list[object]:
+    """The options of `run`, after the scan's path."""
+    scan, labels = generate_mummy(shape)
+    labels[[z for z in range(shape[0]) if z % (shape[0] // 4) != shape[0] // 8]] = 0
+    for name, volume in (("scan", scan), ("labels", labels)):
+        tifffile.imwrite(folder / f"{name}.tif", volume, photometric="minisblack")
+    (folder / "settings.yaml").write_text(yaml.safe_dump(_SETTINGS))
+    return ["--labels", folder / "labels.tif", "--config", folder / "settings.yaml", "--block-size", "32"]
+
+
+def contents(project: Project) -> dict[str, str]:
+    """Of the images and the model. Records and the report hold times."""
+    files = [project.model, *project.root.glob("*.zarr/**/*")]
+    return {file.relative_to(project.root).as_posix(): file_digest(file) for file in files if file.is_file()}
+
+
+class Run:
+    """One project, from nothing to whole."""
+
+    def __init__(self, project: Project, command: list[object], server: Server, disk: Disk | None, seed: int) -> None:
+        self.project, self.server, self.disk, self.rng = project, server, disk, random.Random(seed)
+        self.command, self.log = ["run", command[0], project.root, *command[1:]], server.folder / "driver.log"
+        self.written: dict[str, int] = {}
+        """When each file of a recorded block was written."""
+        self.driver = self._start(self.command)
+
+    def suffer(self, kind: str, moment: str, seconds: float) -> str | None:
+        """Make the fault within `seconds` of the moment, and say in which stage it fell, if it could be made."""
+        while not self._has_reached(moment):
+            if self.driver.poll() is not None:
+                if not self._ended_badly():
+                    return None
+                self._resume()
+            time.sleep(0.005)
+        time.sleep(self.rng.uniform(0, seconds))
+        stage = self._stage()
+        if self.driver.poll() is not None or not getattr(self, f"_{kind.replace(' ', '_')}")():
+            return None
+        self.suffered.add(kind)
+        if kind in ("killed driver", "full disk"):
+            self.driver.wait()
+        return stage
+
+    def finish(self) -> None:
+        self.driver.wait()
+        while self._ended_badly():
+            self._resume()
+            self.driver.wait()
+        if self._start(["verify", self.project.root]).wait():
+            assert not self._start(["retry", self.project.root]).wait(), self.log.read_text()
+        assert status(self.project).complete and self.project.report.exists()
+        self._note_recorded_files()
+
+    def _start(self, command: list[object]) -> subprocess.Popen:
+        self.server.start()
+        self.started, self.suffered = time.time_ns(), set[str]()
+        with self.log.open("w") as log:
+            arguments = [sys.executable, "-m", "mummyseg", *map(str, command)]
+            return subprocess.Popen(arguments, env=self.server.environment, stdout=log, stderr=log)
+
+    def _ended_badly(self) -> bool:
+        if self.disk:
+            self.disk.make_room()
+        log = self.log.read_text()
+        assert "Traceback" not in log, log
+        assert not self.driver.returncode or self.suffered - _SURVIVED or "verify" in log, log
+        self._note_recorded_files()
+        return bool(self.driver.returncode)
+
+    def _resume(self) -> None:
+        if "mummyseg verify" in self.log.read_text():
+            assert self._start(["verify", self.project.root]).wait() == 1, self.log.read_text()
+        self.driver = self._start(self.command)
+
+    def _has_reached(self, moment: str) -> bool:
+        """Whether this driver has begun that stage or a later one."""
+        if self.driver.poll() is not None:
+            return False
+        ledgers = [self.project.records / f"{stage}.jsonl" for stage in STAGES[min(MOMENTS.index(moment), 3) :]]
+        has_begun = any(path.exists() and path.stat().st_mtime_ns > self.started for path in ledgers)
+        return has_begun and MOMENTS.index(self._stage()) >= MOMENTS.index(moment)
+
+    def _stage(self) -> str:
+        return next((stage for stage in STAGES if not Ledger(self.project.records, stage).whole), "report")
+
+    def _recorded(self) -> Iterator[tuple[Path, list[str]]]:
+        """The place and the files of each block that is recorded as done and is intact."""
+        for stage in STAGES:
+            for done in Ledger(self.project.records, stage).done.values():
+                for place in (self.project.root, self.project.staging.root):
+                    with contextlib.suppress(FileNotFoundError):  # It was published just now.
+                        if done.is_intact(place):
+                            yield place, list(done.files)
+
+    def _note_recorded_files(self) -> None:
+        for place, names in self._recorded():
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    written = (place / name).stat().st_mtime_ns
+                    assert self.written.setdefault(name, written) == written, f"{name} was computed again"
+
+    def _killed_worker(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            children = psutil.Process(self.driver.pid).children(recursive=True)
+            if workers := [child for child in children if "--multiprocessing-fork" in child.cmdline()]:
+                self.rng.choice(workers).kill()
+                return True
+        return False
+
+    def _killed_driver(self) -> bool:
+        self.driver.kill()
+        return True
+
+    def _full_disk(self) -> bool:
+        if self.disk:
+            self.disk.fill()
+        return bool(self.disk)
+
+    def _damaged_shard(self) -> bool:
+        blocks = [(place, names) for place, names in self._recorded() if "/c/" in names[0]]
+        if not blocks:
+            return False
+        place, names = self.rng.choice(blocks)
+        file, how = place / self.rng.choice(names), self.rng.choice(["delete", "truncate", "alter"])
+        for name in names:
+            self.written.pop(name, None)
+        with contextlib.suppress(FileNotFoundError), file.open("r+b") as shard:
+            at = self.rng.randrange(len(content := shard.read()))
+            shard.seek(at)
+            {"delete": file.unlink, "truncate": shard.truncate, "alter": lambda: shard.write(bytes([content[at] ^ 1]))}[
+                how
+            ]()
+            return True
+        return False
+
+    def _stopped_server(self) -> bool:
+        return self.server.kill()
+
+
+def campaign(scratch: Path, rounds: Iterator[list[tuple[str, str]]], shape: tuple[int, int, int]) -> Iterator[Counter]:
+    """Each round is a run with its faults, as kind and moment. Gives the count of faults made so far."""
+    command, made = [scratch / "scan.tif", *write_inputs(scratch, shape)], Counter()
+    with Server(scratch / "prefect") as server, Disk.if_possible(scratch / "disk") as disk:
+        project = Project(scratch / "disk/project")
+        for _ in range(2):  # The first also compiles the kernels.
+            shutil.rmtree(project.root, ignore_errors=True)
+            Run(project, command, server, disk, 0).finish()
+        expected, stages = contents(project), status(project).stages
+        for seed, faults in enumerate(rounds):
+            shutil.rmtree(project.root)
+            run, counts = Run(project, command, server, disk, seed), Counter(moment for _, moment in faults)
+            try:
+                for kind, moment in sorted(faults, key=lambda fault: MOMENTS.index(fault[1])):
+                    seconds = stages[moment].seconds if moment in stages else 0.2
+                    if stage := run.suffer(kind, moment, seconds / counts[moment]):
+                        made[kind, stage] += 1
+                run.finish()
+            finally:
+                run.driver.kill()
+            different = {name for name, _ in contents(project).items() ^ expected.items()}
+            assert not different, f"run {seed}: {sorted(different)}"
+            yield made
+
+
+def main() -> None:
+    options = arguments(__doc__, faults=100, seed=0, shape=(320, 96, 96))
+    rng = random.Random(options.seed)
+
+    def rounds() -> Iterator[list[tuple[str, str]]]:
+        """Every kind meets every moment twice in five rounds."""
+        while True:
+            kinds = rng.sample(KINDS, len(KINDS))
+            for shift in range(len(KINDS)):
+                yield [
+                    (kinds[(at + shift + step) % len(KINDS)], moment)
+                    for at, moment in enumerate(MOMENTS)
+                    for step in (0, 2)
+                ]
+
+    with contextlib.closing(campaign(options.scratch, rounds(), tuple(options.shape))) as progress:
+        for runs, made in enumerate(progress, 1):
+            print(f"{runs} runs with {made.total()} faults ended byte-identical, with no block redone.", flush=True)
+            if made.total() >= options.faults:
+                break
+    header("Fault", *MOMENTS)
+    for kind in KINDS:
+        row(kind, *(made[kind, stage] for stage in MOMENTS))
+
+
+if __name__ == "__main__":
+    main()

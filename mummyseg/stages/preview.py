@@ -1,0 +1,54 @@
+"""Labelling a region alone, into a folder of its own. The full result is left as it is."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..cluster.progress import progress
+from ..cluster.runner import Runner
+from ..geometry import Box, as_shape
+from ..io import store
+from ..io.project import Project
+from ..io.tiff_export import write_tiff
+from ..model.grey import grey_range
+from ..page import pictures
+from .labelling import Labelling
+from .result import StageResult
+from .segment import SegmentOptions, Setup, block_shape
+
+# Islands and holes are judged on this much more than the region.
+_MARGIN = 32
+
+
+def preview(project: Project, runner: Runner, options: SegmentOptions, region: Box) -> StageResult:
+    setup = Setup.of(project, options)
+    runner.cluster.check_memory(setup.worker_memory)
+    info, islands = setup.scan.info, setup.model.islands
+    around = region.grown(as_shape([_MARGIN if islands else 0] * 3)).clipped(info.shape)
+    boxes = list(around.split_evenly(options.block or block_shape(around.shape)))
+    folder = project.previews / str(region).replace(":", "-").replace(",", "_")
+    project.previews.mkdir(exist_ok=True)
+    labels = np.empty(around.shape, setup.model.ids.dtype)
+    with tempfile.TemporaryDirectory(dir=project.previews) as scratch, progress("preview", len(boxes)) as advance:
+        job = setup.labelling(Project(Path(scratch)))
+        for index, values in runner.stream(partial(_labels, job, box) for box in boxes):
+            if isinstance(values, Exception):
+                raise values
+            labels[boxes[index].inside(around)] = values
+            advance()
+    labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
+    scan = store.open_level(project.volume, 0)
+    write_tiff(folder / "labels.tif", iter(labels), region.shape, labels.dtype.name, info.voxel_size_um)
+    write_tiff(folder / "scan.tif", scan.slices(region), region.shape, info.dtype, info.voxel_size_um)
+    middle = region.middle((1, *region.shape[1:]))
+    grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))
+    tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], setup.model.classes)
+    pictures.as_image(np.hstack([grey, tinted])).save(folder / "middle.png")
+    return StageResult(output=folder, blocks=len(boxes), computed=len(boxes))
+
+
+def _labels(job: Labelling, box: Box) -> Array:
+    return job.values(box)[0]

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from support import stored
+
+import mummyseg
+from mummyseg import MummysegError
+from mummyseg.cleanup.islands import Islands
+from mummyseg.geometry import Box
+from mummyseg.io.model_file import save_model
+from mummyseg.stages.preview import preview
+from mummyseg.stages.segment import SegmentOptions
+from mummyseg.units import parse_region
+
+
+def test_a_region_equals_that_part_of_the_result_and_leaves_the_rest_alone(specimen, project):
+    before = {file: file.stat().st_mtime_ns for file in project.root.rglob("*")}
+    with project.writing():
+        folder = mummyseg.segment(project.root, region="3:40, 11:, :29", block_size="16", workers=1).output
+    assert np.array_equal(tifffile.imread(folder / "labels.tif"), stored(project.segmentation)[3:40, 11:, :29])
+    assert np.array_equal(tifffile.imread(folder / "scan.tif"), specimen.scan[3:40, 11:, :29])
+    assert Image.open(folder / "middle.png").size == (2 * 29, 34)
+    assert before == {file: file.stat().st_mtime_ns for file in before}
+
+
+def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path):
+    model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=30)})
+    save_model(model, tmp_path / "model")
+    region, expected = Box((40, 5, 5), (60, 30, 20)), model.segment(specimen.scan)
+    assert not np.array_equal(expected[region.slices], stored(project.segmentation)[region.slices])
+    folder = preview(project, runner, SegmentOptions(tmp_path / "model"), region).output
+    assert np.array_equal(tifffile.imread(folder / "labels.tif"), expected[region.slices])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("5", "Cannot read"),
+        ("-5:", "Cannot read"),
+        (":,:,:,:", "Cannot read"),
+        ("9:3", "holds none"),
+        ("4000:5000", "holds none"),
+        ("0:300", "smaller"),
+    ],
+)
+def test_a_faulty_region_is_refused(text, message):
+    with pytest.raises(MummysegError, match=message):
+        parse_region(text, (3000, 2000, 2000))
