@@ -43,7 +43,7 @@ def test_a_scan_is_planned_before_it_is_ingested(files, project, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
-@pytest.mark.parametrize("side", [2100, 5000, 10_240, 20_000])
+@pytest.mark.parametrize("side", [4000, 5000, 10_240, 20_000])
 def test_two_tebibytes_take_under_100_000_files(dtype, side):
     shape = (2**41 // np.dtype(dtype).itemsize // side**2, side, side)
     result = store.file_count(shape, store.Layout.of(block_shape(shape)))

@@ -25,7 +25,7 @@ def test_a_region_equals_that_part_of_the_result_and_leaves_the_rest_alone(speci
 
 
 def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path):
-    model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=30)})
+    model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=1000)})
     save_model(model, tmp_path / "model")
     region, expected = Box((40, 5, 5), (60, 30, 20)), model.segment(specimen.scan)
     assert not np.array_equal(expected[region.slices], stored(project.segmentation)[region.slices])

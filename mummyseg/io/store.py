@@ -45,11 +45,11 @@ class Layout:
     @classmethod
     def for_slices(cls, shape: Shape, dtype: str) -> "Layout":
         """Shards no deeper than the slices that one worker can hold at once."""
-        fitting = _SLAB_BYTES // (shape[1] * shape[2] * np.dtype(dtype).itemsize)
-        depth = min(_CHUNK[0], 2 ** max(fitting.bit_length() - 1, 0))
+        slice_bytes = shape[1] * shape[2] * np.dtype(dtype).itemsize
+        depth = min(_CHUNK[0], 2 ** max((_SLAB_BYTES // slice_bytes).bit_length() - 1, 0))
         side = _CHUNK[1] if depth > 8 else 4 * _CHUNK[1]
-        widest = math.isqrt(_SHARD_BYTES // np.dtype(dtype).itemsize // depth)
-        height, width = (side * math.ceil(length / math.ceil(length / widest) / side) for length in shape[1:])
+        bands = math.ceil(depth * slice_bytes / _SHARD_BYTES)
+        height, width = (side * math.ceil(length / side) for length in (shape[1] / bands, shape[2]))
         return cls((depth, height, width), (depth, side, side))
 
 

@@ -52,7 +52,8 @@ def prepare_staging(project: Project, ledger: Ledger, keys: dict[str, str]) -> N
         if not done.is_present(staging) and done.is_intact(project.root):
             for name in done.files:
                 (staging / name).parent.mkdir(parents=True, exist_ok=True)
-                flush_to_disk(shutil.copy2(project.root / name, staging / name))
+                shutil.copy2(project.root / name, staging / name)
+                flush_to_disk(staging / name)
     wanted = {staging / name for done in ledger.holding(keys, staging) for name in done.files}
     for file in list(staging.glob("*/**/*")):
         if file.is_file() and file not in wanted:
