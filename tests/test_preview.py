@@ -7,7 +7,7 @@ from support import stored
 import mummyseg
 from mummyseg import MummysegError
 from mummyseg.cleanup.islands import Islands
-from mummyseg.geometry import Box
+from mummyseg.geometry import Box, as_shape
 from mummyseg.io.model_file import save_model
 from mummyseg.stages.preview import preview
 from mummyseg.stages.segment import SegmentOptions
@@ -25,10 +25,11 @@ def test_a_region_equals_that_part_of_the_result_and_leaves_the_rest_alone(speci
 
 
 def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path):
-    model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=1000)})
+    model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=30)})
     save_model(model, tmp_path / "model")
-    region, expected = Box((40, 5, 5), (60, 30, 20)), model.segment(specimen.scan)
-    assert not np.array_equal(expected[region.slices], stored(project.segmentation)[region.slices])
+    expected = model.segment(specimen.scan)
+    cleaned = np.argwhere(expected != stored(project.segmentation))[0]
+    region = Box(as_shape(cleaned), as_shape(cleaned + 9)).clipped(expected.shape)
     folder = preview(project, runner, SegmentOptions(tmp_path / "model"), region).output
     assert np.array_equal(tifffile.imread(folder / "labels.tif"), expected[region.slices])
 
