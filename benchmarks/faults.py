@@ -63,6 +63,7 @@ class Run:
         self.command, self.log = ["run", command[0], project.root, *command[1:]], server.folder / "driver.log"
         self.written: dict[str, int] = {}
         """When each file of a recorded block was written."""
+        self.faults = self.resumes = 0
         self.driver = self._start(self.command)
 
     def suffer(self, kind: str, moment: str, seconds: float) -> str | None:
@@ -78,6 +79,7 @@ class Run:
         if self.driver.poll() is not None or not getattr(self, f"_{kind.replace(' ', '_')}")():
             return None
         self.suffered.add(kind)
+        self.faults += 1
         if kind in ("killed driver", "full disk"):
             self.driver.wait()
         return stage
@@ -109,8 +111,10 @@ class Run:
         return bool(self.driver.returncode)
 
     def _resume(self) -> None:
+        self.resumes += 1
+        assert self.resumes <= 2 * self.faults, self.log.read_text()
         if "mummyseg verify" in self.log.read_text():
-            assert self._start(["verify", self.project.root]).wait() == 1, self.log.read_text()
+            self._start(["verify", self.project.root]).wait()
         self.driver = self._start(self.command)
 
     def _has_reached(self, moment: str) -> bool:

@@ -2,6 +2,7 @@
 
 import contextvars
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -26,11 +27,12 @@ _MOST_ROWS = 200
 @contextmanager
 def showing(project: Project, stage: str) -> Iterator[None]:
     """Progress goes out from a thread, so that a slow or lost server never holds up the blocks."""
-    latest, ended = dict[str, Progress](), threading.Event()
-    sender = threading.Thread(target=contextvars.copy_context().run, args=(_send_progress, latest, ended), daemon=True)
+    latest, ended = deque[Progress](maxlen=1), threading.Event()
+    arguments = _send_progress, stage, latest, ended
+    sender = threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True)
     sender.start()
     try:
-        with watched_by(lambda progress: latest.update({progress.name: progress})):
+        with watched_by(latest.append):
             yield
     except Exception:
         if stage in STAGES and project.info_file.exists():
@@ -48,17 +50,18 @@ def _try(show: Callable[..., Any], *arguments: Any) -> None:
         show(*arguments)
 
 
-def _send_progress(latest: dict[str, Progress], ended: threading.Event) -> None:
-    ids: dict[str, Any] = {}
+def _send_progress(stage: str, latest: deque[Progress], ended: threading.Event) -> None:
+    shown: Any = None
 
     def send() -> None:
-        for name in list(latest):
-            progress = latest.pop(name)
+        nonlocal shown
+        if latest:
+            progress = latest.pop()
             percent, text = 100 * progress.done / max(progress.total, 1), str(progress)
-            if name in ids:
-                artifacts.update_progress_artifact(ids[name], percent, text)
+            if shown:
+                artifacts.update_progress_artifact(shown, percent, text)
             else:
-                ids[name] = artifacts.create_progress_artifact(percent, name, text)
+                shown = artifacts.create_progress_artifact(percent, stage, text)
 
     while not ended.wait(_SECONDS_BETWEEN_UPDATES):
         _try(send)
