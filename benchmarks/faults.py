@@ -5,6 +5,7 @@ written again. The full disk is a small tmpfs, which needs root.
 """
 
 import contextlib
+import os
 import random
 import shutil
 import subprocess
@@ -17,8 +18,10 @@ from pathlib import Path
 import psutil
 import tifffile
 import yaml
-from fault_rig import Disk, Server
 from harness import arguments, header, row
+from mummyseg.flows.server import set_safe_defaults
+from mummyseg.flows.server_process import Server
+from small_disk import Disk
 
 from mummyseg.cluster.ledger import Ledger
 from mummyseg.digests import file_digest
@@ -55,10 +58,32 @@ def contents(project: Project) -> dict[str, str]:
     return {file.relative_to(project.root).as_posix(): file_digest(file) for file in files if file.is_file()}
 
 
+class Prefect:
+    """A server that is started again after each kill."""
+
+    def __init__(self, folder: Path) -> None:
+        set_safe_defaults()
+        folder.mkdir(exist_ok=True)
+        self.folder, self._server = folder, None
+
+    def environment(self) -> dict[str, str]:
+        if not self._server:
+            self._server = Server(environment=os.environ | {"PREFECT_HOME": str(self.folder)})
+            self._server.wait()
+        return self._server.environment
+
+    def close(self) -> bool:
+        server, self._server = self._server, None
+        if server:
+            server.process.kill()
+            server.stop()
+        return bool(server)
+
+
 class Run:
     """One project, from nothing to whole."""
 
-    def __init__(self, project: Project, command: list[object], server: Server, disk: Disk | None, seed: int) -> None:
+    def __init__(self, project: Project, command: list[object], server: Prefect, disk: Disk | None, seed: int) -> None:
         self.project, self.server, self.disk, self.rng = project, server, disk, random.Random(seed)
         self.command, self.log = ["run", command[0], project.root, *command[1:]], server.folder / "driver.log"
         self.written: dict[str, int] = {}
@@ -95,11 +120,11 @@ class Run:
         self._note_recorded_files()
 
     def _start(self, command: list[object]) -> subprocess.Popen:
-        self.server.start()
+        environment = self.server.environment()
         self.started, self.suffered = time.time_ns(), set[str]()
         with self.log.open("w") as log:
             arguments = [sys.executable, "-m", "mummyseg", *map(str, command)]
-            return subprocess.Popen(arguments, env=self.server.environment, stdout=log, stderr=log)
+            return subprocess.Popen(arguments, env=environment, stdout=log, stderr=log)
 
     def _ended_badly(self) -> bool:
         if self.disk:
@@ -179,13 +204,13 @@ class Run:
         return False
 
     def _stopped_server(self) -> bool:
-        return self.server.kill()
+        return self.server.close()
 
 
 def campaign(scratch: Path, rounds: Iterator[list[tuple[str, str]]], shape: tuple[int, int, int]) -> Iterator[Counter]:
     """Each round is a run with its faults, as kind and moment. Gives the count of faults made so far."""
     command, made = [scratch / "scan.tif", *write_inputs(scratch, shape)], Counter()
-    with Server(scratch / "prefect") as server, Disk.if_possible(scratch / "disk") as disk:
+    with contextlib.closing(Prefect(scratch / "prefect")) as server, Disk.if_possible(scratch / "disk") as disk:
         project = Project(scratch / "disk/project")
         for _ in range(2):  # The first also compiles the kernels.
             shutil.rmtree(project.root, ignore_errors=True)

@@ -19,7 +19,10 @@ folder=$PWD
 # Shortly before the walltime: queue a successor, which resumes once this job has ended.
 hand_over() {
     if ((resubmissions_left > 0)); then
-        sbatch --chdir="$folder" --output="${folder//%/%%}/driver-%j.log" "$folder/driver.sbatch" $((resubmissions_left - 1))
+        until sbatch --chdir="$folder" --output="${folder//%/%%}/driver-%j.log" \
+            "$folder/driver.sbatch" $((resubmissions_left - 1)); do
+            sleep 5  # The controller may be busy. The work goes on meanwhile.
+        done
     else
         echo "Out of walltime and resubmissions. Run 'mummyseg submit' again to go on." >&2
     fi

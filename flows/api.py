@@ -96,8 +96,8 @@ def verify(project: Where, *, workers: int | None = None, cluster: Where | None 
     return cast(Verification, execute(Request.of(stages=["verify"], **locals()))["verify"])
 
 
-def retry(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> status_stage.Status:
-    """Recompute failed and missing blocks, with the options that their stages last had."""
+def retry(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> status_stage.LiveStatus:
+    """Recompute failed and missing blocks, with the options that their stages last had, and on the last cluster."""
     execute(unfinished(Project.at(project), workers=workers, cluster=cluster), always_as_flow=True)
     return status(project)
 
@@ -216,9 +216,9 @@ def suggest(project: Where, *, count: int = 5, workers: int | None = None) -> Su
     return cast(Suggestions, execute(Request.of(stages=["suggest"], **locals()))["suggest"])
 
 
-def status(project: Where) -> status_stage.Status:
+def status(project: Where) -> status_stage.LiveStatus:
     """Say how far each stage has come."""
-    return status_stage.status(Project.at(project))
+    return status_stage.live_status(Project.at(project))
 
 
 def ui(port: int = 4200) -> None:

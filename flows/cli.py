@@ -1,6 +1,7 @@
 """The command line. Each command hands its arguments to the Python function of the same name."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -218,9 +219,9 @@ def status(project: Project, json: Json = False) -> None:
     """Say how far each stage has come."""
     # Not through the Python function, whose module imports every stage.
     from mummyseg.io.project import Project as Folder
-    from mummyseg.stages.status import status
+    from mummyseg.stages.status import live_status
 
-    _show("status", status(Folder.at(project)), json)
+    _show("status", live_status(Folder.at(project)), json)
 
 
 @app.command()
@@ -269,6 +270,8 @@ def as_command() -> Iterator[None]:
         yield
     except mummyseg.MummysegError as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(

@@ -10,7 +10,7 @@ from mummyseg.cluster.runner import Runner
 
 from .request import Request, Stage
 from .resumption import remember
-from .server import prefect_server, server_is_configured
+from .server import reachable_server, server_is_configured
 
 Results = dict[str, Any]
 """Each stage's result, by its name."""
@@ -18,12 +18,12 @@ Results = dict[str, Any]
 
 def execute(request: Request, always_as_flow: bool = False) -> Results:
     request.check()
-    if not request.stages or not (always_as_flow or server_is_configured()):
+    is_flow = request.stages and (always_as_flow or server_is_configured())
+    if not is_flow or (server := reachable_server()) is None:
         return perform_stages(request, Request.perform)
-    with prefect_server():
-        from .pipeline import run_as_flow  # Prefect takes seconds to import.
+    from .pipeline import run_as_flow  # Prefect takes seconds to import.
 
-        return run_as_flow(request)
+    return run_as_flow(request, server)
 
 
 def perform_stages(request: Request, perform: Callable[[Request, Stage, Runner], BaseModel]) -> Results:

@@ -1,10 +1,13 @@
 """The Prefect flow: one task per stage, however large the scan. Blocks are Dask's business."""
 
 import logging
+from typing import Any
 
 import httpx
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import TerminationSignal
+from prefect.settings import temporary_settings
 from pydantic import BaseModel
 
 from mummyseg.cluster.runner import Runner
@@ -21,18 +24,27 @@ def pipeline(request: Request) -> Results:
     return perform_stages(request, _as_task)
 
 
-def run_as_flow(request: Request) -> Results:
+def run_as_flow(request: Request, server: dict[Any, str]) -> Results:
     try:
-        return pipeline.with_options(validate_parameters=False)(request)
+        with temporary_settings(server):
+            return pipeline.with_options(validate_parameters=False)(request)
     except Exception as error:
-        if isinstance(error, MummysegError) or not _is_from_server(error):
+        # Telling a lost server of a fault or a signal fails too, and that must not hide them.
+        for cause in _chain(error):
+            if isinstance(cause, KeyboardInterrupt | TerminationSignal | MummysegError):
+                raise cause from None
+        if not any(isinstance(cause, httpx.HTTPError) for cause in _chain(error)):
             raise
     logging.getLogger("mummyseg").warning("The Prefect server has gone, or refuses the password. Going on without it.")
     return perform_stages(request, Request.perform)
 
 
-def _is_from_server(error: BaseException | None) -> bool:
-    return error is not None and (isinstance(error, httpx.HTTPError) or _is_from_server(error.__cause__))
+def _chain(error: BaseException | None) -> list[BaseException]:
+    chain = []
+    while error and error not in chain:
+        chain.append(error)
+        error = error.__context__ or error.__cause__
+    return chain
 
 
 def _as_task(request: Request, stage: Stage, runner: Runner) -> BaseModel:

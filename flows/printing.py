@@ -103,6 +103,8 @@ def _print_verification(result: Any) -> None:
         print(f"{len(result.damaged)} of {result.blocks} blocks are damaged. `mummyseg retry` recomputes them.")
     else:
         print(f"All {result.blocks} recorded blocks are intact.")
+        if not result.complete:
+            print("The labels are not complete: see `mummyseg status`.")
 
 
 def _print_submission(result: Any) -> None:
@@ -130,6 +132,12 @@ def _print_status(result: Any) -> None:
         for failure in stage.failures[:_MOST_LISTED]:
             print(f"{name}, block {failure.block} (slices {failure.slices}): {failure.cause}")
     print("The labels are complete." if result.complete else "The labels are not complete.")
+    if result.running:
+        print("A run is at work on this project.")
+    elif not result.complete:
+        print("Nothing is at work on this project" + (", unless a job waits in SLURM's queue." if result.logs else "."))
+    if result.logs:
+        print(f"SLURM logs: {result.logs}")
 
 
 def _print_table(header: list[str], rows: Iterable[list[object]]) -> None:

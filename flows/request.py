@@ -4,6 +4,7 @@ import logging
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from uuid import uuid4
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -103,11 +104,15 @@ class Request(BaseModel):
             ingest.check_same_scan(self._stack, self.folder)
         else:
             self.folder.info()
+        if "ingest" in self.stages:
+            self.open_cluster().check_memory(ingest.worker_memory(self._stack))
         if learns:
             _ = self._labels
         for path in filter(None, (self.model, self.update if learns else None)):
             held = self.folder.info().voxel_size_um if self.folder.info_file.exists() else None
-            load_model(path).check_voxel_size(self._voxel_size or held)
+            model = load_model(path)
+            if "plan" not in self.stages:
+                model.check_voxel_size(self._voxel_size or held)
 
     def open_cluster(self) -> Cluster:
         if not self.cluster:
@@ -118,7 +123,10 @@ class Request(BaseModel):
             return Running(self.cluster)
         from mummyseg.cluster.slurm import Slurm  # dask-jobqueue is slow to import.
 
-        return Slurm(load_profile(self.cluster), self.folder.jobs)
+        # Work without the lock needs jobs and keys of its own, beside those of a run.
+        return Slurm(
+            load_profile(self.cluster), self.folder.jobs if self.writes else self.folder.jobs / uuid4().hex[:8]
+        )
 
     def perform(self, stage: Stage, runner: Runner) -> BaseModel:
         project = self.folder

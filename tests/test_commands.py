@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from PIL import Image
 from processes import MUMMYSEG, command, has_ended, result_of, wait_until
 from support import QUICK_VALUES, stored
 
+import mummyseg
 from mummyseg.io.project import Project
 from mummyseg.stages.status import status
 
@@ -34,7 +36,7 @@ def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_pa
         children = psutil.Process(driver.pid).children(recursive=True)
         listening = [each.laddr for child in children for each in child.net_connections() if each.status == "LISTEN"]
         assert {address.ip for address in listening} == {"127.0.0.1"}
-        (server,) = (child.cmdline() for child in children if "uvicorn" in child.cmdline())
+        (server,) = (child.cmdline() for child in children if "--port" in child.cmdline())
         url = f"http://127.0.0.1:{server[server.index('--port') + 1]}/api/flow_runs/filter"
         assert httpx.post(url, trust_env=False).status_code == 401
     finally:
@@ -57,6 +59,27 @@ def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_pa
         tasks = database.execute("select name, state_name from task_run where flow_run_id = ?", [run_id]).fetchall()
     assert state == "Completed"
     assert sorted(tasks) == [(name, "Completed") for name in ("ingest", "pyramid", "report", "segment", "train")]
+
+
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_every_process_stops_a_flow(project, files, tmp_path, interrupt):
+    """As `scancel` sends it, so that Prefect's server ends too."""
+    arguments = ["run", files.scan, project.root, "--model", project.model, "--block-size", "8"]
+    with subprocess.Popen([*MUMMYSEG, *arguments], stderr=subprocess.PIPE, text=True) as driver:
+        wait_until(lambda: 40 < status(project).stages["segment"].done < status(project).stages["segment"].total)
+        assert mummyseg.status(project.root).running
+        for process in (psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)):
+            process.send_signal(interrupt)
+        errors = driver.stderr.read()
+    state = mummyseg.status(project.root)
+    assert driver.returncode and not state.complete and not state.running and "Traceback" not in errors, errors
+
+
+def test_a_broken_prefect_database_stops_no_work(project, files, tmp_path):
+    (tmp_path / "prefect.db").write_text("junk" * 100)
+    environment = os.environ | {"PREFECT_HOME": str(tmp_path)}
+    process = command("run", files.scan, project.root, "--model", project.model, env=environment)
+    assert process.returncode == 0 and "Going on without it" in process.stderr and project.report.exists()
 
 
 def test_stages_from_a_script_without_a_main_guard(files, specimen, tmp_path):

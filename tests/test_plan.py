@@ -10,11 +10,9 @@ from mummyseg.classifiers.base import Subset
 from mummyseg.cluster.base import IDLE_WORKER_MEMORY
 from mummyseg.geometry import Box
 from mummyseg.io import store
-from mummyseg.io.stack import open_stack
 from mummyseg.model.memory import working_bytes
 from mummyseg.model.passes import Pass
 from mummyseg.settings import Settings, load_settings
-from mummyseg.stages.ingest import ingest
 from mummyseg.stages.plan import plan
 from mummyseg.stages.segment import SegmentOptions, block_shape, segment
 from mummyseg.volumes import Levels
@@ -56,7 +54,7 @@ def test_workers_that_do_not_fit_the_allocation_are_refused(runner, files, proje
     with pytest.raises(MummysegError, match="would need"):
         segment(project, runner, SegmentOptions())
     with pytest.raises(MummysegError, match="would need"):
-        ingest(project, runner, open_stack(files.scan))
+        mummyseg.ingest(files.scan, project.root, workers=runner.workers)
 
 
 WIDE = Settings(features=[{"kind": "histogram", "radius": 1, "bins": 250}] * 2, classifier={"kind": "tree"})

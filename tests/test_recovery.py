@@ -1,13 +1,17 @@
 import shutil
 
 import numpy as np
+import pytest
 import yaml
 from distributed import LocalCluster
+from mummyseg.flows.request import Request
+from mummyseg.flows.resumption import remember, unfinished
 from processes import command, result_of
 from support import QUICK_VALUES, stored
 
 import mummyseg
 from mummyseg.io.project import Project
+from mummyseg.stages.verify import verify
 
 
 def shards(project):
@@ -47,6 +51,30 @@ def test_a_bad_slice_and_damaged_files_are_named_and_only_they_are_redone(files,
     assert mummyseg.retry(project.root).complete and shards(project) == expected
     assert untouched == {file: file.stat().st_mtime_ns for file in untouched}
     assert not mummyseg.verify(project.root).damaged
+
+
+def test_damaged_metadata_and_torn_records_are_mended(runner, files, project):
+    options = {"project": project.root, "scan": files.scan, "stages": ["ingest", "pyramid", "segment"]}
+    remember(Request.of(**options))
+    expected = {file: file.read_bytes() for file in project.root.glob("*.zarr/**/zarr.json")}
+    (project.segmentation / "0/zarr.json").unlink()
+    (project.volume / "zarr.json").write_text("{")
+    records = project.records / "ingest.jsonl"
+    records.write_bytes(records.read_bytes()[:-20])
+    (project.volume / "0/c/0/0/0").write_bytes(bytes((project.volume / "0/c/0/0/0").stat().st_size))
+    with pytest.raises(mummyseg.MummysegError, match="mummyseg verify"):
+        mummyseg.export(project.root, project.root / "labels.tif")
+    assert {each.stage for each in verify(project, runner).damaged} == set(options["stages"])
+    request = unfinished(project, None, None)
+    for stage in request.stages:
+        request.perform(stage, runner)
+    assert expected == {file: file.read_bytes() for file in expected}
+    assert verify(project, runner).complete
+
+
+def test_retry_stays_on_the_last_cluster(project):
+    remember(Request.of(project=project.root, stages=["segment"], cluster="slurm"))
+    assert unfinished(project, None, None).cluster == "slurm" and unfinished(project, 2, None).cluster is None
 
 
 def test_a_running_scheduler_can_do_the_work(finished, project):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from distributed import Client, Security
+from mummyseg.flows.request import Request
 from processes import command, free_port, result_of, wait_until
 from support import QUICK_VALUES, stored
 
@@ -21,7 +22,7 @@ from mummyseg.cluster.slurm import Slurm
 from mummyseg.io.project import Project
 
 SMALL = {"cores": 1, "memory": "2GiB", "walltime": "20min"}
-PROFILE = SMALL | {"jobs": 2, "interface": "lo", "partition": "main", "driver": SMALL}
+PROFILE = SMALL | {"jobs": 2, "interface": "lo", "partition": "main", "setup": ["cd /"], "driver": SMALL}
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,7 @@ def test_submit_survives_a_cancelled_worker_and_the_drivers_walltime(slurm, file
 
     wait_until(lambda: done() > 20 or not queued(name))
     workers = queued(f"{name}-worker")
+    assert mummyseg.status(project.root).running
     assert (project.jobs / "keys").stat().st_mode & 0o077 == 0
     subprocess.run(["scancel", *workers], check=True)
     wait_until(lambda: queued(f"{name}-worker") - workers)
@@ -81,7 +83,16 @@ def test_workers_that_never_start_end_the_run_and_strangers_are_refused(slurm, t
 def test_a_profile_that_slurm_refuses_is_met_at_once(slurm, files, tmp_path):
     with pytest.raises(mummyseg.MummysegError, match=r"(?i)invalid partition"):
         mummyseg.submit(files.scan, tmp_path / "p", files.train, cluster=profile_file(tmp_path, partition="none"))
+    with pytest.raises(mummyseg.MummysegError, match="more memory"):
+        mummyseg.submit(files.scan, tmp_path / "p", files.train, cluster=profile_file(tmp_path, memory="32M"))
     assert not (tmp_path / "p").exists()
+
+
+def test_a_preview_has_jobs_of_its_own(project):
+    run, preview = (
+        Request.of(project=project.root, stages=[stage], cluster="slurm") for stage in ("segment", "preview")
+    )
+    assert run.open_cluster().name == run.open_cluster().name != preview.open_cluster().name
 
 
 def test_a_dry_run_prints_both_scripts_and_writes_nothing(files, tmp_path):

@@ -14,4 +14,5 @@ setup: []
 # More options for sbatch, such as `--qos=short`.
 directives: []
 # The job that runs the flow and trains the model. Its own setup lines follow those above.
-driver: {cores: 4, memory: 16GiB, walltime: 4h, resubmissions: 20, setup: []}
+# It takes cores, memory, walltime, resubmissions and setup.
+driver: {}

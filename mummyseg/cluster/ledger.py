@@ -36,6 +36,10 @@ class Done(BaseModel):
         written = {path.relative_to(root).as_posix(): (path.stat().st_size, file_digest(path)) for path in files}
         return cls(block=block, key=key, files=written, seconds=round(seconds, 3), notes=notes)
 
+    @classmethod
+    def of_metadata(cls, root: Path, files: Iterable[Path]) -> "Done":
+        return cls.of("metadata", "", root, files, 0, None)
+
     def is_present(self, root: Path) -> bool:
         return all(
             (root / name).is_file() and (root / name).stat().st_size == size for name, (size, _) in self.files.items()
@@ -61,6 +65,7 @@ class Failed(BaseModel):
 class Whole(BaseModel):
     result: str
     seconds: float
+    metadata: Done | None = None
 
 
 Entry = Done | Failed | Plan | Whole
@@ -72,7 +77,9 @@ class Ledger:
         self.stage = stage
         self.path = folder / f"{stage}.jsonl"
         self._forget()
-        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
+        content = self.path.read_bytes() if self.path.exists() else b""
+        self._is_torn = content[-1:] not in b"\n"
+        for line in content.splitlines():
             with contextlib.suppress(ValidationError):
                 self._apply(_ENTRY.validate_json(line))
         self._earlier = self.whole
@@ -88,19 +95,21 @@ class Ledger:
         with replacing(self.path) as scratch:
             scratch.write_text("".join(f"{entry.model_dump_json()}\n" for entry in entries), encoding="utf-8")
         self._forget()
+        self._is_torn = False
         for entry in entries:
             self._apply(entry)
 
     def add(self, entry: Entry) -> None:
         with self.path.open("a", encoding="utf-8") as file:
-            file.write(f"{entry.model_dump_json()}\n")
+            file.write("\n" * self._is_torn + f"{entry.model_dump_json()}\n")
+        self._is_torn = False
         self._apply(entry)
 
-    def finish(self, started: float, computed: int) -> None:
+    def finish(self, started: float, computed: int, metadata: Done | None = None) -> None:
         """`started` is by `time.monotonic`. A run that computed nothing keeps the time of the one that did."""
         result = digest({block: done.files for block, done in self.done.items()})
         seconds = time.monotonic() - started if computed or not self._earlier else self._earlier.seconds
-        self.add(Whole(result=result, seconds=round(seconds, 2)))
+        self.add(Whole(result=result, seconds=round(seconds, 2), metadata=metadata))
 
     def holding(self, keys: Mapping[str, str], root: Path) -> list[Done]:
         """The records that were made for these keys, and whose files are still there."""

@@ -2,12 +2,14 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated
 
 from dask.utils import parse_bytes
 from pydantic import BeforeValidator, Field
 
 from ..components import Record
+from ..errors import MummysegError
 from ..yaml_files import load_record, shipped
 
 
@@ -32,18 +34,18 @@ Minutes = Annotated[int, BeforeValidator(_minutes), Field(ge=1)]
 Bytes = Annotated[int, BeforeValidator(_bytes), Field(gt=0)]
 
 
-class Resources(Record):
-    cores: int = Field(ge=1)
-    memory: Bytes
-    walltime: Minutes
-
-
-class Driver(Resources):
+class Driver(Record):
+    cores: int = Field(default=4, ge=1)
+    memory: Bytes = 16 * 2**30
+    walltime: Minutes = 4 * 60
     resubmissions: int = Field(default=20, ge=0)
     setup: tuple[str, ...] = ()
 
 
-class Profile(Resources):
+class Profile(Record):
+    cores: int = Field(ge=1)
+    memory: Bytes
+    walltime: Minutes
     partition: Name | None
     account: Name | None
     jobs: int = Field(ge=1, le=10_000)
@@ -64,4 +66,8 @@ def load_profile(name: str) -> Profile:
     profiles = shipped("clusters")
     if name.lower() in profiles:
         return load_record(Profile, profiles[name.lower()], None)
+    if not Path(name).is_file():
+        raise MummysegError(
+            f"--cluster is {name}. Give `slurm`, the path of a profile, or a Dask scheduler's address with tcp:// or tls://."
+        )
     return load_record(Profile, profiles["slurm"], name)

@@ -139,7 +139,8 @@ class Runner:
                 due = [block for block in phase if block.name not in ledger.done]
                 for index, outcome in self.stream(_Recorded(block, root) for block in due) if due else ():
                     _record(ledger, due[index], outcome)
-                    advance()
+                    if isinstance(outcome, Done):
+                        advance()
                 if phase is phases[-1]:
                     for done in [done for done in ledger.done.values() if not done.is_present(root)]:
                         ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))

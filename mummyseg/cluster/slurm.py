@@ -2,15 +2,18 @@
 
 import contextlib
 import logging
+import math
 import os
 import shlex
 import shutil
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import dask
+import psutil
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Client, Security
 
@@ -23,6 +26,7 @@ from .sbatch import queued, sbatch, slurm
 # Relative to the jobs' folder, in which they start.
 _KEY, _CERTIFICATE = "keys/key.pem", "keys/certificate.pem"
 _ROUNDS_IN_VAIN = 3
+_SECONDS_WITHOUT_JOBS = 900
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +41,7 @@ class Slurm(Cluster):
         self.workers = profile.jobs * self._processes
         self._job_ids: set[str] = set()
         self._finished = self._ended_in_vain = 0
+        self._last_with_jobs, self._last_refusal = -math.inf, ""
 
     def worker_script(self, scheduler: str = "tls://SCHEDULER") -> str:
         profile, keys = self.profile, f"--tls-ca-file {_CERTIFICATE} --tls-cert {_CERTIFICATE} --tls-key {_KEY}"
@@ -58,18 +63,28 @@ class Slurm(Cluster):
                 *([f"--gpus-per-node={profile.gpus}"] if profile.gpus else []),
                 *profile.shared_directives(),
             ],
-            job_script_prologue=[*profile.setup, f"export DASK_INTERNAL_INHERIT_CONFIG={settings}"],
+            job_script_prologue=[
+                "folder=$PWD",
+                *profile.setup,
+                'cd "$folder"',
+                f"export DASK_INTERNAL_INHERIT_CONFIG={settings}",
+            ],
             worker_extra_args=[keys, "--memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0"],
         )
         return str(job.job_script())
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
+        if self.profile.interface and self.profile.interface not in (present := psutil.net_if_addrs()):
+            raise MummysegError(
+                f"{socket.gethostname()} has no interface {self.profile.interface}. "
+                f"Name one of {', '.join(present)} in the cluster profile."
+            )
         where = {"interface": self.profile.interface} if self.profile.interface else {"host": socket.gethostname()}
         with self._keys() as security, own_scheduler(n_workers=0, security=security, **where) as client:
             try:
                 self._cancel()  # Those of a killed driver.
-                self._submit(client)
+                self.tend(client, 0)
                 yield client
             finally:
                 self._cancel()
@@ -84,24 +99,34 @@ class Slurm(Cluster):
     def tend(self, client: Client, finished: int) -> None:
         if finished > self._finished:
             self._finished, self._ended_in_vain = finished, 0
-        try:
+        with self._bearing_refusal():
             ended = self._job_ids - queued(f"{self.name}-worker")
             self._job_ids -= ended
             self._ended_in_vain += len(ended)
-            if self._ended_in_vain < _ROUNDS_IN_VAIN * self.profile.jobs:
-                return self._submit(client)
-        except MummysegError as error:  # A busy controller must not end a long run.
-            return logger.warning("%s", error)
-        raise MummysegError(
-            f"{self._ended_in_vain} worker jobs ended without finishing a block. See their logs in {self.folder}, "
-            "check the profile's setup, interface and walltime, and run `mummyseg retry`."
-        )
+        if self._ended_in_vain >= _ROUNDS_IN_VAIN * self.profile.jobs:
+            raise MummysegError(
+                f"{self._ended_in_vain} worker jobs ended without finishing a block. See their logs in {self.folder}, "
+                "check the profile's setup, interface and walltime, and run the command again."
+            )
+        with self._bearing_refusal():
+            while len(self._job_ids) < self.profile.jobs:
+                script = self.worker_script(client.scheduler_info()["address"])
+                self._job_ids.add(job_id := sbatch(script, self.folder, "worker"))
+                logger.info("Submitted worker job %s", job_id)
+        if self._job_ids:
+            self._last_with_jobs = time.monotonic()
 
-    def _submit(self, client: Client) -> None:
-        while len(self._job_ids) < self.profile.jobs:
-            script = self.worker_script(client.scheduler_info()["address"])
-            self._job_ids.add(job_id := sbatch(script, self.folder, "worker"))
-            logger.info("Submitted worker job %s", job_id)
+    @contextlib.contextmanager
+    def _bearing_refusal(self) -> Iterator[None]:
+        """A busy controller or a limit on jobs must not end a run that has workers, or had some just now."""
+        try:
+            yield
+        except MummysegError as error:
+            if not self._job_ids and time.monotonic() - self._last_with_jobs > _SECONDS_WITHOUT_JOBS:
+                raise
+            if str(error) != self._last_refusal:
+                logger.warning("%s", error)
+            self._last_refusal = str(error)
 
     def _cancel(self) -> None:
         with contextlib.suppress(MummysegError):  # Workers also end by themselves once the scheduler has gone.
@@ -119,7 +144,7 @@ class Slurm(Cluster):
                 (self.folder / name).write_text(text, encoding="ascii")
             yield security
         finally:
-            shutil.rmtree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _nested(settings: dict[str, object]) -> dict[str, object]:

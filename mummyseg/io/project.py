@@ -137,12 +137,19 @@ class Project:
                 if path.exists():
                     raise MummysegError(f"{path} would be overwritten. Name a new folder for the project.")
 
+    def has_writer(self) -> bool:
+        try:
+            with FileLock(self.root / _LOCK).acquire(blocking=False):
+                return False
+        except OSError as error:  # Also of a project that we may only read.
+            return isinstance(error, Timeout)
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keep other writers out. The system frees the lock when its holder dies."""
         self.root.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.root / _LOCK).acquire(blocking=False)
+            held = FileLock(self.root / _LOCK).acquire(timeout=0.5)  # `has_writer` holds it for a moment.
         except Timeout:
             raise MummysegError(f"Another mummyseg is writing to {self.root}. Wait for it, or stop it.") from None
         with held:

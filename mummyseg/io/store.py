@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from ..pyramid import level_count
 from ..volumes import Levels
 from .files import flush_to_disk
 
+METADATA = "zarr.json"
 _CHUNK: Shape = (32, 64, 64)
 _SLAB_BYTES = 512 * 2**20
 _SHARD_BYTES = 2**27
@@ -60,7 +62,7 @@ def use_one_thread() -> None:
 def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout) -> None:
     """Declare each level. Shards on disk are kept."""
     for level, layout in enumerate(_layouts(shape, finest)):
-        (image / str(level) / "zarr.json").unlink(missing_ok=True)
+        (image / str(level) / METADATA).unlink(missing_ok=True)
         zarr.create_array(
             image / str(level),
             shape=level_shape(shape, level),
@@ -92,21 +94,18 @@ class StoredLevel:
     def __init__(self, folder: Path) -> None:
         # zarrs reads five times faster than Zarr's own code, but does not write atomically.
         self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
-        self._folder, self.shape, self.dtype = folder, as_shape(self._array.shape), np.dtype(self._array.dtype)
+        self._folder, self.dtype = folder, np.dtype(self._array.dtype)
+        self.shape, self.shard = as_shape(self._array.shape), as_shape(self._array.shards or ())
 
     def __getitem__(self, where: Any) -> Array:
         parts = (*np.index_exp[where], slice(None), slice(None))
         spans = [range(side)[part] for side, part in zip(self.shape, parts, strict=False)]
         start, stop = zip(*((at, at + 1) if isinstance(at, int) else (at.start, at.stop) for at in spans), strict=True)
         box = Box(as_shape(start), as_shape(stop))
-        try:
+        with _reading(f"{self._folder}, within {box} (z,y,x),"):
             values = np.asarray(self._array[where])
-            for cell in box.cells(as_shape(self._array.shards or ())):
+            for cell in box.cells(self.shard):
                 _shard_file(self._folder, cell).stat()
-        except (OSError, RuntimeError, ValueError) as error:
-            raise MummysegError(
-                f"{self._folder} is damaged within {box} (z,y,x). Run `mummyseg verify`, then `mummyseg retry`."
-            ) from error
         return values
 
     def slices(self, box: Box) -> Iterator[Array]:
@@ -115,13 +114,27 @@ class StoredLevel:
             yield from self[slab.slices]
 
 
+@contextmanager
+def _reading(what: object) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        raise
+    except (OSError, RuntimeError, ValueError, KeyError) as error:
+        raise MummysegError(f"{what} is damaged. Run `mummyseg verify`, then `mummyseg retry`.") from error
+
+
 def _open(folder: Path, mode: str, settings: dict[str, Any]) -> zarr.Array[Any]:
-    with _ZARR_SETTINGS, zarr.config.set(settings):
+    with _ZARR_SETTINGS, zarr.config.set(settings), _reading(folder / METADATA):
         return zarr.open_array(folder, mode=mode, zarr_format=3)
 
 
 def _shard_file(level_folder: Path, cell: Shape) -> Path:
     return level_folder.joinpath("c", *map(str, cell))
+
+
+def level_metadata(image: Path) -> list[Path]:
+    return sorted(image.glob(f"[0-9]*/{METADATA}"))
 
 
 def open_level(image: Path, level: int) -> StoredLevel:
@@ -189,7 +202,7 @@ def label_legend(classes: Sequence[LabelClass]) -> dict[str, Any]:
 
 
 def read_legend(label_image: Path) -> list[LabelClass]:
-    legend = _description(label_image)["image-label"]
+    legend = _attribute(label_image, "ome")["image-label"]
     return [
         LabelClass(id=colour["label-value"], name=entry["name"], colour=colour["rgba"][:3])
         for colour, entry in zip(legend["colors"], legend["properties"], strict=True)
@@ -202,19 +215,29 @@ def note_training_slices(label_image: Path, slices: Sequence[int]) -> None:
 
 def training_slices(label_image: Path) -> list[int]:
     """The slices of this scan from which the model behind these labels learnt."""
-    notes: Any = zarr.open_group(label_image, mode="r").attrs["mummyseg"]
-    return list(notes["training_slices"])
+    return list(_attribute(label_image, "mummyseg")["training_slices"])
 
 
 def list_label_image(label_image: Path) -> None:
     """Let viewers find a label image, beside any that the user has added."""
-    listed = _description(label_image.parent).get("labels", [])
+    description: Any = _writable_group(label_image.parent).attrs.get("ome", {})
+    listed = description.get("labels", [])
     _describe(label_image.parent, {"labels": list(dict.fromkeys([*listed, label_image.name]))})
 
 
-def _description(group: Path) -> Any:
-    return zarr.open_group(group, mode="r").attrs["ome"] if (group / "zarr.json").exists() else {}
+def _attribute(group: Path, name: str) -> Any:
+    with _reading(group / METADATA):
+        return zarr.open_group(group, mode="r").attrs[name]
+
+
+def _writable_group(folder: Path) -> zarr.Group:
+    """Attributes that others have added are kept, unless the file is unreadable."""
+    try:
+        return zarr.open_group(folder, mode="a", zarr_format=3)
+    except ValueError:
+        (folder / METADATA).unlink()
+        return zarr.open_group(folder, mode="a", zarr_format=3)
 
 
 def _describe(group: Path, ome: Mapping[str, Any]) -> None:
-    zarr.open_group(group, mode="a", zarr_format=3).attrs["ome"] = {"version": "0.5", **ome}
+    _writable_group(group).attrs["ome"] = {"version": "0.5", **ome}

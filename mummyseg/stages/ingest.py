@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Ledger
+from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, Written
 from ..digests import digest
 from ..errors import MummysegError
@@ -56,7 +57,6 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     """A voxel size given earlier is kept unless a new one is given."""
     started = time.monotonic()
     check_same_scan(stack, project)
-    runner.cluster.check_memory(worker_memory(stack))
     if voxel_size_um is None and project.info_file.exists():
         voxel_size_um = project.info().voxel_size_um
     shape, dtype = stack.shape, stack.header.dtype
@@ -70,7 +70,7 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
         blocks.append(Block(str(slab), key, partial(_write_slab, project.volume, slab, sources)))
     ledger = Ledger(project.records, "ingest")
     computed = runner.write_blocks(ledger, project.root, [blocks], needs={})
-    ledger.finish(started, computed)
+    ledger.finish(started, computed, Done.of_metadata(project.root, store.level_metadata(project.volume)))
     return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
 
 
@@ -79,4 +79,5 @@ def _write_slab(image: Path, slab: Box, sources: list[Pages]) -> Written:
     for z, decoded in enumerate(picture for source in sources for picture in source.read_grey()):
         values[z] = decoded
     notes = {"first": slab.start[0], "profiles": [slice_profile(picture) for picture in values]}
+    notes["digests"] = [xxhash.xxh3_64_hexdigest(picture.data) for picture in values]
     return Written(store.write_shards(image, 0, slab, values), notes)

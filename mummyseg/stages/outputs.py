@@ -29,6 +29,11 @@ class Outputs:
     def grey_images(self) -> list[Path]:
         return [self.uncertainty, *self.probabilities]
 
+    @property
+    def metadata(self) -> list[Path]:
+        images = self.segmentation, *self.grey_images
+        return [file for image in images for file in (image / store.METADATA, *store.level_metadata(image))]
+
     def create(self, shape: Shape, model: Model, block: Shape) -> None:
         layout = store.Layout.of(block)
         for image in filter(None, (self.segmentation, self.before_cleanup)):
@@ -39,25 +44,34 @@ class Outputs:
     def describe(self, scan: Scan, model: Model) -> None:
         info, specimens = scan.info, model.history.specimens if model.history else ()
         store.describe_image(self.segmentation, info.shape, info.voxel_size_um, **store.label_legend(model.classes))
-        own = [each for each in specimens if each.scan == scan.digest]
+        own = [each for each in specimens if scan.is_that_of(each)]
         store.note_training_slices(self.segmentation, [z for each in own for z in each.slices])
         for image in self.grey_images:
             store.describe_image(image, info.shape, info.voxel_size_um, **store.display_window(0, 255))
 
 
 def prepare_staging(project: Project, ledger: Ledger, keys: dict[str, str]) -> None:
-    """Leave in it the blocks that still hold and no others, copying from the last result where it has them."""
+    """Leave in it the blocks that still hold and no others, taking from the last result where it has them."""
     staging = project.staging.root
     for done in ledger.holding(keys, project.root):
-        if not done.is_present(staging) and done.is_intact(project.root):
+        if not done.is_present(staging):
             for name in done.files:
-                (staging / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(project.root / name, staging / name)
-                flush_to_disk(staging / name)
+                _share(project.root / name, staging / name)
     wanted = {staging / name for done in ledger.holding(keys, staging) for name in done.files}
     for file in list(staging.glob("*/**/*")):
         if file.is_file() and file not in wanted:
             file.unlink()
+
+
+def _share(source: Path, target: Path) -> None:
+    """Shards are replaced, never changed in place, so a link is as safe as a copy."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:  # External drives often have exFAT, which has no links.
+        shutil.copy2(source, target)
+        flush_to_disk(target)
 
 
 def publish(project: Project) -> None:

@@ -12,12 +12,13 @@ from ..cluster.base import Cluster
 from ..errors import MummysegError
 from ..geometry import Box, Shape
 from ..io import store
+from ..io.model_file import load_model
 from ..io.project import Project
 from ..io.stack import Stack
 from ..pyramid import level_count
 from ..volumes import halved_grey
 from . import ingest
-from .segment import SegmentOptions, Setup, block_shape
+from .segment import SegmentOptions, Setup, block_shape, output_bytes
 
 _SAMPLES = 6
 _SAMPLE: Shape = (32, 128, 256)
@@ -55,10 +56,7 @@ def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Sta
     shape, dtype = (stack.shape, stack.header.dtype) if stack else (project.info().shape, project.info().dtype)
     stages = {"ingest": _ingesting(stack, workers)} if stack else {}
     if stack or not (options.model or project.model.exists()):
-        block = options.block or block_shape(shape)
-        stages["segment"] = StageEstimate(
-            block=block, blocks=Box.of(shape).count(block), files=2 * store.file_count(shape, store.Layout.of(block))
-        )
+        stages["segment"] = _untimed(shape, options)
     else:
         stages["segment"] = _segmenting(Setup.of(project, options), workers)
     files = _OTHER_FILES + store.file_count(shape, store.Layout.for_slices(shape, dtype)) + stages["segment"].files
@@ -107,6 +105,22 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
     )
 
 
+def _untimed(shape: Shape, options: SegmentOptions) -> StageEstimate:
+    if options.model:
+        model, probabilities = load_model(options.model), bool(options.probabilities)
+        block = options.block or block_shape(shape, output_bytes(model, probabilities))
+        return _counted(shape, block, 2 + probabilities * len(model.classes), bool(model.islands))
+    if options.probabilities:
+        raise MummysegError("The files of --probabilities depend on the classes. Train first, or give --model.")
+    return _counted(shape, options.block or block_shape(shape), 2, False)
+
+
+def _counted(shape: Shape, block: Shape, images: int, cleans: bool) -> StageEstimate:
+    blocks = Box.of(shape).count(block)
+    files = images * store.file_count(shape, store.Layout.of(block)) + cleans * (blocks + level_count(shape))
+    return StageEstimate(block=block, blocks=blocks, files=files)
+
+
 def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     whole = Box.of(setup.scan.info.shape)
     blocks = list(whole.split(setup.block))
@@ -123,12 +137,7 @@ def _segmenting(setup: Setup, workers: int) -> StageEstimate:
                 store.create_levels(image, box.shape, values.dtype.name, store.Layout.of(_SAMPLE))
                 size += store.write_shards(image, 0, Box.of(box.shape), values)[0].stat().st_size
     scale = whole.size / sum(box.size for box in samples)
-    files = (1 + len(job.outputs.grey_images)) * store.file_count(whole.shape, store.Layout.of(setup.block))
-    return StageEstimate(
-        block=setup.block,
-        blocks=len(blocks),
-        files=files + bool(setup.model.islands) * (len(blocks) + level_count(whole.shape)),
-        disk_bytes=int(size * scale * _WITH_PYRAMID),
-        worker_memory_bytes=setup.worker_memory,
-        seconds=round(seconds * scale / min(workers, len(blocks)), 1),
-    )
+    estimate = _counted(whole.shape, setup.block, 1 + len(job.outputs.grey_images), bool(setup.model.islands))
+    estimate.disk_bytes, estimate.worker_memory_bytes = int(size * scale * _WITH_PYRAMID), setup.worker_memory
+    estimate.seconds = round(seconds * scale / min(workers, len(blocks)), 1)
+    return estimate

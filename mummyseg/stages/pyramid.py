@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Array
-from ..cluster.ledger import Ledger
+from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, Written
 from ..digests import digest
 from ..geometry import Box, Shape, level_shape
@@ -31,7 +31,7 @@ def build_pyramid(project: Project, runner: Runner) -> StageResult:
     store.remove_torn_shards(project.volume)
     window = store.display_window(*grey_range(scan.profiles))
     store.describe_image(project.volume, scan.info.shape, scan.info.voxel_size_um, **window)
-    ledger.finish(started, computed)
+    ledger.finish(started, computed, Done.of_metadata(project.root, [project.volume / store.METADATA]))
     return StageResult(output=project.volume, blocks=len(ledger.done), computed=computed)
 
 

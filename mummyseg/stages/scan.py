@@ -1,6 +1,7 @@
 """An ingested scan, as later stages see it."""
 
 import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,10 @@ from ..digests import digest
 from ..errors import MummysegError
 from ..geometry import Box
 from ..io.project import Project, ScanInfo
+from ..model.history import Specimen
 from ..pyramid import BLUR_HALO
+
+_NEAR = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,15 @@ class Scan:
     @cached_property
     def profiles(self) -> Array:
         return np.array([profile for slab in self.slabs for profile in slab.notes["profiles"]])
+
+    def digest_near(self, slices: Iterable[int]) -> str:
+        """A model stands for as long as its labelled slices and their neighbours do, so that mending some other
+        slice does not renew every block of the result."""
+        digests = [each for slab in self.slabs for each in slab.notes["digests"]]
+        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in sorted(slices)])
+
+    def is_that_of(self, specimen: Specimen) -> bool:
+        return specimen.scan == self.digest_near(specimen.slices)
 
     def digest_under(self, level: int, box: Box) -> str:
         """A digest of the slices from which `box` of a level is made."""

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,12 @@ import numpy as np
 
 from ..cleanup.islands import LONGEST_ISLAND
 from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Ledger
+from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, is_current, keys_of
 from ..digests import digest, file_digest
+from ..errors import MummysegError
 from ..geometry import Box, Shape
+from ..io import store
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..model.grey import GreyChoice, GreyMap
@@ -71,7 +74,7 @@ class Setup:
         choice = model.history.specimens[-1].grey if is_own and model.history else options.grey
         grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
-        block = options.block or block_shape(scan.info.shape, _output_bytes(model, probabilities))
+        block = options.block or block_shape(scan.info.shape, output_bytes(model, probabilities), _held_block(project))
         return cls(scan, model_file, trained, model, grey, probabilities, block)
 
     @property
@@ -80,7 +83,7 @@ class Setup:
         info = self.scan.info
         box = Box.of(self.block).clipped(info.shape)
         read = sum(each.size for each in self.model.reads(box, info.shape).values()) * np.dtype(info.dtype).itemsize
-        written = box.size * _output_bytes(self.model, self.probabilities)
+        written = box.size * output_bytes(self.model, self.probabilities)
         # A read that is mirrored at the border is held twice.
         return IDLE_WORKER_MEMORY + 2 * read + written + working_bytes(self.model, box)
 
@@ -89,13 +92,21 @@ class Setup:
         return Labelling.prepare(place.root, self.scan.project.volume, self.model, self.grey, outputs)
 
 
-def _output_bytes(model: Model, probabilities: bool) -> int:
+def output_bytes(model: Model, probabilities: bool) -> int:
     return _BYTES_PER_VOXEL + probabilities * len(model.classes)
 
 
-def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL) -> Shape:
+def _held_block(project: Project) -> Shape | None:
+    """That of the unfinished or else the last result, whose blocks another shape would throw away."""
+    for place in (project.staging, project):
+        with suppress(MummysegError):
+            return store.open_level(place.segmentation, 0).shard
+    return None
+
+
+def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred: Shape | None = None) -> Shape:
     """It does not depend on the number of workers, so that a run can resume with more or fewer."""
-    for block, wanted in _FEWEST_BLOCKS.items():
+    for block, wanted in [*([(preferred, 0)] if preferred else []), *_FEWEST_BLOCKS.items()]:
         voxels = Box.of(block).size
         if Box.of(shape).size >= wanted * voxels and voxels * bytes_per_voxel <= _MOST_OUTPUT_BYTES:
             return block
@@ -115,7 +126,8 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
         computed = runner.write_blocks(ledger, project.staging.root, phases, needs)
         job.outputs.describe(scan, setup.model)
         publish(project)
-        ledger.finish(started, computed)
+        published = Outputs.of(project, setup.model, setup.probabilities)
+        ledger.finish(started, computed, Done.of_metadata(project.root, published.metadata))
     project.clear_staging()
     return StageResult(output=project.segmentation, blocks=len(keys), computed=computed)
 

@@ -1,6 +1,7 @@
 """How far a project has come, from its done records alone."""
 
 import re
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
@@ -41,6 +42,22 @@ class Status(BaseModel):
     complete: bool
     """The labels are published, and made from the present scan and model."""
     stages: dict[str, StageStatus]
+
+
+class LiveStatus(Status):
+    running: bool
+    """A process is writing to the project now."""
+    logs: Path | None
+    """The folder with the logs of SLURM jobs, if there were any."""
+
+
+def live_status(project: Project) -> LiveStatus:
+    logs = project.jobs if project.jobs.is_dir() else None
+    is_only_submitted = logs and not project.info_file.exists()
+    state = (
+        Status(complete=False, stages=dict.fromkeys(STAGES, StageStatus())) if is_only_submitted else status(project)
+    )
+    return LiveStatus(**dict(state), running=project.has_writer(), logs=logs)
 
 
 def status(project: Project) -> Status:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..classes import LabelClass
 from ..cluster.ledger import Done, Ledger, Plan
-from ..cluster.runner import Runner, is_current
+from ..cluster.runner import Runner
 from ..digests import digest, file_digest
 from ..errors import MummysegError
 from ..io.files import replacing
@@ -67,24 +67,22 @@ def train(
     inputs = (
         labels.digest,
         labels.ids,
-        scan.digest,
+        scan.digest_near(labels.slices),
         scan.info.voxel_size_um,
         update and (update.digest, update.grey),
     )
     key, needs = digest(settings.model_dump(mode="json"), inputs), scan.needs
-    computed = not (
-        is_current(ledger, project.root, {"model": key}, needs) and ledger.done["model"].is_intact(project.root)
-    )
+    kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
+    if (computed := not kept) and update:
+        _check_update(scan, labels, update)
+    ledger.begin(Plan(total=1, needs=needs), kept)
     if computed:
-        if update:
-            _check_update(scan, labels, update)
-        ledger.begin(Plan(total=1, needs=needs), [])
         model, held_out = _fit(runner, scan, labels, settings, update)
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **(held_out.pictures if held_out else {}))
         save_model(model, project.model)
         ledger.add(Done.of("model", key, project.root, [project.model], time.monotonic() - started, None))
-        ledger.finish(started, 1)
+    ledger.finish(started, computed)
     history = load_model(project.model).history
     scores = history.held_out if history else None
     return TrainResult(output=project.model, computed=computed, labelled_slices=len(labels.slices), held_out=scores)
@@ -93,7 +91,7 @@ def train(
 def _check_update(scan: Scan, labels: Labels, update: Update) -> None:
     update.model.check_voxel_size(scan.info.voxel_size_um)
     update.model.grey.map_for(scan.profiles, update.grey)
-    if any(specimen.scan == scan.digest for specimen in update.history.specimens):
+    if any(map(scan.is_that_of, update.history.specimens)):
         raise MummysegError(
             f"The model has already learnt from the scan in {scan.project.root}. To correct its labels, train "
             "without --update, or update the model that came before."
@@ -139,7 +137,11 @@ def _fit(
         earlier = update.history.kept[0].features if update else None
         model = add_shortcut(runner, source, labels, model, settings.shortcut, earlier)
     specimen = Specimen(
-        name=scan.info.source.name, scan=scan.digest, slices=labels.slices, unlabelled=labels.unlabelled, grey=grey
+        name=scan.info.source.name,
+        scan=scan.digest_near(labels.slices),
+        slices=labels.slices,
+        unlabelled=labels.unlabelled,
+        grey=grey,
     )
     history = History(
         settings=settings,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from ..cluster.ledger import Done, Failed, Ledger
 from ..cluster.runner import Runner
 from ..io.project import Project
-from .status import STAGES
+from .status import STAGES, status
 
 
 class Damage(BaseModel):
@@ -20,11 +20,13 @@ class Damage(BaseModel):
 class Verification(BaseModel):
     blocks: int
     damaged: list[Damage]
+    complete: bool
 
 
 def verify(project: Project, runner: Runner) -> Verification:
     ledgers = [Ledger(project.records, stage) for stage in STAGES]
     records = [(ledger, done) for ledger in ledgers for done in ledger.done.values()]
+    records += [(ledger, ledger.whole.metadata) for ledger in ledgers if ledger.whole and ledger.whole.metadata]
     places = project.staging.root, project.root
     causes = runner.gather("verify", [partial(_fault, done, places) for _, done in records]) if records else []
     damaged = []
@@ -32,7 +34,7 @@ def verify(project: Project, runner: Runner) -> Verification:
         if cause:
             ledger.add(Failed(block=done.block, error=cause))
             damaged.append(Damage(stage=ledger.stage, block=done.block, cause=cause))
-    return Verification(blocks=len(records), damaged=damaged)
+    return Verification(blocks=len(records), damaged=damaged, complete=status(project).complete)
 
 
 def _fault(done: Done, places: tuple[Path, ...]) -> str | None:

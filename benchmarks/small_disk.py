@@ -1,0 +1,36 @@
+"""A small disk that can be filled: a tmpfs, which needs root."""
+
+import contextlib
+import errno
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+
+class Disk:
+    def __init__(self, folder: Path) -> None:
+        self._ballast = folder / "ballast"
+
+    @classmethod
+    @contextlib.contextmanager
+    def if_possible(cls, folder: Path) -> Iterator["Disk | None"]:
+        folder.mkdir(exist_ok=True)
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder]).returncode:
+            yield None
+            return
+        try:
+            yield cls(folder)
+        finally:
+            subprocess.run(["umount", "--lazy", folder], check=True)
+
+    def fill(self) -> None:
+        try:
+            with self._ballast.open("ab", buffering=0) as file:
+                while True:
+                    file.write(bytes(2**20))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+
+    def make_room(self) -> None:
+        self._ballast.unlink(missing_ok=True)

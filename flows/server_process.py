@@ -1,0 +1,94 @@
+"""Prefect's server and runner as processes that end with this one."""
+
+import atexit
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import httpx
+
+from mummyseg.errors import MummysegError
+
+_STOP_WHEN_INPUT_ENDS = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
+_SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10
+
+
+class Background:
+    """A Python module in a session of its own, so that it outlasts Ctrl+C and can record the interrupted run."""
+
+    def __init__(self, arguments: list[str], environment: Mapping[str, str]) -> None:
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (open for as long as the process)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", *arguments],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+        # If we are killed, nothing of ours runs to stop it; but the guard's input then ends.
+        self._guard = subprocess.Popen(
+            [sys.executable, "-IS", "-c", _STOP_WHEN_INPUT_ENDS, str(self.process.pid)],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        atexit.register(self.stop)
+
+    def check_running(self) -> None:
+        if self.process.poll() is not None:
+            self._log.seek(0)
+            errors = [line.strip() for line in self._log if "Error" in line] or [f"status {self.process.returncode}"]
+            raise MummysegError(f"Prefect has stopped ({errors[-1]}). Check its folder, PREFECT_HOME or ~/.prefect.")
+
+    def stop(self) -> None:
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_SECONDS_TO_STOP)
+        for process in (self._guard, self.process):
+            process.kill()
+            process.wait()
+
+
+class Server(Background):
+    """On loopback, and with a password, since loopback is open to every user of a shared machine."""
+
+    def __init__(self, port: int = 0, *, with_ui: bool = False, environment: Mapping[str, str] = os.environ) -> None:
+        self.port = _free_port(port)
+        self.address, self.password = f"http://127.0.0.1:{self.port}", f"mummyseg:{secrets.token_urlsafe(16)}"
+        # In the environment, which other users cannot read, and not on the command line, which they can.
+        self.environment = dict(environment) | {
+            "PREFECT_API_URL": f"{self.address}/api",
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_API_AUTH_STRING": self.password,
+            "PREFECT_API_AUTH_STRING": self.password,
+        }
+        options = ["--host", "127.0.0.1", "--port", str(self.port), "--ui" if with_ui else "--no-ui"]
+        super().__init__(["prefect", "server", "start", *options], self.environment)
+
+    def wait(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_START
+        while time.monotonic() < deadline:
+            self.check_running()
+            with suppress(httpx.TransportError):
+                # It speaks plain HTTP, and loading the system's certificates for each try would slow its start.
+                if httpx.get(f"{self.address}/api/health", trust_env=False, verify=False).is_success:
+                    return
+            time.sleep(0.1)
+        raise MummysegError(f"Prefect's server did not start within {_SECONDS_TO_START} s.")
+
+
+def _free_port(wanted: int) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            raise MummysegError(f"Port {wanted} is in use. Give another --port.") from None
+        return int(probe.getsockname()[1])
