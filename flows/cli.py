@@ -266,6 +266,7 @@ def as_command() -> Iterator[None]:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    logging.raiseExceptions = False  # Or Prefect prints a fault for each log that a lost server misses.
     try:
         yield
     except mummyseg.MummysegError as error:

@@ -28,10 +28,12 @@ def run_as_flow(request: Request, server: dict[Any, str]) -> Results:
     try:
         with temporary_settings(server):
             return pipeline.with_options(validate_parameters=False)(request)
-    except Exception as error:
+    except (Exception, TerminationSignal) as error:
         # Telling a lost server of a fault or a signal fails too, and that must not hide them.
         for cause in _chain(error):
-            if isinstance(cause, KeyboardInterrupt | TerminationSignal | MummysegError):
+            if isinstance(cause, TerminationSignal):
+                raise SystemExit(128 + cause.signal) from None
+            if isinstance(cause, KeyboardInterrupt | MummysegError):
                 raise cause from None
         if not any(isinstance(cause, httpx.HTTPError) for cause in _chain(error)):
             raise

@@ -22,6 +22,7 @@ _DEFAULTS = {
     "PREFECT_CLIENT_MAX_RETRIES": "1",
     # Failures reach the user as our own short messages; Prefect keeps its tracebacks for its UI.
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
 }
 
 logger = logging.getLogger("mummyseg")

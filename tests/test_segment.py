@@ -39,9 +39,10 @@ def test_labels_are_right_and_the_same_for_any_blocks_workers_and_the_array_rout
     assert 0 < model.passes[0].shortcut.passed_on < 0.5
     assert np.array_equal(model.segment(specimen.scan), expected)
     with Runner(Local(1)) as one_worker:
-        for block in (None, (24, 8, 40)):
+        for block in ((64, 128, 128), (24, 8, 40)):
             assert segment(project, one_worker, SegmentOptions(block=block)).computed
             assert np.array_equal(stored(project.segmentation), expected)
+        assert not segment(project, one_worker, SegmentOptions()).computed
 
 
 def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, project):

@@ -14,6 +14,9 @@ from distributed.system import MEMORY_LIMIT
 from ..errors import MummysegError
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
+# Ctrl+C reaches the workers too, but it is for the driver to stop them.
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 logger = logging.getLogger(__name__)
 
 
@@ -40,7 +43,7 @@ class Local(Cluster):
     def client(self) -> Iterator[Client]:
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
         options = {"host": "127.0.0.1", "security": True, "threads_per_worker": 1, "memory_limit": 0}
-        with _without_main_module(), own_scheduler(n_workers=self.workers, **options) as client:
+        with _without_main_module(), own_scheduler(n_workers=self.workers, preload=[_DEAF], **options) as client:
             yield client
 
     def check_memory(self, per_worker: int) -> None:

@@ -2,7 +2,6 @@
 
 import functools
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,13 @@ from ..cluster.base import IDLE_WORKER_MEMORY
 from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, is_current, keys_of
 from ..digests import digest, file_digest
-from ..errors import MummysegError
-from ..geometry import Box, Shape
-from ..io import store
+from ..geometry import Box, Shape, describe_shape
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
+from ..units import parse_block
 from .labelling import Labelling
 from .outputs import Outputs, prepare_staging, publish
 from .pyramid import pyramid_phases
@@ -98,10 +96,8 @@ def output_bytes(model: Model, probabilities: bool) -> int:
 
 def _held_block(project: Project) -> Shape | None:
     """That of the unfinished or else the last result, whose blocks another shape would throw away."""
-    for place in (project.staging, project):
-        with suppress(MummysegError):
-            return store.open_level(place.segmentation, 0).shard
-    return None
+    plan = Ledger(project.records, "segment").plan
+    return parse_block(plan.needs["block"]) if plan else None
 
 
 def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred: Shape | None = None) -> Shape:
@@ -118,7 +114,8 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     runner.cluster.check_memory(setup.worker_memory)
     scan, job = setup.scan, setup.labelling(project.staging)
     phases = segment_phases(setup, job)
-    needs = scan.needs | {"model": file_digest(setup.model_file)} | ({"train": setup.trained} if setup.trained else {})
+    needs = scan.needs | {"model": file_digest(setup.model_file), "block": describe_shape(setup.block)}
+    needs |= {"train": setup.trained} if setup.trained else {}
     ledger, keys, computed = Ledger(project.records, "segment"), keys_of(phases), 0
     if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / "zarr.json").exists()):
         prepare_staging(project, ledger, keys)
