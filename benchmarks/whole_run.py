@@ -9,8 +9,10 @@ from pathlib import Path
 import imagecodecs
 from harness import GIB, arguments, header, mummyseg, row
 from scans import Mirrored
+from speed import segment_anew
 
 from mummyseg.cluster.local import allocated_cores
+from mummyseg.io.project import Project
 
 # Tanti et al. (2021): voxels, and ASEMI's hours for segmentation.
 _SPECIMENS = {"dog": (27.2e9, 67.7), "raptor": (71.2e9, 218.7), "ibis": (41.5e9, 113.6), "jar": (17.1e9, 53.0)}
@@ -49,6 +51,12 @@ def main() -> None:
     ingest = seconds["ingest"] + seconds["pyramid"]
     print(f"\n{voxels:,} voxels. The project has {len(sizes):,} files of {sum(sizes) / GIB:.1f} GiB in all.")
     print(f"The bare decoder takes {decoder:.0f} s, so ingest with pyramid has {decoder / ingest:.0%} of its speed.")
+
+    header("Segmenting alone", "Seconds", "GiB per worker", "GiB in all")
+    tenth = Mirrored(scan.data_set, (scan.shape[0] // 2, scan.shape[1] // 5, scan.shape[2]))
+    for size, folder in ((voxels // 10, tenth.project(options.scratch)), (voxels, project)):
+        alone = segment_anew(folder, Project(project).model, allocated_cores())
+        row(f"{size:,} voxels", f"{alone.seconds:.0f}", *(f"{peak:.2f}" for peak in alone.peaks()))
 
     header("Projection", "Voxels", "Whole run, h", "Segmenting, h", "ASEMI's segmenting, h")
     for name, (size, published) in _SPECIMENS.items():

@@ -7,6 +7,7 @@ stage is whole. A line torn by a kill is ignored.
 import contextlib
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ class Plan(BaseModel):
     """The results of earlier stages that this one builds on."""
 
 
-class Done(BaseModel):
+@dataclass(frozen=True, slots=True)
+class Done:
+    """Not a pydantic model, which takes five times the memory."""
+
     block: str
     key: str
     """A digest of everything that the block's content depends on."""
@@ -92,16 +96,16 @@ class Ledger:
     def begin(self, plan: Plan, kept: Iterable[Done]) -> None:
         """Start the file afresh, with the records that still hold."""
         entries: list[Entry] = [plan, *kept]
-        with replacing(self.path) as scratch:
-            scratch.write_text("".join(f"{entry.model_dump_json()}\n" for entry in entries), encoding="utf-8")
+        with replacing(self.path) as scratch, scratch.open("wb") as file:
+            file.writelines(_ENTRY.dump_json(entry) + b"\n" for entry in entries)
         self._forget()
         self._is_torn = False
         for entry in entries:
             self._apply(entry)
 
     def add(self, entry: Entry) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write("\n" * self._is_torn + f"{entry.model_dump_json()}\n")
+        with self.path.open("ab") as file:
+            file.write(b"\n" * self._is_torn + _ENTRY.dump_json(entry) + b"\n")
         self._is_torn = False
         self._apply(entry)
 

@@ -36,7 +36,7 @@ class Written:
     notes: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Block:
     name: str
     key: str
