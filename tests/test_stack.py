@@ -135,3 +135,11 @@ def test_slices_that_speak_of_a_whole_stack_are_single_slices(tmp_path, descript
     for z, image in enumerate(VOLUME):
         tifffile.imwrite(tmp_path / f"s{z}.tif", image, description=description, metadata={}, ome=not description)
     assert np.array_equal(read(tmp_path), VOLUME)
+
+
+@pytest.mark.parametrize("compression", ["zlib", "lzw", "packbits"])
+def test_blank_pages_are_decoded_once_and_hide_no_label(tmp_path, compression):
+    volume = np.zeros((6, 600, 700), np.uint8)
+    volume[2, 5, 5], volume[3, 599, 6] = 1, 2
+    slices = list(open_stack(write_stack(tmp_path / "labels.tif", volume, compression=compression)).slices())
+    assert np.array_equal(slices, volume) and slices[0] is slices[5]

@@ -96,5 +96,5 @@ def test_a_damaged_shard_is_never_read_as_values(project, spoil):
     if spoil == "delete":
         shard.unlink()
     assert open_level(project.volume, 0)[31].any()
-    with pytest.raises(MummysegError, match="within 60:61.* is damaged"):
+    with pytest.raises(MummysegError, match=r"within 60:61.* is damaged"):
         open_level(project.volume, 0)[60, :9, :9]

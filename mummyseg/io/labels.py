@@ -114,9 +114,11 @@ def check_id_count(path: Path, count: int) -> None:
 
 def read_labels(stack: Stack, zero: Zero | None, advance: Callable[[], None] = lambda: None) -> Labels:
     patches, totals, checksum = [], Counter[int](), xxhash.xxh3_64()
+    blank = None
     for z, image in enumerate(stack.slices()):
         advance()
-        if not image.any():
+        if image is blank or not image.any():
+            blank = image
             continue
         ids = as_ids(image, stack.path, z)
         checksum.update(z.to_bytes(4) + ids.tobytes())

@@ -16,6 +16,7 @@ from .header import Header, damaged, not_grey
 
 SUFFIXES = (".tif", ".tiff", ".btf")
 _DISK_SECTOR = 512
+_BLANK_RATIO = 30
 
 
 @contextmanager
@@ -87,13 +88,29 @@ def _end_of(path: Path, page: Any, first: tifffile.TiffPage) -> int:
 def read(path: Path, pages: range) -> Iterator[Array]:
     with _opened(path) as tiff:
         first, start = tiff.pages.first, _unpaged_start(tiff)
+        blank: dict[tuple[object, ...], Array] = {}
         for index in pages:
             if start is None:
-                yield tiff.pages[index].asarray(maxworkers=1)
+                yield _decode(tiff.pages[index], blank)
             else:
                 tiff.filehandle.seek(start + index * first.nbytes)
                 stored = tiff.series[0].dtype.newbyteorder(tiff.byteorder)
                 yield tiff.filehandle.read_array(stored, first.size).reshape(first.shape)
+
+
+def _decode(page: Any, blank: dict[tuple[object, ...], Array]) -> Array:
+    """Most of a label volume is one blank page over and over, which need only be decoded once."""
+    if sum(page.databytecounts) > page.nbytes // _BLANK_RATIO:
+        return np.asarray(page.asarray(maxworkers=1))
+    segments = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts)
+    key = page.keyframe.hash, *segments
+    if key in blank:
+        return blank[key]
+    image = np.asarray(page.asarray(maxworkers=1))
+    if not image.any():
+        blank.clear()
+        blank[key] = image
+    return image
 
 
 def check_tail(path: Path, image: Array) -> None:
