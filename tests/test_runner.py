@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +49,14 @@ def test_a_killed_worker_costs_one_block(tmp_path):
         assert run(runner, tmp_path, d={"failures": 1, "die": True}) == 6
     assert sorted(Ledger(tmp_path, "test").done) == list("abcdef")
     assert (tmp_path / "a.tries").read_text() == "x"
+
+
+@pytest.mark.parametrize("deaths", [1, 3])
+def test_a_worker_that_dies_as_it_starts_is_replaced_twice(tmp_path, monkeypatch, deaths):
+    starts = f"open({str(tmp_path / 'starts')!r}, 'a')"
+    monkeypatch.setattr(local, "_DEAF", f"import os\nprint(file={starts})\nif {starts}.tell() <= {deaths}: os._exit(1)")
+    with Runner(Local(1)) as runner, pytest.raises(MummysegError, match="die") if deaths == 3 else nullcontext():
+        assert runner.gather("test", [partial(abs, -1)]) == [1]
 
 
 def fail_on(address):

@@ -5,10 +5,10 @@ import os
 import sys
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from dask.system import CPU_COUNT
-from distributed import Client
+from distributed import Client, Status
 from distributed.system import MEMORY_LIMIT
 
 from ..errors import MummysegError
@@ -16,6 +16,7 @@ from .base import WORKER_MEMORY, Cluster, own_scheduler
 
 # Ctrl+C reaches the workers too, but it is for the driver to stop them.
 _DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_STARTS = 3
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +44,15 @@ class Local(Cluster):
     def client(self) -> Iterator[Client]:
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
         options = {"host": "127.0.0.1", "security": True, "threads_per_worker": 1, "memory_limit": 0}
-        with _without_main_module(), own_scheduler(n_workers=self.workers, preload=[_DEAF], **options) as client:
-            yield client
+        with _without_main_module(), ExitStack() as running:
+            for _ in range(_STARTS):
+                try:
+                    client = running.enter_context(own_scheduler(n_workers=self.workers, preload=[_DEAF], **options))
+                except RuntimeError:  # Dask does not replace a worker that dies while it starts.
+                    continue
+                yield client
+                return
+        raise _dying()
 
     def check_memory(self, per_worker: int) -> None:
         if (fitting := allocated_memory() // per_worker) < self.workers:
@@ -55,7 +63,13 @@ class Local(Cluster):
             )
 
     def tend(self, client: Client, finished: int) -> None:
-        """Dask's nannies restart a worker that dies."""
+        """Dask's nannies restart a worker that dies, and end if that fails."""
+        if all(nanny.status in (Status.closed, Status.failed) for nanny in client.cluster.workers.values()):
+            raise _dying()
+
+
+def _dying() -> MummysegError:
+    return MummysegError("The workers die as they start. Check the free memory and the install, and run it again.")
 
 
 @contextmanager
