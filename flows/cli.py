@@ -1,5 +1,6 @@
 """The command line. Each command hands its arguments to the Python function of the same name."""
 
+import io
 import logging
 import signal
 import sys
@@ -281,5 +282,7 @@ def as_command() -> Iterator[None]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Class names may hold what the terminal's encoding does not.
     with as_command():
         app()

@@ -46,10 +46,10 @@ class Component(Record):
         if Component not in cls.__bases__ or not isinstance(value, dict):
             return handler(value)
         _import_modules_of(cls.__module__.rpartition(".")[0])
-        kind = str(value.get("kind"))
+        kind = str(value.get("kind")).lower()
         if kind not in cls._kinds:
             raise ValueError(f"kind is {kind}; use one of {', '.join(sorted(cls._kinds))}")
-        return cls._kinds[kind].model_validate(value, context=info.context)
+        return cls._kinds[kind].model_validate(value | {"kind": kind}, context=info.context)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import yaml
-from pydantic import Field, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from .classes import LARGEST_ID, Channel
 from .classifiers.base import Learner
@@ -16,7 +16,7 @@ from .yaml_files import load_record, shipped
 
 _MOST_COLUMNS = 1000
 
-Auto = Literal["auto"]
+Auto = Annotated[Literal["auto"], BeforeValidator(lambda value: str(value).lower())]
 Voxels = Annotated[int, Field(ge=0)]
 
 

@@ -61,3 +61,9 @@ def test_sizes_as_users_type_them():
     for text in ("0", "50", "8,8", "4096"):
         with pytest.raises(MummysegError, match="block size"):
             parse_block(text)
+
+
+def test_auto_and_kinds_take_any_letter_case(tmp_path):
+    (tmp_path / "settings.yaml").write_text("islands: Auto\nclassifier: {kind: XGBoost}")
+    settings = load_settings(config=tmp_path / "settings.yaml")
+    assert (settings.islands, settings.classifier.kind) == ("auto", "xgboost")

@@ -64,6 +64,7 @@ class Local(Cluster):
 
     def tend(self, client: Client, finished: int) -> None:
         """Dask's nannies restart a worker that dies, and end if that fails."""
+        assert client.cluster
         if all(nanny.status in (Status.closed, Status.failed) for nanny in client.cluster.workers.values()):
             raise _dying()
 
