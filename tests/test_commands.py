@@ -69,7 +69,8 @@ def test_a_signal_to_every_process_stops_a_flow(project, files, tmp_path, interr
         wait_until(lambda: 40 < status(project).stages["segment"].done < status(project).stages["segment"].total)
         assert mummyseg.status(project.root).running
         for process in (psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)):
-            process.send_signal(interrupt)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(interrupt)
         errors = driver.stderr.read()
     state = mummyseg.status(project.root)
     assert driver.returncode and not state.complete and not state.running and "Traceback" not in errors, errors
