@@ -94,8 +94,7 @@ class Request(BaseModel):
     def check(self) -> None:
         """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
         _ = self._voxel_size, self._segment_options
-        if self.cluster:
-            self.open_cluster()
+        cluster = self.open_cluster()
         if learns := {"train", "tune"} & set(self.stages):
             self._settings.classifier.require_library()
             if self._settings.second_pass:
@@ -105,7 +104,7 @@ class Request(BaseModel):
         else:
             self.folder.info()
         if "ingest" in self.stages:
-            self.open_cluster().check_memory(ingest.worker_memory(self._stack))
+            cluster.check_memory(ingest.worker_memory(self._stack))
         if learns:
             _ = self._labels
         for path in filter(None, (self.model, self.update if learns else None)):

@@ -25,7 +25,7 @@ class Plan(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Done:
-    """Not a pydantic model, which takes five times the memory."""
+    """Not a pydantic model, which takes nearly four times the memory."""
 
     block: str
     key: str

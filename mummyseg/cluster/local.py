@@ -37,11 +37,12 @@ class Local(Cluster):
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = max(1, min(allocated_cores(), workers or allocated_memory() // WORKER_MEMORY))
-        if workers and workers > self.workers:
-            logger.warning("Using %d workers, one for each allocated core.", self.workers)
+        self._asked_for = workers or 0
 
     @contextmanager
     def client(self) -> Iterator[Client]:
+        if self._asked_for > self.workers:
+            logger.warning("Using %d workers, one for each allocated core.", self.workers)
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
         options = {"host": "127.0.0.1", "security": True, "threads_per_worker": 1, "memory_limit": 0}
         with _without_main_module(), ExitStack() as running:

@@ -73,14 +73,17 @@ class Runner:
 
     def gather(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results of jobs that write nothing, in their order."""
-        results = {}
+        results = dict(self.each(name, jobs))
+        return [results[index] for index in range(len(jobs))]
+
+    def each(self, name: str, jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        """As `gather`, with each index and result as it comes."""
         with progress(name, len(jobs)) as advance:
             for index, result in self.stream(jobs):
                 if isinstance(result, Exception):
                     raise result
-                results[index] = result
+                yield index, result
                 advance()
-        return [results[index] for index in range(len(jobs))]
 
     def stream(
         self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
@@ -106,7 +109,8 @@ class Runner:
                     continue
                 attempt, result = flying.pop(future), _outcome(future)
                 if isinstance(result, Exception):
-                    self.cluster.tend(client, self._finished)
+                    if client.status != "running":  # Only then at once: under SLURM, tending runs squeue.
+                        self.cluster.tend(client, self._finished)
                     attempt.failed_on.append(getattr(result, "worker", ""))
                     if len(attempt.failed_on) <= _RETRIES:
                         send(attempt)

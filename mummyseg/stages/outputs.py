@@ -83,7 +83,7 @@ def publish(project: Project) -> None:
         staged = project.staging.root / image.relative_to(project.root)
         if image.exists():
             image.rename(replaced / image.name)
-        if any(staged.rglob("zarr.json")):
+        if any(staged.rglob(store.METADATA)):
             image.parent.mkdir(exist_ok=True)
             staged.rename(image)
     store.list_label_image(project.segmentation)

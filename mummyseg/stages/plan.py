@@ -26,7 +26,7 @@ _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
 # project.json, the lock, the last request, the model, the report, the list of label images and the records.
 _OTHER_FILES = 11
-# Steps through a list at which no two samples share a row or column of the scan.
+# Even steps through the blocks could keep to one row or column of the scan.
 _GOLDEN = (5**0.5 - 1) / 2
 
 

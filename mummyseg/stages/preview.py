@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Array
-from ..cluster.progress import progress
 from ..cluster.runner import Runner
 from ..geometry import Box, as_shape
 from ..io import store
@@ -32,13 +31,10 @@ def preview(project: Project, runner: Runner, options: SegmentOptions, region: B
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
     labels = np.empty(around.shape, setup.model.ids.dtype)
-    with tempfile.TemporaryDirectory(dir=project.previews) as scratch, progress("preview", len(boxes)) as advance:
+    with tempfile.TemporaryDirectory(dir=project.previews) as scratch:
         job = setup.labelling(Project(Path(scratch)))
-        for index, values in runner.stream(partial(_labels, job, box) for box in boxes):
-            if isinstance(values, Exception):
-                raise values
+        for index, values in runner.each("preview", [partial(_labels, job, box) for box in boxes]):
             labels[boxes[index].inside(around)] = values
-            advance()
     labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
     scan = store.open_level(project.volume, 0)
     write_tiff(folder / "labels.tif", iter(labels), region.shape, labels.dtype.name, info.voxel_size_um)

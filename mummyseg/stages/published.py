@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 def open_segmentation(project: Project) -> store.StoredLevel:
     """An earlier result stays readable while a newer one is unfinished."""
     state = status(project)
-    if not (project.segmentation / "zarr.json").exists():
+    if not (project.segmentation / store.METADATA).exists():
         raise MummysegError(f"{project.root} has no labels yet. Run `mummyseg segment` or `mummyseg run` first.")
     ledger = Ledger(project.records, "segment")
     if ledger.whole and not all(done.is_present(project.root) for done in ledger.done.values()):

@@ -16,6 +16,7 @@ from ..digests import digest, file_digest
 from ..geometry import Box, Shape, describe_shape
 from ..io.model_file import load_model
 from ..io.project import Project
+from ..io.store import METADATA
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
@@ -117,7 +118,7 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     needs = scan.needs | {"model": file_digest(setup.model_file), "block": describe_shape(setup.block)}
     needs |= {"train": setup.trained} if setup.trained else {}
     ledger, keys, computed = Ledger(project.records, "segment"), keys_of(phases), 0
-    if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / "zarr.json").exists()):
+    if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / METADATA).exists()):
         prepare_staging(project, ledger, keys)
         job.outputs.create(scan.info.shape, setup.model, setup.block)
         computed = runner.write_blocks(ledger, project.staging.root, phases, needs)
