@@ -52,7 +52,7 @@ def _describe_feature(feature, padded, spacing, out):
 
 
 def _print(title: str, project: Path, model_file: Path, scratch: Path) -> None:
-    store.use_one_thread()
+    store.use_threads(1)
     setup = Setup.of(Project(project), SegmentOptions(model_file, "same"))
     shape, last = setup.scan.info.shape, setup.model.passes[-1]
     boxes = list(Box.of(shape).split(setup.block))

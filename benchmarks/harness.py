@@ -20,17 +20,18 @@ LABELLED_SETS = ("mummy", "cortex", "abdomen")
 GIB = 2**30
 
 
-def arguments(description: str, **options: object) -> argparse.Namespace:
+def arguments(description: str, needs_data: bool = True, **options: object) -> argparse.Namespace:
     """Each keyword is an option with its default."""
     parser = argparse.ArgumentParser(description=description)
     data = os.environ.get("MUMMYSEG_TEST_DATA")
-    parser.add_argument("--data", type=Path, default=data, required=not data, help="the folder that holds data/")
+    if needs_data:
+        parser.add_argument("--data", type=Path, default=data, required=not data, help="the folder that holds data/")
     parser.add_argument("--scratch", type=Path, help="keep generated scans and models here, and reuse them")
     for name, default in options.items():
         many = {"nargs": "+", "type": type(default[0])} if isinstance(default, tuple) else {"type": type(default)}
         parser.add_argument(f"--{name}", default=default, help=f"default: {default}", **many)
     parsed = parser.parse_args()
-    parsed.data /= "data"
+    parsed.data = parsed.data / "data" if needs_data else None
     if not parsed.scratch:
         parsed.temporary = tempfile.TemporaryDirectory(prefix="mummyseg-benchmark-")
         parsed.scratch = Path(parsed.temporary.name)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel
 
+from mummyseg.devices import DeviceName
 from mummyseg.errors import MummysegError
 from mummyseg.io.labels import Zero
 from mummyseg.io.model_file import load_model as load_model
@@ -64,6 +65,7 @@ def run(
     probabilities: bool | None = None,
     workers: int | None = None,
     cluster: Where | None = None,
+    device: DeviceName | None = None,
 ) -> RunResult:
     """Ingest, train, segment and report, redoing only what is missing or changed. `model` replaces training."""
     return RunResult(**execute(_whole_run(**locals()), always_as_flow=True))
@@ -96,16 +98,21 @@ def verify(project: Where, *, workers: int | None = None, cluster: Where | None 
     return cast(Verification, execute(Request.of(stages=["verify"], **locals()))["verify"])
 
 
-def retry(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> status_stage.LiveStatus:
+def retry(
+    project: Where, *, workers: int | None = None, cluster: Where | None = None, device: DeviceName | None = None
+) -> status_stage.LiveStatus:
     """Recompute failed and missing blocks, with the options that their stages last had, and on the last cluster."""
-    execute(unfinished(Project.at(project), workers=workers, cluster=cluster), always_as_flow=True)
+    execute(unfinished(Project.at(project), workers, cluster, device), always_as_flow=True)
     return status(project)
 
 
-def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> DemoResult:
+def demo(
+    project: Where = "mummyseg-demo", *, workers: int | None = None, device: DeviceName | None = None
+) -> DemoResult:
     """Generate a mummy, segment it from a few slices, and score the others."""
     from mummyseg.stages.demo import VOXEL_SIZE_UM, write_demo_input, write_overlay  # SciPy is slow to import.
 
+    Request.of(project=project, stages=["pyramid"], device=device).check_device()
     files = write_demo_input(Project.at(project))
     result = run(
         files.scan,
@@ -114,6 +121,7 @@ def demo(project: Where = "mummyseg-demo", *, workers: int | None = None) -> Dem
         voxel_size=f"{VOXEL_SIZE_UM}um",
         config=files.settings,
         workers=workers,
+        device=device,
     )
     scores = evaluate(project, files.truth, workers=workers)
     return DemoResult(**dict(result), scores=scores, overlay=write_overlay(Project.at(project)))
@@ -126,6 +134,7 @@ def ingest(
     voxel_size: str | None = None,
     workers: int | None = None,
     cluster: Where | None = None,
+    device: DeviceName | None = None,
 ) -> IngestResult:
     """Store the scan as OME-Zarr, with its pyramid."""
     return IngestResult(**execute(Request.of(stages=["ingest", "pyramid"], **locals())))
@@ -160,6 +169,7 @@ def train(
     grey: GreyChoice = "check",
     workers: int | None = None,
     cluster: Where | None = None,
+    device: DeviceName | None = None,
 ) -> TrainResult:
     """Train the project's model. With `update`, it also learns what that model had learnt."""
     return cast(TrainResult, execute(Request.of(stages=["train"], **locals()))["train"])
@@ -175,6 +185,7 @@ def plan(
     probabilities: bool | None = None,
     workers: int | None = None,
     cluster: Where | None = None,
+    device: DeviceName | None = None,
 ) -> Estimate:
     """Estimate what `segment` would take with the same options, or with `scan`, a project that is yet to be made."""
     return cast(Estimate, execute(Request.of(stages=["plan"], **locals()))["plan"])
@@ -190,6 +201,7 @@ def segment(
     probabilities: bool | None = None,
     workers: int | None = None,
     cluster: Where | None = None,
+    device: DeviceName | None = None,
 ) -> StageResult:
     """Label every voxel, with the project's model or another. A `region` goes to a preview folder instead."""
     (result,) = execute(Request.of(stages=["segment" if region is None else "preview"], **locals())).values()

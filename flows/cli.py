@@ -47,11 +47,17 @@ BlockSize = Annotated[str | None, Option(help="The unit of work, such as 128,256
 Probabilities = Annotated[bool | None, Option(help="Also store each class's probability.")]
 Workers = Annotated[int | None, Option(help="Processes. By default one per allocated core, if each has 2 GiB.")]
 Cluster = Annotated[str | None, Option(help="`slurm`, a profile's YAML file, or the address of a Dask scheduler.")]
+Device = Annotated[
+    Literal["cpu", "gpu"] | None,
+    Option(case_sensitive=False, help="Where to compute. By default cpu, unless the cluster profile has gpus."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 
 @app.command()
-def demo(project: Project = Path("mummyseg-demo"), workers: Workers = None, json: Json = False) -> None:
+def demo(
+    project: Project = Path("mummyseg-demo"), workers: Workers = None, device: Device = None, json: Json = False
+) -> None:
     """Generate a mummy, segment it from a few slices, and score the others."""
     _call("demo", locals())
 
@@ -72,6 +78,7 @@ def run(
     probabilities: Probabilities = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Ingest, train, segment and report. Run it again to resume."""
@@ -94,6 +101,7 @@ def submit(
     grey: Grey = "check",
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Check the inputs now, and send run to SLURM, so that you can log out."""
@@ -107,6 +115,7 @@ def ingest(
     voxel_size: VoxelSize = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Store the scan as OME-Zarr, with its pyramid."""
@@ -143,6 +152,7 @@ def train(
     grey: Grey = "check",
     workers: Workers = None,
     cluster: Cluster = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Train the project's model, and score it on held-out slices."""
@@ -159,6 +169,7 @@ def plan(
     probabilities: Probabilities = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Estimate blocks, files, disk, memory and time, and refuse what cannot fit."""
@@ -176,6 +187,7 @@ def segment(
     probabilities: Probabilities = None,
     workers: Workers = None,
     cluster: Cluster = None,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Label every voxel. Run it again to resume."""
@@ -233,7 +245,9 @@ def verify(project: Project, workers: Workers = None, cluster: Cluster = None, j
 
 
 @app.command()
-def retry(project: Project, workers: Workers = None, cluster: Cluster = None, json: Json = False) -> None:
+def retry(
+    project: Project, workers: Workers = None, cluster: Cluster = None, device: Device = None, json: Json = False
+) -> None:
     """Recompute failed and missing blocks."""
     _call("retry", locals())
 

@@ -1,5 +1,6 @@
 """Carrying out a request, directly or as a Prefect flow run."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -17,6 +18,7 @@ Results = dict[str, Any]
 
 
 def execute(request: Request, always_as_flow: bool = False) -> Results:
+    request.check_device()
     request.check()
     is_flow = request.stages and (always_as_flow or server_is_configured())
     if not is_flow or (server := reachable_server()) is None:
@@ -27,6 +29,10 @@ def execute(request: Request, always_as_flow: bool = False) -> Results:
 
 
 def perform_stages(request: Request, perform: Callable[[Request, Stage, Runner], BaseModel]) -> Results:
-    with request.folder.writing() if request.writes else nullcontext(), Runner(request.open_cluster()) as runner:
+    with request.folder.writing() if request.writes else nullcontext():
         remember(request)
-        return {stage: perform(request, stage, runner) for stage in request.stages}
+        results: Results = {}
+        for device, stages in itertools.groupby(request.stages, request.device_for):
+            with Runner(request.open_cluster(device)) as runner:
+                results |= {stage: perform(request, stage, runner) for stage in stages}
+        return results

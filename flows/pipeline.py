@@ -20,6 +20,7 @@ from .request import Request, Stage
 
 @flow(name="mummyseg", flow_run_name="{request.project.name}", persist_result=False)
 def pipeline(request: Request) -> Results:
+    request.check_device()
     request.check()
     return perform_stages(request, _as_task)
 

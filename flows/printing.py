@@ -70,7 +70,7 @@ def _print_plan(result: Any) -> None:
     )
     _print_table(["stage", "blocks", "files", "disk", "memory per worker", f"time on {result.workers} workers"], rows)
     print(f"The project will have {result.files:,} files. Times leave out start-up, queues and clean-up.")
-    if result.stages["segment"].seconds is None:
+    if result.stages["segment"].disk_bytes is None:
         print("For the rest, run `mummyseg plan` again after `mummyseg train`, without --scan.")
 
 
@@ -112,6 +112,8 @@ def _print_submission(result: Any) -> None:
         print(f"Submitted job {result.job}. Follow it with `mummyseg status`. Logs: {result.logs}")
     else:
         print(f"# The driver's job:\n{result.driver_script}\n# Each worker job:\n{result.worker_script}")
+        if result.gpu_worker_script:
+            print(f"# Each worker job once the scan is decoded:\n{result.gpu_worker_script}")
 
 
 def _print_status(result: Any) -> None:

@@ -8,12 +8,15 @@ from uuid import uuid4
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from mummyseg.classifiers.base import Learner
 from mummyseg.cluster.base import Cluster
+from mummyseg.cluster.cuda import LocalCuda
 from mummyseg.cluster.local import Local
 from mummyseg.cluster.profile import load_profile
 from mummyseg.cluster.progress import progress
 from mummyseg.cluster.runner import Runner
 from mummyseg.cluster.running import Running
+from mummyseg.devices import CPU, DEVICES, Device, DeviceName
 from mummyseg.errors import MummysegError
 from mummyseg.io.labels import Labels, Zero, open_labels, read_labels
 from mummyseg.io.model_file import load_model
@@ -42,6 +45,8 @@ Stage = Literal[
 # A job, or a later `retry`, may start in another folder.
 Where = Annotated[Path, AfterValidator(Path.absolute)]
 
+# Decoding and checksums are for the CPU. The report needs no workers, so it takes those that are there.
+_ON_THE_DEVICE = {"pyramid", "train", "plan", "preview", "segment", "report"}
 _WITHOUT_LOCK = {"plan", "preview", "evaluate", "export", "suggest"}
 
 logger = logging.getLogger("mummyseg")
@@ -72,6 +77,7 @@ class Request(BaseModel):
     count: int = Field(default=5, ge=1)
     workers: int | None = Field(default=None, ge=1)
     cluster: str | None = None
+    device: DeviceName | None = None
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -91,14 +97,29 @@ class Request(BaseModel):
     def writes(self) -> bool:
         return not _WITHOUT_LOCK.issuperset(self.stages)
 
+    @cached_property
+    def chosen_device(self) -> Device:
+        is_profile = self.cluster and "://" not in self.cluster
+        return DEVICES[self.device or ("gpu" if is_profile and load_profile(self.cluster or "").gpus else "cpu")]
+
+    def device_for(self, stage: Stage) -> Device:
+        return self.chosen_device if stage in _ON_THE_DEVICE else CPU
+
+    def check_device(self) -> None:
+        """A plan may be made far from the GPUs."""
+        if _ON_THE_DEVICE.intersection(self.stages) - {"plan", "report"}:
+            self.open_cluster(self.chosen_device).check_device()
+        if "train" in self.stages and self.chosen_device.name == "gpu":
+            for learner in self._learners:
+                learner.on_gpu()
+
     def check(self) -> None:
         """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
         _ = self._voxel_size, self._segment_options
         cluster = self.open_cluster()
         if learns := {"train", "tune"} & set(self.stages):
-            self._settings.classifier.require_library()
-            if self._settings.second_pass:
-                self._settings.second_pass.classifier.require_library()
+            for learner in self._learners:
+                learner.require_library()
         if "ingest" in self.stages or ("plan" in self.stages and self.scan):
             ingest.check_same_scan(self._stack, self.folder)
         else:
@@ -113,19 +134,18 @@ class Request(BaseModel):
             if "plan" not in self.stages:
                 model.check_voxel_size(self._voxel_size or held)
 
-    def open_cluster(self) -> Cluster:
+    def open_cluster(self, device: Device = CPU) -> Cluster:
         if not self.cluster:
-            return Local(self.workers)
+            return (LocalCuda if device.name == "gpu" else Local)(self.workers)
         if self.workers:
             raise MummysegError("--workers counts processes on this machine. Leave it out with --cluster.")
         if "://" in self.cluster:
-            return Running(self.cluster)
+            return Running(self.cluster, device)
         from mummyseg.cluster.slurm import Slurm  # dask-jobqueue is slow to import.
 
         # Work without the lock needs jobs and keys of its own, beside those of a run.
-        return Slurm(
-            load_profile(self.cluster), self.folder.jobs if self.writes else self.folder.jobs / uuid4().hex[:8]
-        )
+        folder = self.folder.jobs if self.writes else self.folder.jobs / uuid4().hex[:8]
+        return Slurm(load_profile(self.cluster), folder, device)
 
     def perform(self, stage: Stage, runner: Runner) -> BaseModel:
         project = self.folder
@@ -185,6 +205,11 @@ class Request(BaseModel):
     @cached_property
     def _update(self) -> train.Update | None:
         return train.Update.of(self.update, self.grey) if self.update else None
+
+    @property
+    def _learners(self) -> list[Learner]:
+        second = self._settings.second_pass
+        return [self._settings.classifier, *([second.classifier] if second else [])]
 
     @cached_property
     def _settings(self) -> Settings:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from mummyseg.devices import DeviceName
 from mummyseg.errors import MummysegError
 from mummyseg.io.files import replacing
 from mummyseg.io.project import Project
@@ -25,13 +26,17 @@ def remember(request: Request) -> None:
     if not (own := _OPTIONS.keys() & request.stages):
         return
     earlier = _last(request.folder) or Request(project=request.project, stages=())
-    changes = request.model_dump(include={"cluster", *(option for stage in own for option in _OPTIONS[stage])})
+    changes = request.model_dump(
+        include={"cluster", "device", *(option for stage in own for option in _OPTIONS[stage])}
+    )
     stages = tuple(stage for stage in _OPTIONS if stage in (*own, *earlier.stages))
     with replacing(request.folder.last_request) as scratch:
         scratch.write_text(earlier.model_copy(update=changes | {"stages": stages}).model_dump_json(), encoding="utf-8")
 
 
-def unfinished(project: Project, workers: int | None, cluster: str | Path | None) -> Request:
+def unfinished(
+    project: Project, workers: int | None = None, cluster: str | Path | None = None, device: DeviceName | None = None
+) -> Request:
     """The stages that were asked for and are not complete. The project may have moved since."""
     if not (last := _last(project)):
         raise MummysegError(f"{project.root} has no record of an earlier command. Use `mummyseg run`.")
@@ -45,6 +50,7 @@ def unfinished(project: Project, workers: int | None, cluster: str | Path | None
         raise MummysegError(f"The scan is no longer at {last.scan}. Give its new place to `mummyseg run` or `ingest`.")
     # Work that went to a cluster must not land on the login node unasked.
     place = {"workers": workers, "cluster": cluster if workers or cluster else last.cluster}
+    place["device"] = device or last.device
     return Request.of(**last.model_dump() | place | {"project": project.root, "stages": stages})
 
 

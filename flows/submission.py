@@ -24,6 +24,7 @@ class Submission(BaseModel):
     logs: Path
     driver_script: str
     worker_script: str
+    gpu_worker_script: str | None = None
 
 
 def submit(request: Request, dry_run: bool) -> Submission:
@@ -32,7 +33,10 @@ def submit(request: Request, dry_run: bool) -> Submission:
     if not isinstance(cluster, Slurm):
         raise MummysegError(f"--cluster is {request.cluster}. `submit` takes `slurm`, or the path of a profile.")
     driver, worker, job = _driver_script(cluster), cluster.worker_script(), None
+    on_gpus = request.open_cluster(request.chosen_device)
+    gpu_worker = on_gpus.worker_script() if isinstance(on_gpus, Slurm) and on_gpus.profile.gpus else None
     if not dry_run:
+        request.check_device()
         if running := queued(cluster.name):
             raise MummysegError(f"Job {min(running)} is already working on {request.project}. Wait, or scancel it.")
         for script in (driver, worker):
@@ -42,7 +46,9 @@ def submit(request: Request, dry_run: bool) -> Submission:
             (cluster.folder / "request.json").write_text(request.model_dump_json(indent=2), encoding="utf-8")
             (cluster.folder / "driver.sbatch").write_text(driver, encoding="utf-8")
         job = sbatch(driver, cluster.folder, "driver")
-    return Submission(job=job, logs=cluster.folder, driver_script=driver, worker_script=worker)
+    return Submission(
+        job=job, logs=cluster.folder, driver_script=driver, worker_script=worker, gpu_worker_script=gpu_worker
+    )
 
 
 def _driver_script(cluster: Slurm) -> str:

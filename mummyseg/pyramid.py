@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .arrays import Array
-from .compiled import kernel
+from .arrays import Array, packed
 from .filters import correlate
 from .geometry import Shape
+from .kernels.majority import vote
 
 # Ten taps spread over ±3 sigma, so sigma is 1.5 voxels (Tanti et al. 2021).
 _BELL = np.exp(-0.5 * np.linspace(-3, 3, 10) ** 2)
@@ -33,26 +33,6 @@ def halve_grey(padded: Array) -> Array:
 
 def halve_labels(labels: Array) -> Array:
     """The commonest label of each 2×2×2 cell, the first on a tie, of a volume with even sides."""
-    halved = np.empty([side // 2 for side in labels.shape], labels.dtype)
-    _vote(np.ascontiguousarray(labels), halved)
+    halved = np.empty([side // 2 for side in labels.shape], labels.dtype, like=labels)
+    vote(packed(labels), halved)
     return halved
-
-
-@kernel
-def _vote(labels: Array, out: Array) -> None:
-    cell = np.empty(8, labels.dtype)
-    for z in range(out.shape[0]):
-        for y in range(out.shape[1]):
-            for x in range(out.shape[2]):
-                for i in range(8):
-                    cell[i] = labels[2 * z + (i >> 2), 2 * y + (i >> 1 & 1), 2 * x + (i & 1)]
-                most = 0
-                for i in range(8):
-                    votes = 0
-                    for j in range(8):
-                        votes += cell[j] == cell[i]
-                    if votes > most:
-                        most = votes
-                        out[z, y, x] = cell[i]
-                    if most >= 4:
-                        break

@@ -1,15 +1,15 @@
 """Reading any box of a pyramid, with the borders mirrored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, downloaded
+from .devices import CPU, Device
 from .geometry import Box, Shape, as_shape
-from .pyramid import BLUR_HALO, halve_grey
-
-_CACHED_PART: Shape = (16, 64, 128)
+from .pyramid import BLUR_HALO, halve_grey, halve_labels
 
 
 class Sliceable(Protocol):
@@ -57,14 +57,22 @@ def mirror_part(values: Array, extent: Box, box: Box) -> Array:
     return padded[(slice(None),) * (values.ndim - 3) + box.inside(both)]
 
 
-def halved_grey(finer: Sliceable, box: Box) -> Array:
+def halved_grey(finer: Sliceable, box: Box, device: Device = CPU) -> Array:
     """`box` of the level above `finer`."""
     source = box.finer(1).grown(BLUR_HALO)
     values = read_mirrored(finer, source)
-    halved = np.empty(box.shape, values.dtype)
-    for part in box.split_evenly(_CACHED_PART):
-        halved[part.inside(box)] = halve_grey(values[part.finer(1).grown(BLUR_HALO).inside(source)])
-    return halved
+    with device.turn():
+        values = device.uploaded(values)
+        halved = np.empty(box.shape, values.dtype, like=values)
+        for part in box.split_evenly(device.halved_part):
+            halved[part.inside(box)] = halve_grey(values[part.finer(1).grown(BLUR_HALO).inside(source)])
+        return downloaded(halved)
+
+
+def halved_labels(finer: Sliceable, box: Box, device: Device = CPU) -> Array:
+    labels = read_mirrored(finer, box.finer(1))
+    with device.turn():
+        return downloaded(halve_labels(device.uploaded(labels)))
 
 
 class Levels:
@@ -75,13 +83,13 @@ class Levels:
         self.shape = as_shape(arrays[0].shape)
 
     @classmethod
-    def build(cls, volume: Array, coarsest: int) -> "Levels":
+    def build(cls, volume: Array, coarsest: int, device: Device = CPU) -> "Levels":
         arrays = [volume]
         for _ in range(coarsest):
             box = Box.of(arrays[-1].shape).coarser(1)
             halved = np.empty(box.shape, volume.dtype)
             for part in box.split((32, 256, 256)):
-                halved[part.slices] = halved_grey(arrays[-1], part)
+                halved[part.slices] = halved_grey(arrays[-1], part, device)
             arrays.append(halved)
         return cls(arrays)
 
@@ -95,6 +103,16 @@ class Excerpt:
     def __init__(self, volume: Volume, boxes: Mapping[int, Box]) -> None:
         self.shape = volume.shape
         self._parts = {level: (box, volume.read(level, box)) for level, box in boxes.items()}
+
+    @contextmanager
+    def on(self, device: Device) -> Iterator[None]:
+        """Wait for a turn on the device, and serve reads from there until it ends."""
+        with device.turn():
+            try:
+                self._parts = {level: (box, device.uploaded(values)) for level, (box, values) in self._parts.items()}
+                yield
+            finally:
+                self._parts = {}
 
     def read(self, level: int, box: Box) -> Array:
         held, values = self._parts[level]

@@ -119,4 +119,4 @@ def tile_features(descriptions, volume, box=None, spacing=CUBIC):
 def feature_volume(descriptions, volume, box=None, spacing=CUBIC):
     """(column, z, y, x)"""
     features = tile_features(descriptions, volume, box, spacing)
-    return np.stack([plane.copy() for plane in features.planes()], axis=1).reshape(-1, *features.shape)
+    return np.concatenate([slab.copy() for slab in features.slabs()], axis=1).reshape(-1, *features.shape)

@@ -4,9 +4,9 @@ from sklearn import ensemble, linear_model, neural_network, tree
 
 from mummyseg.classifiers.base import Learner, Samples, thinned
 from mummyseg.classifiers.boosting import Boosting, from_xgboost
-from mummyseg.classifiers.decisions import decide
 from mummyseg.classifiers.network import Network, Scaling
 from mummyseg.classifiers.tensorflow_network import TensorflowNetwork, from_keras
+from mummyseg.kernels.decisions import decide
 from mummyseg.training.sampling import balanced
 
 LEARNERS = [

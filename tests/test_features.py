@@ -157,4 +157,4 @@ def test_features_are_the_same_to_the_bit_in_any_tile_and_at_single_voxels(shape
         features = tile_features(EVERY_KIND, volume, box, spacing)
         voxels, columns = np.arange(0, box.size, 3), list(range(1, len(whole), 7))
         assert np.array_equal(features.at(voxels), expected.reshape(len(whole), -1)[:, voxels])
-        assert np.array_equal(next(features.planes(columns)), expected[columns, 0].reshape(len(columns), -1))
+        assert np.array_equal(next(features.slabs(columns)), expected[columns, 0].reshape(len(columns), -1))

@@ -3,22 +3,25 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from distributed import Client, Security
+from distributed import Client, Security, get_worker
 from mummyseg.flows.request import Request
 from processes import command, free_port, result_of, wait_until
 from support import QUICK_VALUES, stored
+from test_gpu import STAND_IN, needs_libraries
 
 import mummyseg
 from mummyseg.cluster import runner as runner_module
 from mummyseg.cluster.profile import load_profile
-from mummyseg.cluster.runner import Runner
+from mummyseg.cluster.runner import Runner, worker_threads
 from mummyseg.cluster.sbatch import queued
 from mummyseg.cluster.slurm import Slurm
+from mummyseg.devices import GPU
 from mummyseg.io.project import Project
 
 SMALL = {"cores": 1, "memory": "2GiB", "walltime": "20min"}
@@ -88,6 +91,31 @@ def test_a_profile_that_slurm_refuses_is_met_at_once(slurm, files, tmp_path):
     assert not (tmp_path / "p").exists()
 
 
+def worker_settings():
+    time.sleep(1)  # So that one worker cannot take all the jobs.
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0], worker_threads(), get_worker().address[:6]
+
+
+@needs_libraries
+def test_each_gpu_of_a_job_gets_a_dask_cuda_worker(slurm, tmp_path):
+    gpu_jobs = {"cores": 4, "memory": "8GiB", "jobs": 1, "setup": [f"export PYTHONPATH={STAND_IN}"]}
+    profile = load_profile(str(profile_file(tmp_path, gpus=2, gpu_jobs=gpu_jobs)))
+    with Runner(Slurm(profile, tmp_path, GPU)) as runner:
+        runner.client.wait_for_workers(2, timeout=120)
+        assert set(runner.gather("test", [worker_settings] * 8)) == {("0", 2, "tls://"), ("1", 2, "tls://")}
+
+
+@needs_libraries
+def test_gpus_that_are_not_there_end_the_run(slurm, files, tmp_path, monkeypatch):
+    with pytest.raises(mummyseg.MummysegError, match="SLURM refused"):
+        mummyseg.run(files.scan, tmp_path / "p", files.train, cluster=profile_file(tmp_path, gpus=3))
+    monkeypatch.setattr(runner_module, "_SECONDS_BETWEEN_TENDING", 0.5)
+    profile = load_profile(str(profile_file(tmp_path, jobs=1, setup=["export CUDA_VISIBLE_DEVICES="])))
+    with Runner(Slurm(profile, tmp_path, GPU)) as runner, pytest.raises(mummyseg.MummysegError, match="See their logs"):
+        runner.gather("test", [os.getpid])
+    assert "found no GPU" in next(tmp_path.glob("worker-*.log")).read_text()
+
+
 def test_a_preview_has_jobs_of_its_own(project):
     run, preview = (
         Request.of(project=project.root, stages=[stage], cluster="slurm") for stage in ("segment", "preview")
@@ -98,10 +126,12 @@ def test_a_preview_has_jobs_of_its_own(project):
 def test_a_dry_run_prints_both_scripts_and_writes_nothing(files, tmp_path):
     profile = profile_file(tmp_path, account=1234, gpus=2, setup=["module load python"], walltime="1-02:00:00")
     scripts = mummyseg.submit(files.scan, tmp_path / "p", files.train, cluster=profile, dry_run=True)
-    for script in (scripts.driver_script, scripts.worker_script):
+    for script in (scripts.driver_script, scripts.worker_script, scripts.gpu_worker_script):
         assert {"#SBATCH --account=1234", "module load python"} <= set(script.splitlines())
         subprocess.run(["bash", "-n"], input=script, text=True, check=True)
-    assert {"#SBATCH --gpus-per-node=2", "#SBATCH -t 1560"} <= set(scripts.worker_script.splitlines())
+    assert {"#SBATCH --gpus-per-node=2", "#SBATCH -t 1560"} <= set(scripts.gpu_worker_script.splitlines())
+    assert "dask cuda worker" in scripts.gpu_worker_script
+    assert "--gpus" not in scripts.worker_script + scripts.driver_script  # Decoding must not queue for a GPU.
     assert not (tmp_path / "p").exists()
 
 

@@ -33,6 +33,9 @@ class Samples:
             self.class_count,
         )
 
+    def without(self, slices: Sequence[int]) -> "Samples":
+        return self[~np.isin(self.slices, slices)] if slices else self
+
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
         arrays = zip(*((part.features, part.classes, part.weights, part.slices) for part in parts), strict=True)
@@ -74,6 +77,10 @@ class Learner(Component):
     def require_library(self) -> None:
         """Refuse, before any work is done, if training needs an extra that is not installed."""
 
+    def on_gpu(self) -> "Learner | None":
+        """One that trains on a GPU, if the library can."""
+        return None
+
     def fit(self, samples: Samples, threads: int = 1) -> Classifier:
         """Classes without samples, as when slices are held out, get probability 0."""
         present, classes = np.unique(samples.classes, return_inverse=True)
@@ -97,8 +104,9 @@ class Subset(Classifier):
     class_count: int
 
     def probabilities(self, columns: Floats) -> Floats:
-        result = np.zeros((self.class_count, columns.shape[1]), np.float32)
-        result[list(self.present)] = self.inner.probabilities(columns) if self.inner else 1
+        result = np.zeros((self.class_count, columns.shape[1]), np.float32, like=columns)
+        for index, row in zip(self.present, self.inner.probabilities(columns) if self.inner else [1], strict=False):
+            result[index] = row
         return result
 
     def check(self, column_count: int, class_count: int) -> None:

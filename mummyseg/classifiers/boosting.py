@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from ..errors import MummysegError
 from .base import Classifier, Learner, Samples, thinned
 from .boosted import BoostedTrees
 
@@ -25,6 +26,20 @@ class Boosting(Learner):
     """L2, on leaf values."""
     focus: int = Field(default=40_000, ge=100)
     """Train on about this many samples: all that a quick first model finds hard, and a few of the rest."""
+
+    _device: str = "cpu"
+
+    def on_gpu(self) -> Learner:
+        import xgboost
+
+        if not xgboost.build_info()["USE_CUDA"]:
+            raise MummysegError(
+                "The installed XGBoost cannot use a GPU. Run `pip install --force-reinstall --no-deps xgboost` "
+                "(`xgboost-cu12` for CUDA 12 on Python 3.12 or later), or train with --device cpu."
+            )
+        twin = self.model_copy()
+        twin._device = "cuda"
+        return twin
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
         if len(samples.classes) > self.focus:
@@ -52,8 +67,13 @@ class Boosting(Learner):
             "max_delta_step": 2,  # A rare class's first steps would otherwise overshoot.
             "base_score": 0,
             "nthread": threads,
+            "device": self._device,
         }
-        return xgboost.train(parameters, matrix, self.rounds)
+        booster = xgboost.train(parameters, matrix, self.rounds)
+        # XGBoost would go on with a mere warning.
+        if not json.loads(booster.save_config())["learner"]["generic_param"]["device"].startswith(self._device):
+            raise MummysegError("XGBoost found no GPU that it can use. Check `nvidia-smi`, or train with --device cpu.")
+        return booster
 
 
 def from_xgboost(booster: Any) -> BoostedTrees:

@@ -1,4 +1,4 @@
-"""Fully connected layers as arrays, and the compiled kernel that runs them."""
+"""Fully connected layers as arrays."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,13 +8,11 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array, Floats, Indexes
-from ..compiled import LANES, fma, kernel, larger, load, splat, store
+from ..arrays import Array, Floats
 from ..components import Matrix, Record, Vector
+from ..kernels.decisions import softmax
+from ..kernels.layers import Layers, run_layers
 from .base import Classifier, require, shares
-from .decisions import softmax
-
-_BATCH = 8 * LANES
 
 
 class Scaling(Record):
@@ -63,20 +61,13 @@ class Network(Classifier):
         return cls(scaling=scaling, layers=tuple(layers), leak=leak)
 
     @cached_property
-    def _packed(self) -> tuple[Indexes, Floats]:
-        """Per pair of outputs, the biases and then the weights, in the order that the kernel reads them."""
-        parts = []
-        for layer in self.layers:
-            rows = np.pad(np.vstack([layer.biases, layer.weights]), ((0, 0), (0, len(layer.biases) % 2)))
-            parts.append(rows.reshape(len(rows), -1, 2).transpose(1, 0, 2).ravel())
-        widths = [len(self.scaling.centres), *(len(layer.biases) for layer in self.layers)]
-        return np.array(widths), np.concatenate(parts)
+    def _layers(self) -> Layers:
+        scaling, matrices = self.scaling, [np.vstack([layer.biases, layer.weights]) for layer in self.layers]
+        return Layers(scaling.centres, scaling.factors, np.float32(scaling.squash), matrices, np.float32(self.leak))
 
     def probabilities(self, columns: Floats) -> Floats:
-        scores = np.empty((len(self.layers[-1].biases), columns.shape[1]), np.float32)
-        scaling = self.scaling
-        squash, leak = np.float32(scaling.squash), np.float32(self.leak)
-        _run(columns, scaling.centres, scaling.factors, squash, *self._packed, leak, scores)
+        scores = np.empty((len(self.layers[-1].biases), columns.shape[1]), np.float32, like=columns)
+        run_layers(columns, self._layers, scores)
         return softmax(scores)
 
     def check(self, column_count: int, class_count: int) -> None:
@@ -90,63 +81,3 @@ class Network(Classifier):
         for layer in reversed(self.layers):
             reach = layer.weights**2 @ reach
         return shares(reach)
-
-
-@kernel
-def _run(
-    columns: Floats,
-    centres: Floats,
-    factors: Floats,
-    squash: np.float32,
-    widths: Indexes,
-    parameters: Floats,
-    leak: np.float32,
-    scores: Floats,
-) -> None:
-    # The spare lanes keep rows from sharing cache sets.
-    inputs = np.zeros((widths.max() + 1, _BATCH + LANES // 2), np.float32)
-    outputs = np.zeros_like(inputs)
-    for start in range(0, columns.shape[1], _BATCH):
-        size = min(_BATCH, columns.shape[1] - start)
-        for column in range(len(columns)):
-            source, centre, factor = columns[column, start:], centres[column], factors[column]
-            for i in range(size):
-                score = (source[i] - centre) * factor
-                inputs[column, i] = score / (np.float32(1) + squash * abs(score))
-        first = 0
-        for layer in range(1, len(widths)):
-            slope = leak if layer < len(widths) - 1 else np.float32(1)
-            first = _layer(inputs, widths[layer - 1], parameters, first, slope, outputs, widths[layer], size)
-            inputs, outputs = outputs, inputs
-        for index in range(len(scores)):
-            target = scores[index, start:]
-            for i in range(size):
-                target[i] = inputs[index, i]
-
-
-@kernel
-def _layer(
-    inputs: Floats,
-    fan_in: int,
-    parameters: Floats,
-    first: int,
-    slope: np.float32,
-    out: Floats,
-    fan_out: int,
-    size: int,
-) -> int:
-    """Two outputs at a time fill the processor's multipliers. Returns where the next layer's parameters start."""
-    pitch, at = inputs.shape[1], np.uint64(first)
-    for voxel in range(0, size, LANES):
-        at = np.uint64(first)
-        for unit in range(0, fan_out, 2):
-            one, two = splat(parameters[at]), splat(parameters[at + np.uint64(1)])
-            for source in range(fan_in):
-                at += np.uint64(2)
-                lanes = load(inputs, source * pitch + voxel)
-                one = fma(lanes, splat(parameters[at]), one)
-                two = fma(lanes, splat(parameters[at + np.uint64(1)]), two)
-            at += np.uint64(2)
-            store(out, unit * pitch + voxel, larger(one, fma(one, splat(slope), splat(0))))
-            store(out, (unit + 1) * pitch + voxel, larger(two, fma(two, splat(slope), splat(0))))
-    return int(at)

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from ..arrays import Array, Indexes
-from ..compiled import kernel
 from ..components import Record
 from ..geometry import Box, as_shape
+from ..kernels.compiled import kernel
 from ..volumes import Sliceable
 
 # Anything longer is kept, whatever its volume. That bounds how far a block must look.

@@ -9,6 +9,8 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
+from ..devices import CPU, Device
+
 WORKER_MEMORY = 2 * 2**30
 # Python with Dask, Zarr, Numba and the loaded kernels.
 IDLE_WORKER_MEMORY = 250 * 2**20
@@ -18,7 +20,6 @@ WORKER_ENVIRONMENT = {
     # arithmetic on it. These let glibc reuse the memory.
     "MALLOC_TRIM_THRESHOLD_": 2**29,
     "MALLOC_MMAP_THRESHOLD_": 2**28,
-    "RAYON_NUM_THREADS": 1,  # For zarrs.
 }
 
 DASK_SETTINGS = {
@@ -34,10 +35,16 @@ DASK_SETTINGS = {
 
 class Cluster(ABC):
     workers: int
+    """How many blocks it works on at once."""
+    device: Device = CPU
 
     def present_workers(self) -> int:
         """How many there would be, without starting any."""
         return self.workers
+
+    def check_device(self) -> None:
+        """Refuse, as early as can be known, if the workers would lack their device."""
+        return
 
     @abstractmethod
     def client(self) -> AbstractContextManager[Client]: ...
@@ -52,11 +59,11 @@ class Cluster(ABC):
 
 
 @contextmanager
-def own_scheduler(**options: Any) -> Iterator[Client]:
+def own_scheduler(kind: type[LocalCluster] = LocalCluster, /, **options: Any) -> Iterator[Client]:
     """In this process. TLS keeps out other users, and its web server stays on loopback."""
     with (
         dask.config.set(DASK_SETTINGS),
-        LocalCluster(
+        kind(
             protocol="tls",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},

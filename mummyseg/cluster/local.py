@@ -5,7 +5,8 @@ import os
 import sys
 import types
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 from dask.system import CPU_COUNT
 from distributed import Client, Status
@@ -44,16 +45,19 @@ class Local(Cluster):
         if self._asked_for > self.workers:
             logger.warning("Using %d workers, one for each allocated core.", self.workers)
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
-        options = {"host": "127.0.0.1", "security": True, "threads_per_worker": 1, "memory_limit": 0}
+        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [_DEAF]}
         with _without_main_module(), ExitStack() as running:
             for _ in range(_STARTS):
                 try:
-                    client = running.enter_context(own_scheduler(n_workers=self.workers, preload=[_DEAF], **options))
+                    client = running.enter_context(self._start(**options))
                 except RuntimeError:  # Dask does not replace a worker that dies while it starts.
                     continue
                 yield client
                 return
         raise _dying()
+
+    def _start(self, **options: Any) -> AbstractContextManager[Client]:
+        return own_scheduler(n_workers=self.workers, threads_per_worker=1, **options)
 
     def check_memory(self, per_worker: int) -> None:
         if (fitting := allocated_memory() // per_worker) < self.workers:

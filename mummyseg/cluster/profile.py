@@ -9,6 +9,7 @@ from dask.utils import parse_bytes
 from pydantic import BeforeValidator, Field
 
 from ..components import Record
+from ..devices import Device
 from ..errors import MummysegError
 from ..yaml_files import load_record, shipped
 
@@ -42,6 +43,22 @@ class Driver(Record):
     setup: tuple[str, ...] = ()
 
 
+Directives = tuple[Annotated[str, Field(pattern=r"^-[^\n]+$")], ...]
+
+
+class GpuJobs(Record):
+    """What differs in the jobs that have GPUs."""
+
+    cores: int | None = Field(default=None, ge=1)
+    memory: Bytes | None = None
+    walltime: Minutes | None = None
+    partition: Name | None = None
+    account: Name | None = None
+    jobs: int | None = Field(default=None, ge=1, le=10_000)
+    setup: tuple[str, ...] | None = None
+    directives: Directives | None = None
+
+
 class Profile(Record):
     cores: int = Field(ge=1)
     memory: Bytes
@@ -52,8 +69,15 @@ class Profile(Record):
     gpus: int = Field(ge=0)
     interface: Name | None
     setup: tuple[str, ...]
-    directives: tuple[Annotated[str, Field(pattern=r"^-[^\n]+$")], ...]
+    directives: Directives
     driver: Driver
+    gpu_jobs: GpuJobs
+
+    def for_device(self, device: Device) -> "Profile":
+        if device.name == "cpu":
+            return self.model_copy(update={"gpus": 0})
+        changes = {key: value for key, value in self.gpu_jobs if value is not None}
+        return self.model_copy(update=changes | {"gpus": self.gpus or 1})
 
     def shared_directives(self) -> list[str]:
         """For the driver and the workers alike."""

@@ -14,8 +14,9 @@ from typing import Any, Self, TypeVar
 
 from distributed import Client, Future, get_worker
 
+from ..devices import Device
 from ..errors import MummysegError
-from ..io.store import use_one_thread
+from ..io.store import use_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
 from .local import allocated_cores
@@ -61,6 +62,10 @@ class Runner:
     @property
     def workers(self) -> int:
         return self.cluster.workers
+
+    @property
+    def device(self) -> Device:
+        return self.cluster.device
 
     @property
     def threads(self) -> int:
@@ -196,8 +201,13 @@ class _Attempt:
         self.index, self.job, self.failed_on = index, job, list[str]()
 
 
+def worker_threads() -> int:
+    """Of the worker that runs this job."""
+    return int(get_worker().state.nthreads)
+
+
 def _call(attempt: _Attempt) -> Any:
-    use_one_thread()
+    use_threads(worker_threads())
     try:
         return attempt.job()
     except Exception as error:

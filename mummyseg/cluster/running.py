@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from distributed import Client
 
+from ..devices import CPU, Device, gpu_count
 from ..errors import MummysegError
 from .base import Cluster
 
@@ -15,8 +16,13 @@ logger = logging.getLogger(__name__)
 class Running(Cluster):
     """Keys for a tls:// address come from Dask's own settings."""
 
-    def __init__(self, address: str) -> None:
-        self.address, self.workers = address, 1
+    def __init__(self, address: str, device: Device = CPU) -> None:
+        self.address, self.device, self.workers = address, device, 1
+
+    def check_device(self) -> None:
+        if self.device.name == "gpu":
+            with self.client() as client:
+                client.run(gpu_count)
 
     def present_workers(self) -> int:
         with self.client():

@@ -17,6 +17,7 @@ import psutil
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Client, Security
 
+from ..devices import CPU, Device, require_gpu_libraries
 from ..digests import digest
 from ..errors import MummysegError
 from .base import DASK_SETTINGS, WORKER_MEMORY, Cluster, own_scheduler
@@ -32,46 +33,57 @@ logger = logging.getLogger(__name__)
 
 
 class Slurm(Cluster):
-    def __init__(self, profile: Profile, folder: Path) -> None:
+    def __init__(self, profile: Profile, folder: Path, device: Device = CPU) -> None:
         if "\\" in str(folder):
             raise MummysegError(f"SLURM cannot write logs to {folder}. Use a path without a backslash.")
-        self.profile, self.folder = profile, folder
+        self.folder, self.device = folder, device
+        self.profile = profile = profile.for_device(device)
         self.name = f"mummyseg-{digest(str(folder))[:8]}"
-        self._processes = max(1, min(profile.cores, profile.memory // WORKER_MEMORY))
-        self.workers = profile.jobs * self._processes
+        fitting = max(1, min(profile.cores, profile.memory // WORKER_MEMORY))
+        self._processes = profile.gpus or fitting
+        self._threads = max(1, fitting // self._processes)
+        self.workers = profile.jobs * self._processes * self._threads
         self._job_ids: set[str] = set()
         self._finished = self._ended_in_vain = 0
         self._last_with_jobs, self._last_refusal = -math.inf, ""
 
     def worker_script(self, scheduler: str = "tls://SCHEDULER") -> str:
-        profile, keys = self.profile, f"--tls-ca-file {_CERTIFICATE} --tls-cert {_CERTIFICATE} --tls-key {_KEY}"
-        settings = dask.config.serialize(_nested(DASK_SETTINGS))
+        profile, python = self.profile, shlex.quote(sys.executable)
         job = SLURMJob(
-            scheduler,
-            name="job-$SLURM_JOB_ID",
             job_name=f"{self.name}-worker",
-            python=shlex.quote(sys.executable),
-            cores=self._processes,
-            processes=self._processes,
-            job_cpu=profile.cores,
+            cores=profile.cores,
             memory=profile.memory,
             walltime=str(profile.walltime),
-            interface=profile.interface,
-            protocol="tls://",
             job_extra_directives=[
                 "--no-requeue",
                 *([f"--gpus-per-node={profile.gpus}"] if profile.gpus else []),
                 *profile.shared_directives(),
             ],
-            job_script_prologue=[
-                "folder=$PWD",
-                *profile.setup,
-                'cd "$folder"',
-                f"export DASK_INTERNAL_INHERIT_CONFIG={settings}",
-            ],
-            worker_extra_args=[keys, "--memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0"],
         )
-        return str(job.job_script())
+        # Dask-CUDA starts a worker for each GPU that SLURM shows to the job.
+        program = "dask cuda worker" if profile.gpus else f"distributed.cli.dask_worker --nworkers {self._processes}"
+        command = [
+            f"{python} -m {program} {scheduler} --name job-$SLURM_JOB_ID --nthreads {self._threads}",
+            f"--protocol tls --tls-ca-file {_CERTIFICATE} --tls-cert {_CERTIFICATE} --tls-key {_KEY}",
+            "--memory-limit 0 --death-timeout 60 --no-dashboard --dashboard-address 127.0.0.1:0",
+            *([f"--interface {profile.interface}"] if profile.interface else []),
+        ]
+        lines = [
+            "#!/usr/bin/env bash",
+            job.job_header,
+            "folder=$PWD",
+            *profile.setup,
+            'cd "$folder"',
+            f"export DASK_INTERNAL_INHERIT_CONFIG={dask.config.serialize(_nested(DASK_SETTINGS))}",
+            *([f"{python} -m mummyseg.cluster.cuda || exit"] if profile.gpus else []),
+            " \\\n    ".join(command),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def check_device(self) -> None:
+        if self.profile.gpus:
+            require_gpu_libraries()
+            slurm("sbatch", "--test-only", script=self.worker_script())
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
@@ -90,9 +102,10 @@ class Slurm(Cluster):
                 self._cancel()
 
     def check_memory(self, per_worker: int) -> None:
-        if (needed := per_worker * self._processes) > self.profile.memory:
+        per_job = self._processes * self._threads
+        if (needed := per_worker * per_job) > self.profile.memory:
             raise MummysegError(
-                f"Each job's {self._processes} workers would need {needed / 2**30:.1f} GiB. Give the cluster "
+                f"Each job's {per_job} workers would need {needed / 2**30:.1f} GiB. Give the cluster "
                 "profile more memory or fewer cores, or for `segment`, a smaller --block-size."
             )
 

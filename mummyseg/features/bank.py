@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, packed
 from ..filters import trimmed
 from ..geometry import Box, Shape, Spacing, as_shape
 from ..volumes import Volume
 from .base import Feature
 from .tile import LevelTile, support
 
-TILE: Shape = (32, 64, 256)
 # A single slice can be much wider for the same memory, which spares halo.
 SLICE_TILE: Shape = (1, 512, 512)
 _SCRATCH_COPIES = 6
@@ -55,11 +54,11 @@ class FeatureBank:
 
     def _values(self, volume: Volume, box: Box, level: int) -> Floats:
         halo, group = self.halos[level], self.by_level[level]
-        padded = np.ascontiguousarray(volume.read(level, box.grown(halo)), np.float32)
-        ends = np.cumsum([len(feature.columns()) for feature in group])
-        values = np.empty((ends[-1], *box.shape), np.float32)
+        padded = packed(volume.read(level, box.grown(halo)), np.float32)
+        ends = np.cumsum([len(feature.columns()) for feature in group]).tolist()
+        values = np.empty((ends[-1], *box.shape), np.float32, like=padded)
         for feature, out in zip(group, np.split(values, ends[:-1]), strict=True):
             spacing = feature.own_spacing(self.spacing)
             spare = np.subtract(halo, feature.halo(spacing)).tolist()
-            feature.compute(np.ascontiguousarray(trimmed(padded, spare)), spacing, out)
+            feature.compute(packed(trimmed(padded, spare)), spacing, out)
         return values

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ..arrays import Floats
-from ..binning import bin_values
 from ..geometry import Shape, Spacing
+from ..kernels.binning import binned
+from ..kernels.counting import LARGEST_RADIUS, count_codes
 from .base import Feature, radii
-from .counting import LARGEST_RADIUS, count_codes
 
 
 class Histogram(Feature):
@@ -46,6 +46,4 @@ class Histogram(Feature):
         return self.model_copy(update={"edges": tuple(edges.tolist()), "span": None})
 
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
-        codes = np.empty(padded.shape, np.uint8)
-        bin_values(padded.ravel(), np.array(self.edges, np.float32), codes.ravel())
-        count_codes(codes, out)
+        count_codes(binned(padded, np.array(self.edges, np.float32)), out)

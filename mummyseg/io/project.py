@@ -80,6 +80,11 @@ class Project:
         return self.records / "held-out.npz"
 
     @property
+    def samples(self) -> Path:
+        """Only there while GPU workers train."""
+        return self.records / "samples.npz"
+
+    @property
     def last_request(self) -> Path:
         return self.root / ".mummyseg-request.json"
 

@@ -1,6 +1,7 @@
 """OME-Zarr 0.5 images: their arrays, shards and metadata."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -55,8 +56,10 @@ class Layout:
         return cls((depth, height, width), (depth, side, side))
 
 
-def use_one_thread() -> None:
-    zarr.config.set({"threading.max_workers": 1})
+def use_threads(count: int) -> None:
+    """It must come before the process first reads or writes."""
+    zarr.config.set({"threading.max_workers": count})
+    os.environ["RAYON_NUM_THREADS"] = str(count)  # For zarrs.
 
 
 def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout) -> None:

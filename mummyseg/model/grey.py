@@ -99,7 +99,7 @@ class Regraded:
         while len(self._offsets) <= level:
             self._offsets.append(_halved(self._offsets[-1]))
         offsets = self._offsets[level][mirror(np.arange(*box.ranges[0]), len(self._offsets[level]))]
-        shifted: Floats = np.subtract(values, offsets[:, None, None], dtype=np.float32)
+        shifted: Floats = np.subtract(values, np.asarray(offsets, like=values)[:, None, None], dtype=np.float32)
         shifted *= self._gain
         return shifted
 

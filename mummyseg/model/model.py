@@ -1,31 +1,31 @@
 """The model, and how it labels any box of a volume."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, downloaded
 from ..classes import MOST_CLASSES, LabelClass
 from ..classifiers.base import require
-from ..classifiers.decisions import decide
 from ..cleanup.field import RandomField
 from ..cleanup.islands import Islands
 from ..components import Record
+from ..devices import CPU, Device, DeviceName, usable_device
 from ..errors import MummysegError
-from ..features.bank import SLICE_TILE, TILE, FeatureBank
+from ..features.bank import SLICE_TILE, FeatureBank
 from ..features.tile import TileFeatures
 from ..geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
+from ..kernels.decisions import decide
 from ..volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
 from .grey import GreyChoice, GreyMap, GreyScale, Regraded, slice_profile
 from .history import History
 from .passes import ClassMap, Pass
 
 _VOXEL_SIZE_TOLERANCE = 0.05
-_REGION_PROBABILITIES = 2**25
-_TILES: tuple[Shape, ...] = TILE, (32, 64, 128), (32, 64, 64)
-_TILE_BYTES = 2**29
+_ARRAY_BLOCK: Shape = (256, 512, 512)
 
 
 class Model(Record):
@@ -39,7 +39,9 @@ class Model(Record):
     history: History | None = None
     """How it was trained. Labels do not depend on it."""
 
-    def segment(self, scan: Array, voxel_size_um: Spacing | None = None, grey: GreyChoice = "check") -> Array:
+    def segment(
+        self, scan: Array, voxel_size_um: Spacing | None = None, grey: GreyChoice = "check", device: DeviceName = "cpu"
+    ) -> Array:
         """Label a (z, y, x) array in this process, as `mummyseg segment` would. By default, its voxels are
         taken to be of the model's size."""
         if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf" or not np.isfinite(scan).all():
@@ -48,11 +50,13 @@ class Model(Record):
             )
         self.check_voxel_size(voxel_size_um or self.voxel_size_um)
         grey_map = self.grey.map_for(np.array([slice_profile(image) for image in scan]), grey)
-        whole = Box.of(scan.shape)
-        volume = Regraded(Levels.build(scan, max(self.reads(whole, whole.shape))), grey_map)
+        whole, place = Box.of(scan.shape), usable_device(device)
+        levels = Levels.build(scan, max(self.reads(whole, whole.shape)), place)
         labels = np.empty(scan.shape, self.ids.dtype)
-        for region, probabilities in self.regions(volume, whole):
-            labels[region.slices] = self.ids.take(decide(probabilities)[0])
+        for block in whole.split_evenly(_ARRAY_BLOCK):
+            with self.view(levels, grey_map, block, place) as volume:
+                for region, probabilities in self.regions(volume, block, place):
+                    labels[region.slices] = self.ids.take(downloaded(decide(probabilities)[0]))
         return self.islands.clean(labels, whole) if self.islands else labels
 
     @property
@@ -99,59 +103,67 @@ class Model(Record):
             box = mirrored_extent(each.context_box(box, self.spacing), shape)
         return reads
 
-    def view(self, levels: Levels, grey: GreyMap, box: Box) -> Volume:
-        """All that labelling `box` needs of a stored scan, read at once."""
-        return Regraded(Excerpt(levels, self.reads(box, levels.shape)), grey)
+    @contextmanager
+    def view(self, levels: Levels, grey: GreyMap, box: Box, device: Device) -> Iterator[Volume]:
+        """All that labelling `box` needs of a scan, read at once, and then a turn on the device."""
+        excerpt = Excerpt(levels, self.reads(box, levels.shape))
+        with excerpt.on(device):
+            yield Regraded(excerpt, grey)
 
-    def regions(self, volume: Volume, box: Box) -> Iterator[tuple[Box, Floats]]:
+    def regions(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
         """The final probabilities (class, z, y, x) of `box`, in parts of bounded size."""
-        for region in box.split_evenly(self.region_shape()):
+        for region in box.split_evenly(self.region_shape(device)):
             if self.field:
                 grown = region.grown(self.field.halo)
                 yield (
                     region,
-                    self.field.smooth(self.mirrored(volume, grown), volume.read(0, grown), self.spacing),
+                    self.field.smooth(self.mirrored(volume, grown, device), volume.read(0, grown), self.spacing),
                 )
             else:
-                yield region, self.probabilities(volume, region)
+                yield region, self.probabilities(volume, region, device)
 
-    def tile_shape(self) -> Shape:
+    def tile_shape(self, device: Device = CPU) -> Shape:
         """Smaller for a model with very many columns."""
         banks = [FeatureBank(self.passes[-1].features, self.spacing)]
         if context := self.passes[-1].context:
             banks += [FeatureBank(context, self.spacing)] * len(self.classes)
-        fitting = (tile for tile in _TILES if sum(bank.bytes_for(Box.of(tile)) for bank in banks) <= _TILE_BYTES)
-        return next(fitting, _TILES[-1])
+        room = device.tile_bytes()
+        for tile in map(Box.of, device.tiles):
+            if sum(bank.bytes_for(tile) for bank in banks) + device.classifier_bytes * tile.size <= room:
+                break
+        return tile.shape
 
-    def region_shape(self) -> Shape:
+    def region_shape(self, device: Device = CPU) -> Shape:
         """One tile, unless probabilities have a halo, whose cost a larger region spreads."""
-        voxels = _REGION_PROBABILITIES / len(self.classes)
-        if len(self.passes) == 1 and not self.field and voxels >= np.prod(TILE):
-            return self.tile_shape()
+        voxels, tile = device.region_probabilities() / len(self.classes), self.tile_shape(device)
+        if len(self.passes) == 1 and not self.field and voxels >= np.prod(tile):
+            return tile
         return as_shape([voxels ** (1 / 3)] * 3)
 
-    def probabilities(self, volume: Volume, box: Box) -> Floats:
+    def probabilities(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
         """The last pass's, before the random field."""
-        parts = ((tile, self.passes[-1].probabilities(features)) for tile, features in self.features(volume, box))
-        result = np.empty((len(self.classes), *box.shape), np.float32)
-        for tile, probabilities in parts:
+        for tile, features in self.features(volume, box, device):
+            probabilities = self.passes[-1].probabilities(features)
+            del features  # Or two tiles' would be alive at once.
             if tile == box:
                 return probabilities
+            if tile.start == box.start:
+                result = np.empty((len(self.classes), *box.shape), np.float32, like=probabilities)
             result[:, *tile.inside(box)] = probabilities
         return result
 
-    def mirrored(self, volume: Volume, box: Box) -> Floats:
+    def mirrored(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
         """As `probabilities`, for a box that may reach outside the volume."""
         extent = mirrored_extent(box, volume.shape)
-        return mirror_part(self.probabilities(volume, extent), extent, box)
+        return mirror_part(self.probabilities(volume, extent, device), extent, box)
 
-    def features(self, volume: Volume, box: Box) -> Iterator[tuple[Box, TileFeatures]]:
+    def features(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, TileFeatures]]:
         """What the last pass sees, tile by tile. Training and prediction both come through here."""
         *earlier, last = self.passes
         maps = []
         if earlier:
             around = last.context_box(box, self.spacing)
-            probabilities = self.model_copy(update={"passes": tuple(earlier)}).mirrored(volume, around)
+            probabilities = self.model_copy(update={"passes": tuple(earlier)}).mirrored(volume, around, device)
             maps = [ClassMap(values, around, volume.shape) for values in probabilities]
-        for tile in box.split_evenly(self.tile_shape() if box.shape[0] > 1 else SLICE_TILE):
+        for tile in box.split_evenly(self.tile_shape(device) if box.shape[0] > 1 else SLICE_TILE):
             yield tile, last.tile_features(volume, maps, tile, self.spacing)

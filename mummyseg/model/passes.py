@@ -9,16 +9,15 @@ from pydantic import Field, SerializeAsAny
 from ..arrays import Array, Floats
 from ..classes import LabelClass
 from ..classifiers.base import Classifier, require
-from ..classifiers.decisions import decide
 from ..components import Record
 from ..features.bank import FeatureBank
 from ..features.base import Feature
 from ..features.tile import TileFeatures
 from ..filters import correlate
 from ..geometry import Box, Shape, Spacing
+from ..kernels.decisions import decide
 from ..volumes import Volume
 
-_UNSURE_BATCH = 8192
 _PAIR_MEAN = np.array([0.5, 0.5], np.float32)
 
 
@@ -35,7 +34,7 @@ class Shortcut(Record):
     """By class: 100 - IoU between the labels with and without the shortcut, on held-out voxels."""
 
     def guess(self, features: TileFeatures) -> Floats:
-        return _plane_by_plane(self.student, features, self.columns)
+        return _slab_by_slab(self.student, features, self.columns)
 
 
 class ClassMap:
@@ -84,12 +83,12 @@ class Pass(Record):
         """(class, z, y, x)"""
         assert self.classifier
         if not self.shortcut:
-            return _plane_by_plane(self.classifier, features, None)
+            return _slab_by_slab(self.classifier, features, None)
         result = self.shortcut.guess(features)
         winners, leads = decide(result)
-        unsure = np.flatnonzero(leads < np.array(self.shortcut.leads, np.float32).take(winners))
-        for start in range(0, len(unsure), _UNSURE_BATCH):
-            voxels = unsure[start : start + _UNSURE_BATCH]
+        unsure = np.flatnonzero(leads < np.asarray(self.shortcut.leads, np.float32, like=leads).take(winners))
+        for start in range(0, len(unsure), features.batch):
+            voxels = unsure[start : start + features.batch]
             for row, values in zip(result, self.classifier.probabilities(features.at(voxels)), strict=True):
                 row.ravel()[voxels] = values
         return result
@@ -106,6 +105,6 @@ class Pass(Record):
             self.shortcut.student.check(len(columns), len(classes))
 
 
-def _plane_by_plane(classifier: Classifier, features: TileFeatures, columns: Sequence[int] | None) -> Floats:
-    planes = [classifier.probabilities(plane) for plane in features.planes(columns)]
-    return np.stack(planes, axis=1).reshape(-1, *features.shape)
+def _slab_by_slab(classifier: Classifier, features: TileFeatures, columns: Sequence[int] | None) -> Floats:
+    slabs = [classifier.probabilities(slab) for slab in features.slabs(columns)]
+    return np.concatenate(slabs, axis=1).reshape(-1, *features.shape)

@@ -1,12 +1,15 @@
 """Fitting a model's passes, each beside copies that leave out one fold of slices."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from ..classifiers.base import Classifier, Learner, Samples, thinned
 from ..cluster.progress import progress
-from ..cluster.runner import Runner
+from ..cluster.runner import Runner, worker_threads
+from ..devices import GPU
 from ..io.labels import Labels
 from ..model.history import KeptSamples
 from ..model.model import Model
@@ -48,6 +51,7 @@ class Fitted:
         settings: Settings,
         learner: Learner,
         earlier: KeptSamples | None,
+        scratch: Path,
     ) -> "Fitted":
         cap = sample_cap(settings.samples_per_class, len(self.model.classes), len(self.model.columns()))
         samples = sample_features(runner, source, labels, self.blind_to, cap)
@@ -55,15 +59,40 @@ class Fitted:
             samples = Samples.joined([earlier.as_samples(self.model.ids.tolist()), samples])
         kept = _keep(samples, self.model)
         samples = balanced(samples, settings.balance)
-        with progress("fit", 1 + len(self.without_fold)) as advance:
-            model = _trained(self.model, learner.fit(samples, runner.threads))
-            advance()
-            without_fold = []
-            for fold, each in enumerate(self.without_fold):
-                others = ~np.isin(samples.slices, [z for z in self.folds if self.folds[z] == fold])
-                without_fold.append(_trained(each, learner.fit(samples[others], runner.threads)))
-                advance()
+        left_out = [[], *([z for z in self.folds if self.folds[z] == fold] for fold in range(len(self.without_fold)))]
+        if runner.device.name == "gpu" and (gpu_learner := learner.on_gpu()):
+            classifiers = _fit_on_gpus(runner, gpu_learner, samples, left_out, scratch)
+        else:
+            classifiers = _fit_here(learner, samples, left_out, runner.threads)
+        model, *without_fold = map(_trained, (self.model, *self.without_fold), classifiers)
         return Fitted(model, self.folds, without_fold, (*self.kept, kept))
+
+
+def _fit_here(learner: Learner, samples: Samples, left_out: list[list[int]], threads: int) -> list[Classifier]:
+    classifiers = []
+    with progress("fit", len(left_out)) as advance:
+        for slices in left_out:
+            classifiers.append(learner.fit(samples.without(slices), threads))
+            advance()
+    return classifiers
+
+
+def _fit_on_gpus(
+    runner: Runner, learner: Learner, samples: Samples, left_out: list[list[int]], scratch: Path
+) -> list[Classifier]:
+    """The driver may have no GPU. The samples are too many to send, so they go by a file."""
+    try:
+        np.savez(scratch, allow_pickle=False, **vars(samples))
+        return runner.gather("fit", [partial(_fit_on_gpu, learner, scratch, slices) for slices in left_out])
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _fit_on_gpu(learner: Learner, path: Path, left_out: list[int]) -> Classifier:
+    with GPU.turn(), np.load(path, allow_pickle=False) as arrays:
+        GPU.release_memory()
+        samples = Samples(**{**arrays, "class_count": int(arrays["class_count"])})
+        return learner.fit(samples.without(left_out), worker_threads())
 
 
 def _trained(model: Model, classifier: Classifier) -> Model:

@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Indexes
-from ..classifiers.decisions import decide
+from ..arrays import Array, Indexes, downloaded
 from ..cleanup.field import RandomField
 from ..cleanup.islands import Islands
 from ..cluster.runner import Runner
 from ..filters import trimmed
 from ..geometry import Box, as_shape
 from ..io.labels import Labels, Patch
+from ..kernels.decisions import decide
 from ..model.history import CleanupTrial
 from ..model.model import Model
 from ..scores import Scores, confusion_matrix, mean_iou
@@ -121,17 +121,17 @@ def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], 
     around = _surroundings(fullest, patch.box)
     margin = fullest.field.halo if fullest.field else (0, 0, 0)
     slab = around.grown(as_shape(-width for width in margin))
-    volume = source.view(fullest, slab)
-    probabilities = fullest.mirrored(volume, around)
-    within = slab.clipped(volume.shape)
-    winners = {}
-    for field in {variant.field for variant in variants}:
-        smoothed = (
-            field.smooth(probabilities, volume.read(0, around), fullest.spacing)
-            if field
-            else trimmed(probabilities, (0, *margin))
-        )
-        winners[field] = decide(smoothed)[0][within.inside(slab)]
+    with source.view(fullest, slab) as volume:
+        probabilities = fullest.mirrored(volume, around, source.device)
+        within = slab.clipped(volume.shape)
+        winners = {}
+        for field in {variant.field for variant in variants}:
+            smoothed = (
+                field.smooth(probabilities, volume.read(0, around), fullest.spacing)
+                if field
+                else trimmed(probabilities, (0, *margin))
+            )
+            winners[field] = downloaded(decide(smoothed)[0])[within.inside(slab)]
     own = patch.classes(ids)[0]
     true = np.where(own >= 0, np.searchsorted(fullest.ids, ids)[own], -1)
     predictions = []

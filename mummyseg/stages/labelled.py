@@ -1,15 +1,18 @@
 """A scan with its labels, and the small jobs that read around labelled patches."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats, Indexes
+from ..arrays import Array, Floats, Indexes, downloaded
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
+from ..devices import CPU, Device
+from ..features.tile import TileFeatures
 from ..geometry import Box, Shape
 from ..io import store
 from ..io.labels import Labels, Patch
@@ -34,9 +37,17 @@ class Source:
 
     image: Path
     grey: GreyMap
+    device: Device = CPU
 
-    def view(self, model: Model, box: Box) -> Volume:
-        return model.view(store.open_levels(self.image), self.grey, box)
+    def view(self, model: Model, box: Box) -> AbstractContextManager[Volume]:
+        return model.view(store.open_levels(self.image), self.grey, box, self.device)
+
+    @contextmanager
+    def features(self, model: Model, box: Box) -> Iterator[TileFeatures]:
+        """Of a box that is no larger than a tile."""
+        with self.view(model, box) as volume:
+            ((_, features),) = model.features(volume, box, self.device)
+            yield features
 
 
 def class_counts(patches: Sequence[Patch], ids: Sequence[int]) -> Indexes:
@@ -125,8 +136,8 @@ def sample_features(
 
 
 def feature_samples(source: Source, model: Model, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
-    ((_, features),) = model.features(source.view(model, patch.box), patch.box)
-    return _samples(patch, ids, quota, lambda voxels: features.at(voxels).T)
+    with source.features(model, patch.box) as features:
+        return _samples(patch, ids, quota, lambda voxels: downloaded(features.at(voxels)).T)
 
 
 def _grey_samples(image: Path, patch: Patch, ids: list[int], quota: Indexes) -> Samples:

@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, downloaded
 from ..classes import LabelClass
-from ..classifiers.decisions import decide
 from ..cleanup.islands import Islands
 from ..cluster.runner import Written
+from ..devices import Device
 from ..digests import digest, file_digest
 from ..geometry import Box
 from ..io import store
 from ..io.files import replacing
 from ..io.model_file import load_model, save_model
+from ..kernels.decisions import decide
 from ..model.grey import GreyMap
 from ..model.model import Model
+from ..volumes import Volume
 from .outputs import Outputs
 
 
@@ -30,9 +32,12 @@ class Labelling:
     offsets: Path
     gain: float
     outputs: Outputs
+    device: Device
 
     @classmethod
-    def prepare(cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs) -> "Labelling":
+    def prepare(
+        cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs, device: Device
+    ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
         unscaled = model.grey.model_copy(update={"dark": 0.0, "bright": 1.0})
@@ -41,7 +46,7 @@ class Labelling:
         offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
         with replacing(offsets) as scratch, scratch.open("wb") as file:
             np.save(file, grey.offsets)
-        return cls(image, model_file, offsets, grey.gain, outputs)
+        return cls(image, model_file, offsets, grey.gain, outputs, device)
 
     def label(self, box: Box) -> Written:
         images = [self.outputs.before_cleanup or self.outputs.segmentation, *self.outputs.grey_images]
@@ -51,13 +56,18 @@ class Labelling:
     def values(self, box: Box) -> list[Array]:
         """The labels, the uncertainty and any probabilities."""
         model, offsets = _load(self.model, self.offsets)
-        volume = model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box)
-        labels = np.empty(box.shape, model.ids.dtype)
-        uncertainty, *shares = np.empty((len(self.outputs.grey_images), *box.shape), np.uint8)
-        for region, probabilities in model.regions(volume, box):
+        with model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box, self.device) as volume:
+            return [downloaded(values) for values in self.computed(model, volume, box)]
+
+    def computed(self, model: Model, volume: Volume, box: Box) -> list[Array]:
+        """As `values`, but from and to the device's memory."""
+        ids = self.device.uploaded(model.ids)
+        labels = np.empty(box.shape, ids.dtype, like=ids)
+        uncertainty, *shares = np.empty((len(self.outputs.grey_images), *box.shape), np.uint8, like=ids)
+        for region, probabilities in model.regions(volume, box, self.device):
             where = region.inside(box)
             winners, leads = decide(probabilities)
-            labels[where] = model.ids.take(winners)
+            labels[where] = ids.take(winners)
             uncertainty[where] = 255.5 - 255 * leads
             for share, probability in zip(shares, probabilities, strict=False):
                 share[where] = 255 * probability + 0.5

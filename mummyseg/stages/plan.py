@@ -4,11 +4,13 @@ import math
 import shutil
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from ..cluster.base import Cluster
+from ..devices import CPU, Device
 from ..errors import MummysegError
 from ..geometry import Box, Shape
 from ..io import store
@@ -56,9 +58,9 @@ def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Sta
     shape, dtype = (stack.shape, stack.header.dtype) if stack else (project.info().shape, project.info().dtype)
     stages = {"ingest": _ingesting(stack, workers)} if stack else {}
     if stack or not (options.model or project.model.exists()):
-        stages["segment"] = _untimed(shape, options)
+        stages["segment"] = _untimed(shape, options, cluster.device)
     else:
-        stages["segment"] = _segmenting(Setup.of(project, options), workers)
+        stages["segment"] = _segmenting(Setup.of(project, options, cluster.device), workers)
     files = _OTHER_FILES + store.file_count(shape, store.Layout.for_slices(shape, dtype)) + stages["segment"].files
     return Estimate(workers=workers, files=files, stages=stages, refusals=_refusals(project, cluster, stages))
 
@@ -105,14 +107,14 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
     )
 
 
-def _untimed(shape: Shape, options: SegmentOptions) -> StageEstimate:
+def _untimed(shape: Shape, options: SegmentOptions, device: Device) -> StageEstimate:
     if options.model:
         model, probabilities = load_model(options.model), bool(options.probabilities)
-        block = options.block or block_shape(shape, output_bytes(model, probabilities))
+        block = options.block or block_shape(shape, device, output_bytes(model, probabilities))
         return _counted(shape, block, 2 + probabilities * len(model.classes), bool(model.islands))
     if options.probabilities:
         raise MummysegError("The files of --probabilities depend on the classes. Train first, or give --model.")
-    return _counted(shape, options.block or block_shape(shape), 2, False)
+    return _counted(shape, options.block or block_shape(shape, device), 2, False)
 
 
 def _counted(shape: Shape, block: Shape, images: int, cleans: bool) -> StageEstimate:
@@ -127,7 +129,7 @@ def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     chosen = (blocks[int(len(blocks) * math.modf(0.5 + index * _GOLDEN)[0])] for index in range(_SAMPLES))
     samples, seconds, size = list(dict.fromkeys(block.middle(_SAMPLE) for block in chosen)), 0.0, 0
     with tempfile.TemporaryDirectory() as folder:
-        job, image = setup.labelling(Project(Path(folder))), Path(folder) / "sample"
+        job, image = replace(setup, device=CPU).labelling(Project(Path(folder))), Path(folder) / "sample"
         job.values(samples[0].middle(_WARM_UP))  # Loads the kernels, which a worker does only once.
         for box in samples:
             started = time.process_time()
@@ -139,5 +141,6 @@ def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     scale = whole.size / sum(box.size for box in samples)
     estimate = _counted(whole.shape, setup.block, 1 + len(job.outputs.grey_images), bool(setup.model.islands))
     estimate.disk_bytes, estimate.worker_memory_bytes = int(size * scale * _WITH_PYRAMID), setup.worker_memory
-    estimate.seconds = round(seconds * scale / min(workers, len(blocks)), 1)
+    if setup.device.name == "cpu":  # The samples say nothing of a GPU's pace.
+        estimate.seconds = round(seconds * scale / min(workers, len(blocks)), 1)
     return estimate

@@ -23,11 +23,11 @@ _MARGIN = 32
 
 
 def preview(project: Project, runner: Runner, options: SegmentOptions, region: Box) -> StageResult:
-    setup = Setup.of(project, options)
+    setup = Setup.of(project, options, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     info, islands = setup.scan.info, setup.model.islands
     around = region.grown(as_shape([_MARGIN if islands else 0] * 3)).clipped(info.shape)
-    boxes = list(around.split_evenly(options.block or block_shape(around.shape)))
+    boxes = list(around.split_evenly(options.block or block_shape(around.shape, runner.device)))
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
     labels = np.empty(around.shape, setup.model.ids.dtype)

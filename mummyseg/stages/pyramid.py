@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
 from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, Written
+from ..devices import Device
 from ..digests import digest
 from ..geometry import Box, Shape, level_shape
 from ..io import store
 from ..io.project import Project
 from ..model.grey import grey_range
-from ..pyramid import halve_labels, level_count
-from ..volumes import Sliceable, halved_grey, read_mirrored
+from ..pyramid import level_count
+from ..volumes import halved_grey, halved_labels
 from .result import StageResult
 from .scan import Scan
 
@@ -25,7 +25,7 @@ _READ: Shape = (64, 256, 256)
 
 def build_pyramid(project: Project, runner: Runner) -> StageResult:
     started, scan = time.monotonic(), Scan.of(project)
-    phases = pyramid_phases(scan.info.shape, [project.volume], None, scan.digest_under)
+    phases = pyramid_phases(scan.info.shape, [project.volume], None, scan.digest_under, runner.device)
     ledger = Ledger(project.records, "pyramid")
     computed = runner.write_blocks(ledger, project.root, phases, needs={"ingest": scan.digest})
     store.remove_torn_shards(project.volume)
@@ -36,7 +36,11 @@ def build_pyramid(project: Project, runner: Runner) -> StageResult:
 
 
 def pyramid_phases(
-    shape: Shape, grey_images: Sequence[Path], label_image: Path | None, key_of: Callable[[int, Box], str]
+    shape: Shape,
+    grey_images: Sequence[Path],
+    label_image: Path | None,
+    key_of: Callable[[int, Box], str],
+    device: Device,
 ) -> list[list[Block]]:
     """A phase per level, since each is made from the one before."""
     return [
@@ -44,7 +48,7 @@ def pyramid_phases(
             Block(
                 f"level {level} {box}",
                 digest(key_of(level, box)),
-                partial(_halve, grey_images, label_image, level, box),
+                partial(_halve, grey_images, label_image, level, box, device),
             )
             for box in Box.of(level_shape(shape, level)).split(store.Layout.for_coarse_levels(shape).shard)
         ]
@@ -52,16 +56,12 @@ def pyramid_phases(
     ]
 
 
-def _halve(grey_images: Sequence[Path], label_image: Path | None, level: int, box: Box) -> Written:
+def _halve(grey_images: Sequence[Path], label_image: Path | None, level: int, box: Box, device: Device) -> Written:
     files = []
     for image in filter(None, (*grey_images, label_image)):
         finer = store.open_level(image, level - 1)
         halved = np.empty(box.shape, finer.dtype)
         for part in box.split(_READ):
-            halved[part.inside(box)] = (_halved_labels if image == label_image else halved_grey)(finer, part)
+            halved[part.inside(box)] = (halved_labels if image == label_image else halved_grey)(finer, part, device)
         files += store.write_shards(image, level, box, halved)
     return Written(files)
-
-
-def _halved_labels(finer: Sliceable, box: Box) -> Array:
-    return halve_labels(read_mirrored(finer, box.finer(1)))

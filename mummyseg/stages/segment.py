@@ -12,6 +12,7 @@ from ..cleanup.islands import LONGEST_ISLAND
 from ..cluster.base import IDLE_WORKER_MEMORY
 from ..cluster.ledger import Done, Ledger
 from ..cluster.runner import Block, Runner, is_current, keys_of
+from ..devices import CPU, Device, DeviceName
 from ..digests import digest, file_digest
 from ..geometry import Box, Shape, describe_shape
 from ..io.model_file import load_model
@@ -28,12 +29,10 @@ from .result import StageResult
 from .scan import Scan
 
 # Larger blocks mean less halo and fewer files; smaller ones keep more workers busy.
-_FEWEST_BLOCKS: dict[Shape, int] = {
-    (512, 512, 512): 8192,
-    (256, 512, 512): 4096,
-    (256, 256, 256): 512,
-    (128, 256, 256): 48,
-    (64, 256, 256): 8,
+_FEWEST_BLOCKS: dict[DeviceName, dict[Shape, int]] = {
+    "cpu": {(512, 512, 512): 8192, (256, 512, 512): 4096, (256, 256, 256): 512, (128, 256, 256): 48, (64, 256, 256): 8},
+    # A block costs a GPU some hundred kernel launches, however small it is.
+    "gpu": {(512, 512, 512): 8192, (256, 512, 512): 32, (256, 256, 256): 8, (128, 256, 256): 0},
 }
 _SMALLEST_BLOCK: Shape = (64, 128, 128)
 _MOST_OUTPUT_BYTES = 2**29
@@ -62,9 +61,10 @@ class Setup:
     grey: GreyMap
     probabilities: bool
     block: Shape
+    device: Device
 
     @classmethod
-    def of(cls, project: Project, options: SegmentOptions) -> "Setup":
+    def of(cls, project: Project, options: SegmentOptions, device: Device = CPU) -> "Setup":
         scan, model_file = Scan.whole(project), options.model or project.model
         model = load_model(model_file)
         model.check_voxel_size(scan.info.voxel_size_um)
@@ -73,8 +73,9 @@ class Setup:
         choice = model.history.specimens[-1].grey if is_own and model.history else options.grey
         grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
-        block = options.block or block_shape(scan.info.shape, output_bytes(model, probabilities), _held_block(project))
-        return cls(scan, model_file, trained, model, grey, probabilities, block)
+        per_voxel = output_bytes(model, probabilities)
+        block = options.block or block_shape(scan.info.shape, device, per_voxel, _held_block(project))
+        return cls(scan, model_file, trained, model, grey, probabilities, block, device)
 
     @property
     def worker_memory(self) -> int:
@@ -84,11 +85,12 @@ class Setup:
         read = sum(each.size for each in self.model.reads(box, info.shape).values()) * np.dtype(info.dtype).itemsize
         written = box.size * output_bytes(self.model, self.probabilities)
         # A read that is mirrored at the border is held twice.
-        return IDLE_WORKER_MEMORY + 2 * read + written + working_bytes(self.model, box)
+        working = working_bytes(self.model, box) if self.device.name == "cpu" else 0
+        return IDLE_WORKER_MEMORY + 2 * read + written + working
 
     def labelling(self, place: Project) -> Labelling:
         outputs = Outputs.of(place, self.model, self.probabilities)
-        return Labelling.prepare(place.root, self.scan.project.volume, self.model, self.grey, outputs)
+        return Labelling.prepare(place.root, self.scan.project.volume, self.model, self.grey, outputs, self.device)
 
 
 def output_bytes(model: Model, probabilities: bool) -> int:
@@ -101,9 +103,11 @@ def _held_block(project: Project) -> Shape | None:
     return parse_block(plan.needs["block"]) if plan else None
 
 
-def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred: Shape | None = None) -> Shape:
+def block_shape(
+    shape: Shape, device: Device = CPU, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred: Shape | None = None
+) -> Shape:
     """It does not depend on the number of workers, so that a run can resume with more or fewer."""
-    for block, wanted in [*([(preferred, 0)] if preferred else []), *_FEWEST_BLOCKS.items()]:
+    for block, wanted in [*([(preferred, 0)] if preferred else []), *_FEWEST_BLOCKS[device.name].items()]:
         voxels = Box.of(block).size
         if Box.of(shape).size >= wanted * voxels and voxels * bytes_per_voxel <= _MOST_OUTPUT_BYTES:
             return block
@@ -111,7 +115,7 @@ def block_shape(shape: Shape, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred
 
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:
-    started, setup = time.monotonic(), Setup.of(project, options)
+    started, setup = time.monotonic(), Setup.of(project, options, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     scan, job = setup.scan, setup.labelling(project.staging)
     phases = segment_phases(setup, job)
@@ -155,4 +159,5 @@ def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:
         job.outputs.grey_images,
         job.outputs.segmentation,
         lambda level, box: key_around(box.finer(level), reach + 6 * 2**level),
+        setup.device,
     )

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..arrays import Floats, Indexes, downloaded
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
 from ..geometry import Box, Shape, as_shape
@@ -74,9 +74,10 @@ def _windows(labels: Labels) -> tuple[list[Box], list[Box]]:
 
 
 def _lessons(source: Source, model: Model, box: Box) -> Samples:
-    ((_, features),) = model.features(source.view(model, box), box)
-    voxels, classes = lesson_voxels(model.passes[0].probabilities(features), _LESSONS_PER_WINDOW, box.start[0])
-    return _as_samples(np.ascontiguousarray(features.at(voxels).T), classes, model)
+    with source.features(model, box) as features:
+        probabilities = downloaded(model.passes[0].probabilities(features))
+        voxels, classes = lesson_voxels(probabilities, _LESSONS_PER_WINDOW, box.start[0])
+        return _as_samples(np.ascontiguousarray(downloaded(features.at(voxels)).T), classes, model)
 
 
 def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
@@ -84,5 +85,5 @@ def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
 
 
 def _tally(source: Source, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
-    ((_, features),) = model.features(source.view(model, box), box)
-    return tally(shortcut.guess(features), model.passes[0].probabilities(features))
+    with source.features(model, box) as features:
+        return tally(downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features)))

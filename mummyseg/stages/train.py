@@ -127,8 +127,8 @@ def _fit(
     if model.grey.drift_quantile is not None:
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if update and update.grey == "match" else "same"
-    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey))
-    fitted = _fit_passes(runner, source, labels, settings, model, update)
+    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey), runner.device)
+    fitted = _fit_passes(runner, source, labels, settings, model, update, scan.project.samples)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
     model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
@@ -155,11 +155,17 @@ def _fit(
 
 
 def _fit_passes(
-    runner: Runner, source: Source, labels: Labels, settings: Settings, model: Model, update: Update | None
+    runner: Runner,
+    source: Source,
+    labels: Labels,
+    settings: Settings,
+    model: Model,
+    update: Update | None,
+    scratch: Path,
 ) -> Fitted:
     earlier = iter(update.history.kept if update else ())
     fitted = Fitted.untrained(model, assign_folds(list(labels.slices), settings.folds))
-    fitted = fitted.fit_last_pass(runner, source, labels, settings, settings.classifier, next(earlier, None))
+    fitted = fitted.fit_last_pass(runner, source, labels, settings, settings.classifier, next(earlier, None), scratch)
     if not settings.second_pass:
         return fitted
     if not fitted.folds:
@@ -167,7 +173,9 @@ def _fit_passes(
         return fitted
     context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in settings.second_pass.context)
     fitted = fitted.followed_by(Pass(features=model.passes[0].features, context=context))
-    return fitted.fit_last_pass(runner, source, labels, settings, settings.second_pass.classifier, next(earlier, None))
+    return fitted.fit_last_pass(
+        runner, source, labels, settings, settings.second_pass.classifier, next(earlier, None), scratch
+    )
 
 
 def _classes(ids: list[int], settings: Settings) -> tuple[LabelClass, ...]:

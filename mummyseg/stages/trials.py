@@ -9,8 +9,9 @@ import numpy as np
 
 from ..arrays import Floats, Indexes
 from ..classifiers.base import Samples, thinned
+from ..devices import CPU
 from ..digests import digest
-from ..features.bank import TILE, FeatureBank
+from ..features.bank import FeatureBank
 from ..features.base import Feature
 from ..geometry import Box
 from ..io.labels import Patch
@@ -73,7 +74,7 @@ class Bench:
 
 def _nanoseconds(feature: Feature, model: Model) -> float:
     noise = np.random.default_rng(0).random((16, 16, 16), np.float32)
-    volume, tile = Levels([noise] * (feature.scale + 1)), Box.of(TILE).planes(0, 16)
+    volume, tile = Levels([noise] * (feature.scale + 1)), Box.of(CPU.tiles[0]).planes(0, 16)
     started = time.process_time()
     FeatureBank([feature], model.spacing).compute(volume, tile)
     return 1e9 * (time.process_time() - started) / tile.size

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array, Floats, Indexes
 from ..classifiers.base import Classifier, Learner, Samples
-from ..classifiers.decisions import decide
 from ..classifiers.perceptron import Perceptron
+from ..kernels.decisions import decide
 from ..model.passes import Shortcut
 from ..scores import iou
 from ..settings import ShortcutSettings

@@ -5,18 +5,22 @@ import functools
 import numpy as np
 
 from ..arrays import Bytes, Floats
-from ..compiled import kernel, larger, smaller
+from .compiled import kernel, larger, smaller, twinned
+
+# This floor keeps clear of denormal numbers, on which arithmetic crawls.
+LOWEST_SCORE = np.float32(-40)
 
 
+@twinned
 def softmax(scores: Floats) -> Floats:
-    """In place."""
+    """In place, in a packed array."""
     scores -= scores.max(axis=0)
-    # The floor keeps clear of denormal numbers, on which arithmetic crawls.
-    np.exp(np.maximum(scores, np.float32(-40), out=scores), out=scores)
+    np.exp(np.maximum(scores, LOWEST_SCORE, out=scores), out=scores)
     scores /= functools.reduce(np.add, scores)  # `sum` would change its order with the array's shape.
     return scores
 
 
+@twinned
 def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
     """Each voxel's likeliest class, the first on a tie, and its lead over the runner-up."""
     shape = probabilities.shape[1:]

@@ -1,7 +1,16 @@
 """Turning values into one-byte bin numbers."""
 
-from .arrays import Bytes, Floats
-from .compiled import LANES, count_reached, kernel, load, splat, store_counts
+import numpy as np
+
+from ..arrays import Bytes, Floats
+from .compiled import LANES, count_reached, kernel, load, splat, store_counts, twinned
+
+
+@twinned
+def binned(values: Floats, edges: Floats) -> Bytes:
+    codes = np.empty(values.shape, np.uint8)
+    bin_values(values.ravel(), edges, codes.ravel())
+    return codes
 
 
 @kernel

@@ -5,6 +5,8 @@ vector or in a row's remainder, or block borders would show. `Lanes` is a portab
 a kernel hold its sums in registers; Numba's own vectoriser sends them through memory.
 """
 
+import functools
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -12,6 +14,8 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
+
+from ..arrays import Array, on_gpu
 
 LANES = 32
 
@@ -24,8 +28,21 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A helper of kernels, compiled into their loops."""
+    """A helper of kernels, compiled into their loops. One that takes only numbers also serves GPU kernels."""
     return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
+def twinned(function: Function) -> Function:
+    """Where the first argument lies on a GPU, call the namesake in gpu/ instead."""
+    package, _, module = function.__module__.rpartition(".")
+
+    @functools.wraps(function)
+    def call(first: Array, *others: Any) -> Any:
+        if on_gpu(first):
+            return getattr(importlib.import_module(f"{package}.gpu.{module}"), function.__name__)(first, *others)
+        return function(first, *others)
+
+    return cast(Function, call)
 
 
 class Lanes(types.Type):

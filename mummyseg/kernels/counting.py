@@ -3,12 +3,13 @@
 import numpy as np
 
 from ..arrays import Array, Bytes, Floats
-from ..compiled import LANES, inlined, kernel, load, running_sum, splat, store
+from .compiled import LANES, inlined, kernel, load, running_sum, splat, store, twinned
 
 # A window's side then fits 8 bits, its face 16, and its volume a float32 exactly.
 LARGEST_RADIUS = 127
 
 
+@twinned
 @kernel
 def count_codes(codes: Bytes, out: Floats) -> None:
     """out[code, z, y, x] counts `code` in the window that starts at codes[z, y, x].

@@ -1,0 +1,133 @@
+"""Where a worker computes, and how large its pieces of work may be there."""
+
+import importlib.util
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from .arrays import Array
+from .errors import MummysegError
+from .features.tile import GPU_PIECE_COLUMNS
+from .geometry import Shape
+
+DeviceName = Literal["cpu", "gpu"]
+
+# Of the card's free memory. The rest covers the gaps in CuPy's pool, and the kernels' code.
+_TILE_SHARE, _REGION_SHARE = 0.6, 0.3
+_PROBABILITY_COPIES = 8
+_GPU_TURN = threading.RLock()
+
+
+class Device:
+    """The CPU, whose pieces are sized for its caches."""
+
+    name: DeviceName = "cpu"
+    tiles: tuple[Shape, ...] = (32, 64, 256), (32, 64, 128), (32, 64, 64)
+    """The first that fits is used."""
+    halved_part: Shape = (16, 64, 128)
+    classifier_bytes = 0
+    """For each voxel of a tile."""
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Hold this while computing, and not while reading or writing."""
+        yield
+
+    def uploaded(self, array: Array) -> Array:
+        return array
+
+    def tile_bytes(self) -> float:
+        return 2**29
+
+    def region_probabilities(self) -> float:
+        return 2**25
+
+
+class Gpu(Device):
+    """The first card that this process sees. A worker's threads take turns on it."""
+
+    name: DeviceName = "gpu"
+    tiles = (
+        (256, 512, 512),
+        (256, 256, 512),
+        (256, 256, 256),
+        (128, 256, 256),
+        (128, 128, 256),
+        (128, 128, 128),
+        (64, 128, 128),
+        (64, 64, 64),
+    )
+    halved_part = (64, 256, 256)
+    # A piece of the columns, and as much for two layers of a network and for indexes.
+    classifier_bytes = 4 * 4 * GPU_PIECE_COLUMNS
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        import cupy
+
+        with _GPU_TURN:
+            try:
+                yield
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                raise MummysegError(
+                    "The GPU ran out of memory. End other programs that use it, or give a smaller --block-size."
+                ) from error
+
+    def uploaded(self, array: Array) -> Array:
+        import cupy
+
+        on_card: Array = cupy.asarray(array)
+        return on_card
+
+    def tile_bytes(self) -> float:
+        return _TILE_SHARE * self._free_bytes()
+
+    def region_probabilities(self) -> float:
+        return _REGION_SHARE * self._free_bytes() / (4 * _PROBABILITY_COPIES)
+
+    def release_memory(self) -> None:
+        """Give other libraries what CuPy keeps for reuse."""
+        import cupy
+
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def _free_bytes(self) -> int:
+        import cupy
+
+        return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+CPU, GPU = Device(), Gpu()
+DEVICES: dict[DeviceName, Device] = {"cpu": CPU, "gpu": GPU}
+
+
+def require_gpu_libraries() -> None:
+    if not all(map(importlib.util.find_spec, ("cupy", "dask_cuda", "numba_cuda"))):
+        raise MummysegError(
+            "--device gpu needs an NVIDIA GPU and its libraries. In mummyseg's source folder, run `pip install "
+            "'.[cuda13]'`, or `'.[cuda12]'` if `nvidia-smi` shows CUDA 12. Or give --device cpu."
+        )
+
+
+def gpu_count() -> int:
+    """Of the cards that this process may use. None is a fault."""
+    require_gpu_libraries()
+    try:
+        import cupy
+
+        return int(cupy.cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise MummysegError(
+            f"--device gpu found no GPU that it can use ({cause}). Check `nvidia-smi`, or give --device cpu."
+        ) from error
+
+
+def usable_device(name: DeviceName) -> Device:
+    """For work in this process."""
+    if name not in DEVICES:
+        raise MummysegError(f"The device is {name}. Give cpu or gpu.")
+    if name == "gpu":
+        gpu_count()
+    return DEVICES[name]

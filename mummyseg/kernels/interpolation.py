@@ -1,0 +1,149 @@
+"""Reading a level's columns (column, z, y, x) at the voxels of a finer tile.
+
+Whole slices and single voxels take the same linear steps in the same order (x, z, y), so they agree
+to the last bit.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Indexes
+from .compiled import LANES, fma, inlined, kernel, load, splat, store, twinned
+
+Neighbours = Sequence[tuple[Indexes, Floats]]
+"""Along z, y and x: for each fine position, the coarse voxel before it and the weight of the one after.
+Empty if the level is the tile's own."""
+
+SlabFiller = Callable[[int, Floats], None]
+"""Fills (column, z, y, x) with the slices from this one on. On the CPU, a slab is one slice."""
+
+VoxelFiller = Callable[[Indexes, Indexes, Floats], None]
+"""Fills (column, voxel), given the voxels' places in the flattened tile and their coordinates (axis, voxel)."""
+
+
+@twinned
+def slab_filler(values: Floats, neighbours: Neighbours, columns: Indexes) -> SlabFiller:
+    if not neighbours:
+        return lambda first, out: _copy_plane(values, columns, first, out[:, 0])
+    z, y, x = neighbours
+    wide = np.empty((len(columns), *values.shape[1:3], len(x[0])), np.float32)
+    _widen(values, columns, *x, wide)
+    return lambda first, out: _blend_rows(wide, z[0][first], z[1][first], *y, out[:, 0])
+
+
+@twinned
+def voxel_filler(values: Floats, neighbours: Neighbours) -> VoxelFiller:
+    flat = values.reshape(len(values), -1)
+    if not neighbours:
+
+        def take(voxels: Indexes, _: Indexes, out: Floats) -> None:
+            flat.take(voxels, 1, out, "clip")
+
+        return take
+    (z, y, x), (height, width) = neighbours, values.shape[2:]
+    columns_last = np.empty(values.size + LANES, np.float32)
+    columns_last[-LANES:] = 0  # The last vector reads past the end.
+    _transpose(flat, columns_last)
+    return lambda _, coordinates, out: _interpolate(columns_last, height, width, *z, *y, *x, coordinates, out)
+
+
+@inlined
+def between(first: Any, second: Any, weight: Any, minus_one: Any) -> Any:
+    return fma(weight, fma(first, minus_one, second), first)
+
+
+@kernel
+def _copy_plane(values: Floats, columns: Indexes, z: int, out: Floats) -> None:
+    for index in range(len(columns)):
+        source, target = values[columns[index], z].ravel(), out[index].ravel()
+        for i in range(len(target)):
+            target[i] = source[i]
+
+
+@kernel
+def _widen(values: Floats, columns: Indexes, before: Indexes, weights: Floats, out: Floats) -> None:
+    for index in range(len(columns)):
+        for z in range(out.shape[1]):
+            for y in range(out.shape[2]):
+                row = values[columns[index], z, y]
+                for x in range(len(before)):
+                    left, right = row[np.uint64(before[x])], row[np.uint64(before[x] + 1)]
+                    out[index, z, y, x] = fma(weights[x], right - left, left)
+
+
+@kernel
+def _blend_rows(wide: Floats, z: int, z_weight: float, rows: Indexes, weights: Floats, out: Floats) -> None:
+    width = out.shape[2]
+    plane = np.empty(wide.shape[2] * width, np.float32)
+    for column in range(len(out)):
+        near, far = wide[column, z].ravel(), wide[column, z + 1].ravel()
+        for i in range(len(plane)):
+            plane[i] = fma(z_weight, far[i] - near[i], near[i])
+        for y in range(len(rows)):
+            upper, lower, weight = plane[rows[y] * width :], plane[(rows[y] + 1) * width :], weights[y]
+            for x in range(width):
+                out[column, y, x] = fma(weight, lower[x] - upper[x], upper[x])
+
+
+@kernel
+def _transpose(values: Floats, out: Floats) -> None:
+    columns, voxels = values.shape
+    for start in range(0, voxels, 64):
+        for column in range(columns):
+            run = values[column, start : start + 64]
+            for i in range(len(run)):
+                out[np.uint64((start + i) * columns + column)] = run[i]
+
+
+@kernel
+def _interpolate(
+    values: Floats,
+    height: int,
+    width: int,
+    z_before: Indexes,
+    z_weights: Floats,
+    y_before: Indexes,
+    y_weights: Floats,
+    x_before: Indexes,
+    x_weights: Floats,
+    coordinates: Indexes,
+    out: Floats,
+) -> None:
+    """`values` has the columns innermost, so that one voxel's are interpolated together."""
+    columns, voxels = out.shape
+    dx, dy, dz, minus_one = columns, width * columns, height * width * columns, splat(-1)
+    pitch = columns + LANES
+    batch = np.empty(64 * pitch, np.float32)
+    for start in range(0, voxels, 64):
+        size = min(64, voxels - start)
+        for i in range(size):
+            z, y, x = coordinates[0, start + i], coordinates[1, start + i], coordinates[2, start + i]
+            wz, wy, wx = splat(z_weights[z]), splat(y_weights[y]), splat(x_weights[x])
+            for column in range(0, columns, LANES):
+                at = z_before[z] * dz + y_before[y] * dy + x_before[x] * dx + column
+                upper = _across(values, at, dx, dz, wx, wz, minus_one)
+                lower = _across(values, at + dy, dx, dz, wx, wz, minus_one)
+                store(batch, i * pitch + column, between(upper, lower, wy, minus_one))
+        for column in range(columns):
+            target = out[column, start:]
+            for i in range(size):
+                target[i] = batch[np.uint64(i * pitch + column)]
+
+
+@inlined
+def _across(values: Floats, at: int, dx: int, dz: int, wx: Any, wz: Any, minus_one: Any) -> Any:
+    near = between(load(values, at), load(values, at + dx), wx, minus_one)
+    far = between(load(values, at + dz), load(values, at + dz + dx), wx, minus_one)
+    return between(near, far, wz, minus_one)
+
+
+@inlined
+def blended(corners: tuple[Any, ...], wz: Any, wy: Any, wx: Any) -> Any:
+    """One voxel from its eight neighbours in (z, y, x) order."""
+    a, b, c, d, e, f, g, h = corners
+    minus_one = np.float32(-1)
+    upper = between(between(a, b, wx, minus_one), between(e, f, wx, minus_one), wz, minus_one)
+    lower = between(between(c, d, wx, minus_one), between(g, h, wx, minus_one), wz, minus_one)
+    return between(upper, lower, wy, minus_one)
