@@ -23,6 +23,8 @@ from .files import flush_to_disk
 
 METADATA = "zarr.json"
 _CHUNK: Shape = (32, 64, 64)
+_LARGE_CHUNK: Shape = (32, 128, 128)
+_LARGE_BLOCK = 2**26
 _SLAB_BYTES = 512 * 2**20
 _SHARD_BYTES = 2**27
 _HUGE_VOXELS = 2**36
@@ -39,6 +41,13 @@ class Layout:
     @classmethod
     def of(cls, shard: Shape) -> "Layout":
         return cls(shard, as_shape(map(math.gcd, shard, _CHUNK)))
+
+    @classmethod
+    def for_results(cls, block: Shape) -> "Layout":
+        """Zarr holds Python's lock for each chunk that it writes, which would keep a GPU's threads waiting."""
+        if math.prod(block) < _LARGE_BLOCK:
+            return cls.of(block)
+        return cls(block, as_shape(map(math.gcd, block, _LARGE_CHUNK)))
 
     @classmethod
     def for_coarse_levels(cls, shape: Shape) -> "Layout":

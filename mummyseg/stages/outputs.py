@@ -35,7 +35,7 @@ class Outputs:
         return [file for image in images for file in (image / store.METADATA, *store.level_metadata(image))]
 
     def create(self, shape: Shape, model: Model, block: Shape) -> None:
-        layout = store.Layout.of(block)
+        layout = store.Layout.for_results(block)
         for image in filter(None, (self.segmentation, self.before_cleanup)):
             store.create_levels(image, shape, model.ids.dtype.name, layout)
         for image in self.grey_images:

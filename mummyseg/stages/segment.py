@@ -17,7 +17,7 @@ from ..digests import digest, file_digest
 from ..geometry import Box, Shape, describe_shape
 from ..io.model_file import load_model
 from ..io.project import Project
-from ..io.store import METADATA
+from ..io.store import METADATA, Layout
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
@@ -136,7 +136,9 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
 
 def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:
     scan, model, whole = setup.scan, setup.model, Box.of(setup.scan.info.shape)
-    shared = job.model.name, job.gain, setup.block, len(job.outputs.probabilities)
+    layout = Layout.for_results(setup.block)
+    geometry = setup.block if layout == Layout.of(setup.block) else layout
+    shared = job.model.name, job.gain, geometry, len(job.outputs.probabilities)
 
     @functools.cache
     def key_of_slices(start: int, stop: int) -> str:
