@@ -1,3 +1,5 @@
+import asyncio
+import multiprocessing
 import os
 import signal
 import sys
@@ -8,10 +10,11 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
-from distributed import Client, get_worker
+from distributed import Client, Worker, get_worker
 
 from mummyseg import MummysegError
 from mummyseg.cluster import local
+from mummyseg.cluster.base import own_scheduler
 from mummyseg.cluster.ledger import Ledger
 from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Block, Runner, Written
@@ -113,3 +116,44 @@ def test_workers_follow_the_allocation(monkeypatch):
     assert Local().workers == Local(20).workers == 8
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "7000")
     assert Local().workers == 3
+
+
+class DiesWhenFetched:
+    def __init__(self, mark):
+        self.mark = mark
+
+    def __reduce__(self):
+        if not self.mark.exists():
+            self.mark.touch()
+            os._exit(1)
+        return str, ("fetched",)
+
+
+def work_without_a_nanny(address, security):
+    async def work():
+        async with Worker(address, security=security, host="127.0.0.1", dashboard_address="127.0.0.1:0") as worker:
+            await worker.finished()
+
+    asyncio.run(work())
+
+
+class ReplacedOnlyByTending(Local):
+    """As under SLURM."""
+
+    process = None
+
+    def _start(self, **options):
+        return own_scheduler(n_workers=0, **options)
+
+    def tend(self, client, finished):
+        if not self.process or not self.process.is_alive():
+            arguments = client.scheduler.address, client.security
+            self.process = multiprocessing.get_context("spawn").Process(None, work_without_a_nanny, args=arguments)
+            self.process.start()
+
+
+def test_a_result_that_dies_with_the_last_worker_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("mummyseg.cluster.runner._SECONDS_BETWEEN_TENDING", 0.5)
+    with Runner(cluster := ReplacedOnlyByTending(1)) as runner:
+        assert runner.gather("test", [partial(DiesWhenFetched, tmp_path / "mark")]) == ["fetched"]
+    cluster.process.kill()

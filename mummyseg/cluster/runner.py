@@ -112,7 +112,7 @@ class Runner:
                     return
                 if not (future := self._next(ended)):
                     continue
-                attempt, result = flying.pop(future), _outcome(future)
+                attempt, result = flying.pop(future), self._outcome(future)
                 if isinstance(result, Exception):
                     if client.status != "running":  # Only then at once: under SLURM, tending runs squeue.
                         self.cluster.tend(client, self._finished)
@@ -127,13 +127,31 @@ class Runner:
                 client.cancel(list(flying))
 
     def _next(self, ended: "queue.SimpleQueue[Future[Any]]") -> Future[Any] | None:
-        if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
-            self.cluster.tend(self.client, self._finished)
-            self._tended = time.monotonic()
+        self._tend_if_due()
         try:
             return ended.get(timeout=_SECONDS_BETWEEN_TENDING)
         except queue.Empty:
             return None
+
+    def _outcome(self, future: Future[Any]) -> Any:
+        """A result may die with its worker before it is fetched. Dask then needs another worker to make it again."""
+        patience = _SECONDS_BETWEEN_TENDING
+        while True:
+            try:
+                outcome = future.result(patience)
+            except Exception as error:
+                if isinstance(error, TimeoutError) and future.status != "error":
+                    self._tend_if_due()
+                    patience *= 1 + future.done()  # It may just be large.
+                    continue
+                outcome = error
+            future.release()
+            return outcome
+
+    def _tend_if_due(self) -> None:
+        if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
+            self.cluster.tend(self.client, self._finished)
+            self._tended = time.monotonic()
 
     def write_blocks(self, ledger: Ledger, root: Path, phases: Sequence[Sequence[Block]], needs: dict[str, str]) -> int:
         """Run the blocks that have no valid record, phase after phase, and return how many those were.
@@ -213,15 +231,6 @@ def _call(attempt: _Attempt) -> Any:
     except Exception as error:
         vars(error)["worker"] = get_worker().address
         raise
-
-
-def _outcome(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except Exception as error:
-        return error
-    finally:
-        future.release()
 
 
 def _away_from(failed_on: list[str], workers: Iterable[str]) -> list[str]:
