@@ -10,9 +10,9 @@ from harness import arguments, header, row
 from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Runner
 from mummyseg.io import store
-from mummyseg.io.labels import open_labels, read_labels
+from mummyseg.io.labels.reading import LabelFiles
+from mummyseg.io.opening import open_stack
 from mummyseg.io.project import Project
-from mummyseg.io.stack import open_stack
 from mummyseg.phantom import generate_mummy
 from mummyseg.scores import confusion_matrix, mean_iou
 from mummyseg.settings import load_settings
@@ -29,7 +29,7 @@ def score(project: Project, runner: Runner, truth: np.ndarray, slices: list[int]
     labels[slices] = truth[slices]
     tifffile.imwrite(path, labels, photometric="minisblack")
     settings = load_settings("fast").model_copy(update={"folds": 0, "shortcut": None})
-    train(project, runner, read_labels(open_labels(path, truth.shape), None), settings)
+    train(project, runner, LabelFiles.open(path, project.info()).read(None), settings)
     segment(project, runner, SegmentOptions())
     true, predicted = (
         np.delete(each, slices, 0).ravel() for each in (truth, store.open_level(project.segmentation, 0)[:])

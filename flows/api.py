@@ -1,5 +1,6 @@
 """Every command as a Python function. Each raises `MummysegError` for a fault that the user can mend."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -7,13 +8,15 @@ from pydantic import BaseModel
 
 from mummyseg.devices import DeviceName
 from mummyseg.errors import MummysegError
-from mummyseg.io.labels import Zero
+from mummyseg.io.export import SliceFormat
+from mummyseg.io.labels.patches import Zero
 from mummyseg.io.model_file import load_model as load_model
 from mummyseg.io.project import Project
 from mummyseg.model.grey import GreyChoice
 from mummyseg.stages import status as status_stage
 from mummyseg.stages.evaluate import Evaluation
 from mummyseg.stages.export import ExportResult
+from mummyseg.stages.measurements import Measurements
 from mummyseg.stages.plan import Estimate
 from mummyseg.stages.report import ReportResult
 from mummyseg.stages.result import StageResult
@@ -31,6 +34,8 @@ if TYPE_CHECKING:
     from .submission import Submission
 
 Where = str | Path
+Names = str | int | Sequence[str | int]
+"""Of classes, or their ids."""
 
 
 class IngestResult(BaseModel):
@@ -42,6 +47,7 @@ class RunResult(IngestResult):
     train: TrainResult | None = None
     segment: StageResult
     report: ReportResult
+    test: Evaluation | None = None
 
 
 class DemoResult(RunResult):
@@ -56,7 +62,14 @@ def run(
     *,
     model: Where | None = None,
     voxel_size: str | None = None,
+    series: str | int | None = None,
+    channel: int | None = None,
+    time: int | None = None,
+    nan: float | None = None,
     zero: Zero | None = None,
+    classes: Where | None = None,
+    validation: Where | None = None,
+    test: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
@@ -90,7 +103,8 @@ def _whole_run(**options: Any) -> Request:
     model = options.get("model")
     if (options["labels"] is None) == (model is None):
         raise MummysegError("Give either --labels to train a model, or --model to use one.")
-    return Request.of(stages=["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"], **options)
+    stages = ["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"]
+    return Request.of(stages=stages + ["test"] * bool(options.get("test")), **options)
 
 
 def verify(project: Where, *, workers: int | None = None, cluster: Where | None = None) -> Verification:
@@ -132,6 +146,10 @@ def ingest(
     project: Where,
     *,
     voxel_size: str | None = None,
+    series: str | int | None = None,
+    channel: int | None = None,
+    time: int | None = None,
+    nan: float | None = None,
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -145,10 +163,12 @@ def tune(
     labels: Where,
     *,
     space: SpaceName = "wide",
-    trials: int = 200,
+    trials: int | None = None,
     minutes: float | None = None,
-    samples: int = 16_000,
+    samples: int | None = None,
     zero: Zero | None = None,
+    classes: Where | None = None,
+    validation: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
     workers: int | None = None,
@@ -163,6 +183,8 @@ def train(
     labels: Where,
     *,
     zero: Zero | None = None,
+    classes: Where | None = None,
+    validation: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
@@ -179,6 +201,10 @@ def plan(
     project: Where,
     *,
     scan: Where | None = None,
+    series: str | int | None = None,
+    channel: int | None = None,
+    time: int | None = None,
+    nan: float | None = None,
     model: Where | None = None,
     grey: GreyChoice = "check",
     block_size: str | None = None,
@@ -208,14 +234,53 @@ def segment(
     return cast(StageResult, result)
 
 
-def evaluate(project: Where, labels: Where, *, zero: Zero | None = None, workers: int | None = None) -> Evaluation:
+def evaluate(
+    project: Where,
+    labels: Where,
+    *,
+    zero: Zero | None = None,
+    classes: Where | None = None,
+    workers: int | None = None,
+    cluster: Where | None = None,
+) -> Evaluation:
     """Score the result against labelled slices."""
     return cast(Evaluation, execute(Request.of(stages=["evaluate"], **locals()))["evaluate"])
 
 
-def export(project: Where, out: Where) -> ExportResult:
-    """Write the result as a multi-page TIFF."""
+def export(
+    project: Where,
+    out: Where,
+    *,
+    region: str | None = None,
+    level: int | None = None,
+    only: Names = (),
+    remove: Names = (),
+    slices: SliceFormat | None = None,
+    masks: bool = False,
+    soft: bool = False,
+    bits: int | None = None,
+    workers: int | None = None,
+    cluster: Where | None = None,
+) -> ExportResult:
+    """Write the labels in the format of `out`'s suffix, or as a folder of slices. With `remove`, write the scan."""
     return cast(ExportResult, execute(Request.of(stages=["export"], **locals()))["export"])
+
+
+def measure(
+    project: Where,
+    *,
+    out: Where | None = None,
+    region: str | None = None,
+    min_voxels: int = 1,
+    largest: int = 5,
+    implant: Names = (),
+    bone: Names = (),
+    distance: str | None = None,
+    workers: int | None = None,
+    cluster: Where | None = None,
+) -> Measurements:
+    """Measure each class and each connected object, and the bone around an implant."""
+    return cast(Measurements, execute(Request.of(stages=["measure"], **locals()))["measure"])
 
 
 def report(project: Where) -> ReportResult:

@@ -21,19 +21,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Scan = Annotated[Path, Argument(metavar="SCAN", help="A folder of JPEG 2000 or TIFF slices, or a multi-page TIFF.")]
+Scan = Annotated[
+    Path, Argument(metavar="SCAN", help="A folder of slices or DICOM files, or a volume file, such as TIFF or NIfTI.")
+]
 Project = Annotated[
     Path, Argument(metavar="PROJECT", help="The folder for the stored scan, the model and the results.")
 ]
-_LABELS = Option(help="A label volume of the scan's shape, with 0 on unlabelled slices.")
+_LABELS = Option(help="A label volume, a folder of labelled slices, or a folder of masks for each class.")
 Labels = Annotated[Path, _LABELS]
-VoxelSize = Annotated[str | None, Option(help="Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x.")]
+Validation = Annotated[Path | None, Option(help="Other labels, to score on in place of held-out slices.")]
+Test = Annotated[Path | None, Option(help="Other labels, to score the finished result on.")]
+Classes = Annotated[Path | None, Option(help="A CSV or YAML table of the classes' ids, names and colours.")]
+VoxelSize = Annotated[str | None, Option(help="Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x. By default the file's.")]
+Series = Annotated[str | None, Option(help="Which series or data set, if the scan has several.")]
+Channel = Annotated[int | None, Option(help="Which channel or colour, from 1.")]
+Time = Annotated[int | None, Option(help="Which time point, from 1.")]
+Nan = Annotated[float | None, Option(help="The grey value to put in place of NaN and infinity.")]
+Region = Annotated[str | None, Option(help="Only this part: z,y,x such as 100:164,0:512,0:512.")]
 Zero = Annotated[
     Literal["background", "unlabelled"] | None,
     Option(case_sensitive=False, help="What 0 means on labelled slices."),
 ]
 Preset = Annotated[str | None, Option(help="default, fast, best, or one of the paper's, such as dog-forest.")]
-Config = Annotated[Path | None, Option(help="A YAML file of settings that replace the preset's.")]
+Config = Annotated[Path | None, Option(help="YAML settings that replace the preset's, or ASEMI's JSON.")]
 Update = Annotated[Path | None, Option(help="A model from other specimens, to build on.")]
 Model = Annotated[Path | None, Option(help="A model from another project.")]
 Grey = Annotated[
@@ -69,7 +79,14 @@ def run(
     labels: Annotated[Path | None, _LABELS] = None,
     model: Model = None,
     voxel_size: VoxelSize = None,
+    series: Series = None,
+    channel: Channel = None,
+    time: Time = None,
+    nan: Nan = None,
     zero: Zero = None,
+    classes: Classes = None,
+    validation: Validation = None,
+    test: Test = None,
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
@@ -94,7 +111,14 @@ def submit(
     dry_run: Annotated[bool, Option("--dry-run", help="Print the job scripts, and send nothing.")] = False,
     model: Model = None,
     voxel_size: VoxelSize = None,
+    series: Series = None,
+    channel: Channel = None,
+    time: Time = None,
+    nan: Nan = None,
     zero: Zero = None,
+    classes: Classes = None,
+    validation: Validation = None,
+    test: Test = None,
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
@@ -113,6 +137,10 @@ def ingest(
     scan: Scan,
     project: Project,
     voxel_size: VoxelSize = None,
+    series: Series = None,
+    channel: Channel = None,
+    time: Time = None,
+    nan: Nan = None,
     workers: Workers = None,
     cluster: Cluster = None,
     device: Device = None,
@@ -127,10 +155,12 @@ def tune(
     project: Project,
     labels: Labels,
     space: Annotated[Literal["wide", "paper", "paper-network"], Option(help="What to search.")] = "wide",
-    trials: Annotated[int, Option(help="Stop at this many, counting earlier runs.")] = 200,
+    trials: Annotated[int | None, Option(help="Stop at this many, counting earlier runs. By default 200.")] = None,
     minutes: Annotated[float | None, Option(help="Start no trial after this long.")] = None,
-    samples: Annotated[int, Option(help="Voxels per class.")] = 16_000,
+    samples: Annotated[int | None, Option(help="Voxels per class. By default 16,000.")] = None,
     zero: Zero = None,
+    classes: Classes = None,
+    validation: Validation = None,
     preset: Preset = None,
     config: Config = None,
     workers: Workers = None,
@@ -146,6 +176,8 @@ def train(
     project: Project,
     labels: Labels,
     zero: Zero = None,
+    classes: Classes = None,
+    validation: Validation = None,
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
@@ -163,6 +195,10 @@ def train(
 def plan(
     project: Project,
     scan: Annotated[Path | None, Option(help="Plan for this scan before it is ingested.")] = None,
+    series: Series = None,
+    channel: Channel = None,
+    time: Time = None,
+    nan: Nan = None,
     model: Model = None,
     grey: Grey = "check",
     block_size: BlockSize = None,
@@ -195,7 +231,15 @@ def segment(
 
 
 @app.command()
-def evaluate(project: Project, labels: Labels, zero: Zero = None, workers: Workers = None, json: Json = False) -> None:
+def evaluate(
+    project: Project,
+    labels: Labels,
+    zero: Zero = None,
+    classes: Classes = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
     """Print accuracy, IoU, Dice and the confusion matrix against labelled slices."""
     _call("evaluate", locals())
 
@@ -203,11 +247,44 @@ def evaluate(project: Project, labels: Labels, zero: Zero = None, workers: Worke
 @app.command()
 def export(
     project: Project,
-    out: Annotated[Path, Argument(metavar="OUT", help="Such as labels.tif.")],
+    out: Annotated[
+        Path,
+        Argument(metavar="OUT", help="A .tif, .nii.gz, .seg.nrrd, .vgi, .ome.zarr, .stl, .ply or .glb, or a folder."),
+    ],
+    region: Region = None,
+    level: Annotated[int | None, Option(help="Of the pyramid: 0 is full size, and each halves it.")] = None,
+    only: Annotated[list[str] | None, Option(help="These classes alone, by name or id.")] = None,
+    remove: Annotated[list[str] | None, Option(help="Write the scan, with air in place of these classes.")] = None,
+    slices: Annotated[
+        Literal["tif", "tiff", "png"] | None, Option(case_sensitive=False, help="Of a folder's images; tif by default.")
+    ] = None,
+    masks: Annotated[bool, Option("--masks", help="In a folder: a mask for each class.")] = False,
+    soft: Annotated[bool, Option("--soft", help="Masks of each class's probability.")] = False,
+    bits: Annotated[int | None, Option(help="Of a folder's labels or masks: 8 or 16.")] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
-    """Write the labels as one multi-page TIFF."""
+    """Write labels, masks or meshes for a viewer, or the scan with classes removed."""
     _call("export", locals())
+
+
+@app.command()
+def measure(
+    project: Project,
+    out: Annotated[Path | None, Option(help="The folder for CSV and JSON; by default PROJECT/measurements.")] = None,
+    region: Region = None,
+    min_voxels: Annotated[int, Option(help="List no smaller object.")] = 1,
+    largest: Annotated[int, Option(help="Objects of each class to print. The CSV has all.")] = 5,
+    implant: Annotated[list[str] | None, Option(help="The implant's class, by name or id.")] = None,
+    bone: Annotated[list[str] | None, Option(help="The bone's class.")] = None,
+    distance: Annotated[str | None, Option(help="How far from the implant to look, such as 0.5mm.")] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Measure each class and each connected object, and the bone around an implant."""
+    _call("measure", locals())
 
 
 @app.command()

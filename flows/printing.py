@@ -8,7 +8,7 @@ from rich import box, filesize
 from rich.console import Console
 from rich.table import Table
 
-from mummyseg.geometry import describe_shape
+from mummyseg.geometry import Box, describe_shape
 
 _MOST_LISTED = 10
 
@@ -25,7 +25,11 @@ def print_result(command: str, result: Any) -> None:
             _print_training(result)
         case "plan":
             _print_plan(result)
-        case "segment" | "export":
+        case "export":
+            print("\n".join(f"Written: {file}" for file in result.files))
+        case "measure":
+            _print_measurements(result)
+        case "segment":
             print(f"Labels: {result.output}")
         case "report":
             print(f"Report: {result.output}")
@@ -46,14 +50,48 @@ def print_result(command: str, result: Any) -> None:
                 print(f"Picture: {result.overlay}")
             elif result.train:
                 _print_training(result.train)
+            if result.test:
+                _print_evaluation(result.test)
             print_result("segment", result.segment)
             print_result("report", result.report)
 
 
 def _print_training(result: Any) -> None:
     if result.held_out:
-        _print_scores("Held out in turn", result.labelled_slices, result.held_out)
+        what = "Validation" if result.validation_slices else "Held out in turn"
+        _print_scores(what, result.validation_slices or result.labelled_slices, result.held_out)
     print(f"Model: {result.output}")
+
+
+def _print_measurements(result: Any) -> None:
+    unit = "mm" if result.unit == "mm" else "voxels"
+    cubic, square = ("mm³", "mm²") if unit == "mm" else ("voxels", "voxel faces")
+    if unit != "mm":
+        print("The voxel size is unknown, so sizes are in voxels. For millimetres, give --voxel-size to `run`.")
+    titles = ["voxels", f"volume, {cubic}", f"surface, {square}", f"diameter, {unit}", "mean intensity", "box (z,y,x)"]
+
+    def cells(each: Any) -> list[object]:
+        box = Box(each.start, each.stop) if each.voxels else "-"
+        sizes = each.volume, each.surface, each.equivalent_diameter, each.mean_intensity
+        return [f"{each.voxels:,}", *map(_figure, sizes), box]
+
+    _print_table(
+        ["class", "id", "objects", *titles],
+        ([each.name, each.id, f"{each.objects:,}", *cells(each)] for each in result.classes),
+    )
+    if result.objects:
+        _print_table(
+            ["largest objects", "rank", *titles], ([each.name, each.object, *cells(each)] for each in result.objects)
+        )
+    if implant := result.implant:
+        print(f"Bone volume: {_figure(implant.bone_volume)} {cubic}")
+        print(f"Bone within {implant.distance:g} {unit} of the implant: {_figure(implant.bone_fraction)}%")
+        print(f"Bone-to-implant contact: {_figure(implant.bone_implant_contact)}%")
+    print(f"CSV and JSON: {result.output}")
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _print_plan(result: Any) -> None:

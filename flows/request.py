@@ -3,28 +3,35 @@
 import logging
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from uuid import uuid4
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from mummyseg import asemi
+from mummyseg.classes import merged
 from mummyseg.classifiers.base import Learner
 from mummyseg.cluster.base import Cluster
 from mummyseg.cluster.cuda import LocalCuda
 from mummyseg.cluster.local import Local
 from mummyseg.cluster.profile import load_profile
-from mummyseg.cluster.progress import progress
 from mummyseg.cluster.runner import Runner
 from mummyseg.cluster.running import Running
 from mummyseg.devices import CPU, DEVICES, Device, DeviceName
 from mummyseg.errors import MummysegError
-from mummyseg.io.labels import Labels, Zero, open_labels, read_labels
+from mummyseg.io.export import SliceFormat
+from mummyseg.io.header import Pick
+from mummyseg.io.labels.patches import Zero
+from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.model_file import load_model
-from mummyseg.io.project import Project
-from mummyseg.io.stack import Stack, open_stack
+from mummyseg.io.opening import open_stack
+from mummyseg.io.project import Project, ScanInfo
+from mummyseg.io.stack import Stack
 from mummyseg.model.grey import GreyChoice
-from mummyseg.settings import Settings, load_settings
+from mummyseg.settings import Settings, changed_preset, load_settings
 from mummyseg.stages import evaluate, export, ingest, plan, preview, pyramid, report, segment, suggest, train, verify
+from mummyseg.stages.training_labels import TrainingLabels
+from mummyseg.text_files import read_values
 from mummyseg.training.search import SpaceName
 from mummyseg.units import parse_block, parse_region, parse_voxel_size
 
@@ -38,28 +45,43 @@ Stage = Literal[
     "segment",
     "report",
     "evaluate",
+    "test",
     "export",
+    "measure",
     "suggest",
     "verify",
 ]
 # A job, or a later `retry`, may start in another folder.
 Where = Annotated[Path, AfterValidator(Path.absolute)]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given or ())
+]
 
 # Decoding and checksums are for the CPU. The report needs no workers, so it takes those that are there.
-_ON_THE_DEVICE = {"pyramid", "train", "plan", "preview", "segment", "report"}
-_WITHOUT_LOCK = {"plan", "preview", "evaluate", "export", "suggest"}
+_ON_THE_DEVICE = {"pyramid", "train", "plan", "preview", "segment", "report", "test"}
+_MOST_TUNE_SAMPLES = 100_000
+_WITHOUT_LOCK = {"plan", "preview", "evaluate", "export", "measure", "suggest"}
+
+Options = TypeVar("Options")
 
 logger = logging.getLogger("mummyseg")
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     stages: tuple[Stage, ...] = ("ingest", "pyramid", "train", "segment", "report")
     project: Where
     scan: Where | None = None
     labels: Where | None = None
+    validation: Where | None = None
+    test: Where | None = None
+    classes: Where | None = None
     out: Where | None = None
+    series: str | None = None
+    channel: int | None = Field(default=None, ge=1)
+    time: int | None = Field(default=None, ge=1)
+    nan: float | None = Field(default=None, gt=-1e38, lt=1e38)
     voxel_size: str | None = None
     zero: Zero | None = None
     preset: str | None = None
@@ -71,10 +93,22 @@ class Request(BaseModel):
     probabilities: bool | None = None
     region: str | None = None
     space: SpaceName = "wide"
-    trials: int = Field(default=200, ge=1)
+    trials: int | None = Field(default=None, ge=1)
     minutes: float | None = Field(default=None, gt=0)
-    samples: int = Field(default=16_000, ge=100)
+    samples: int | None = Field(default=None, ge=100)
     count: int = Field(default=5, ge=1)
+    level: int | None = Field(default=None, ge=0)
+    only: Names = ()
+    remove: Names = ()
+    slices: SliceFormat | None = None
+    masks: bool = False
+    soft: bool = False
+    bits: Literal[8, 16] | None = None
+    min_voxels: int = Field(default=1, ge=1)
+    largest: int = Field(default=5, ge=0)
+    implant: Names = ()
+    bone: Names = ()
+    distance: str | None = None
     workers: int | None = Field(default=None, ge=1)
     cluster: str | None = None
     device: DeviceName | None = None
@@ -87,7 +121,9 @@ class Request(BaseModel):
             return cls(**options)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise MummysegError(f"--{fault['loc'][0]} is {fault['input']}. {fault['msg']}.") from None
+            raise MummysegError(
+                f"--{str(fault['loc'][0]).replace('_', '-')} is {fault['input']}. {fault['msg']}."
+            ) from None
 
     @property
     def folder(self) -> Project:
@@ -107,7 +143,7 @@ class Request(BaseModel):
 
     def check_device(self) -> None:
         """A plan may be made far from the GPUs."""
-        if _ON_THE_DEVICE.intersection(self.stages) - {"plan", "report"}:
+        if _ON_THE_DEVICE.intersection(self.stages) - {"plan", "report", "test"}:
             self.open_cluster(self.chosen_device).check_device()
         if "train" in self.stages and self.chosen_device.name == "gpu":
             for learner in self._learners:
@@ -126,13 +162,15 @@ class Request(BaseModel):
             self.folder.info()
         if "ingest" in self.stages:
             cluster.check_memory(ingest.worker_memory(self._stack))
+            self._stack.probe()
         if learns:
-            _ = self._labels
+            self._labelling.check("ingest" not in self.stages)
+        if "test" in self.stages:
+            self._label_files(self.test)
         for path in filter(None, (self.model, self.update if learns else None)):
-            held = self.folder.info().voxel_size_um if self.folder.info_file.exists() else None
             model = load_model(path)
             if "plan" not in self.stages:
-                model.check_voxel_size(self._voxel_size or held)
+                model.check_voxel_size(self._scan_info.voxel_size_um)
 
     def open_cluster(self, device: Device = CPU) -> Cluster:
         if not self.cluster:
@@ -157,41 +195,68 @@ class Request(BaseModel):
             case "tune":
                 from mummyseg.stages.tune import TuneOptions, tune  # Optuna is slow to import.
 
-                options = TuneOptions(self.space, self.trials, self.minutes, self.samples)
-                return tune(project, runner, self._labels, self._settings, options)
+                file, (labels, validation) = self._tune_file, self._labelling.read()
+                trials = self.trials or (file.trials if file else TuneOptions.trials)
+                samples = self.samples or (
+                    min(file.samples_per_class, _MOST_TUNE_SAMPLES) if file else TuneOptions.samples_per_class
+                )
+                options = TuneOptions(file or self.space, trials, self.minutes, samples)
+                return tune(project, runner, labels, self._settings, options, validation)
             case "train":
-                return train.train(project, runner, self._labels, self._settings, self._update)
+                labels, validation = self._labelling.read()
+                return train.train(project, runner, labels, self._settings, self._update, validation)
             case "plan":
                 return plan.plan(project, runner.cluster, self._segment_options, self._stack if self.scan else None)
             case "preview":
-                region = parse_region(self.region or ":", project.info().shape)
+                region = parse_region(self.region or ":", project.info().shape, preview.LARGEST_REGION)
                 return preview.preview(project, runner, self._segment_options, region)
             case "segment":
                 return segment.segment(project, runner, self._segment_options)
             case "report":
                 return report.report(project)
-            case "evaluate":
-                return evaluate.evaluate(project, runner, self._label_stack, self.zero)
+            case "evaluate" | "test":
+                return evaluate.evaluate(project, runner, self._label_files(self.test or self.labels), self.zero)
             case "export":
-                return export.export(project, _given(self.out, "an output file"))
+                return export.export(project, runner, _given(self.out, "an output"), self._as(export.ExportOptions))
+            case "measure":
+                from mummyseg.stages.measure import MeasureOptions, measure  # SciPy is slow to import.
+
+                return measure(project, runner, self._as(MeasureOptions))
             case "suggest":
                 return suggest.suggest(project, runner, self.count)
             case "verify":
                 return verify.verify(project, runner)
 
+    def _as(self, kind: type[Options]) -> Options:
+        """The options that a stage's dataclass has too."""
+        return kind(**{name: getattr(self, name) for name in kind.__annotations__})
+
     @cached_property
     def _stack(self) -> Stack:
-        return open_stack(_given(self.scan, "a scan"))
+        return open_stack(_given(self.scan, "a scan"), self._as(Pick))
 
     @cached_property
-    def _label_stack(self) -> Stack:
-        shape = self._stack.shape if "ingest" in self.stages else self.folder.info().shape
-        return open_labels(_given(self.labels, "labels"), shape)
+    def _scan_info(self) -> ScanInfo:
+        return (
+            ingest.scan_info(self.folder, self._stack, self._voxel_size)
+            if "ingest" in self.stages
+            else self.folder.info()
+        )
+
+    def _label_files(self, path: Path | None) -> LabelFiles:
+        return LabelFiles.open(_given(path, "labels"), self._scan_info, self.classes)
 
     @cached_property
-    def _labels(self) -> Labels:
-        with progress("labels", self._label_stack.shape[0]) as advance:
-            return read_labels(self._label_stack, self.zero, advance)
+    def _labelling(self) -> TrainingLabels:
+        known = merged(self._update.model.classes if self._update else (), self._settings.classes)
+        validation = self._label_files(self.validation) if self.validation else None
+        return TrainingLabels(self.folder, self._label_files(self.labels), validation, self.zero, known)
+
+    @cached_property
+    def _tune_file(self) -> asemi.TuneFile | None:
+        values = read_values(self.config)
+        is_one = self.config and "tune" in self.stages and asemi.is_for_tuning(values)
+        return asemi.TuneFile.of(values, self.config) if is_one and self.config else None
 
     @cached_property
     def _voxel_size(self) -> tuple[float, float, float] | None:
@@ -218,6 +283,8 @@ class Request(BaseModel):
             if chosen:
                 raise MummysegError(f"--update keeps the settings of {self.update}. Leave out --preset and --config.")
             return self._update.history.settings
+        if self._tune_file:
+            return [changed_preset(self.preset, changes, self.config) for changes in self._tune_file.ends()][0]  # noqa: RUF015
         if not chosen and "tune" not in self.stages and tuned.exists():
             logger.info(
                 "Using the settings in %s. Tuning saw these slices, so held-out scores flatter a little.", tuned

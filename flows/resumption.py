@@ -14,9 +14,9 @@ from mummyseg.stages.status import status
 from .request import Request, Stage
 
 _OPTIONS: dict[Stage, set[str]] = {
-    "ingest": {"scan", "voxel_size"},
+    "ingest": {"scan", "voxel_size", "series", "channel", "time", "nan"},
     "pyramid": set(),
-    "train": {"labels", "zero", "preset", "config", "update", "grey"},
+    "train": {"labels", "validation", "classes", "zero", "preset", "config", "update", "grey"},
     "segment": {"model", "grey", "block_size", "probabilities"},
     "report": set(),
 }

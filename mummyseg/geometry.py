@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -72,6 +73,9 @@ class Box:
             as_shape(start - width for start, width in zip(self.start, halo, strict=True)),
             as_shape(stop + width for stop, width in zip(self.stop, halo, strict=True)),
         )
+
+    def moved(self, by: Shape) -> "Box":
+        return Box(as_shape(map(operator.add, self.start, by)), as_shape(map(operator.add, self.stop, by)))
 
     def clipped(self, shape: Shape) -> "Box":
         return Box(as_shape(max(start, 0) for start in self.start), as_shape(map(min, self.stop, shape)))

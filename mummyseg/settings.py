@@ -1,18 +1,19 @@
 """What to train: presets, and the user's changes to them."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from .classes import LARGEST_ID, Channel
+from . import asemi
+from .classes import ClassNames
 from .classifiers.base import Learner
 from .classifiers.perceptron import Perceptron
 from .components import Record
 from .errors import MummysegError
 from .features.base import Feature
-from .yaml_files import load_record, shipped
+from .text_files import changed_record, read_values, shipped
 
 _MOST_COLUMNS = 1000
 
@@ -38,12 +39,6 @@ class ShortcutSettings(Record):
     """The most that it may change any class, as 100 - IoU."""
 
 
-class ClassName(Record):
-    id: int = Field(ge=0, le=LARGEST_ID)
-    name: str = Field(min_length=1, max_length=200)
-    colour: tuple[Channel, Channel, Channel] | None = None
-
-
 class Settings(Record):
     features: tuple[SerializeAsAny[Feature], ...] = Field(min_length=1)
     classifier: SerializeAsAny[Learner]
@@ -58,14 +53,12 @@ class Settings(Record):
     islands: Auto | Voxels = 0
     holes: Auto | Voxels = 0
     shortcut: ShortcutSettings | None = None
-    classes: tuple[ClassName, ...] = ()
+    classes: ClassNames = ()
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
         if not 0 < (count := sum(len(feature.columns()) for feature in self.features)) <= _MOST_COLUMNS:
             raise ValueError(f"the features have {count} columns; use 1 to {_MOST_COLUMNS}")
-        if len({each.id for each in self.classes}) < len(self.classes):
-            raise ValueError("two classes have the same id")
         return self
 
 
@@ -74,10 +67,19 @@ def preset_names() -> list[str]:
 
 
 def load_settings(preset: str | None = None, config: str | Path | None = None) -> Settings:
+    changes = read_values(config)
+    if asemi.is_for_tuning(changes):
+        raise MummysegError(f"{config} describes a search. Give it to `mummyseg tune`.")
+    return changed_preset(
+        preset, asemi.as_settings(changes, Path(config or "")) if asemi.is_asemi(changes) else changes, config
+    )
+
+
+def changed_preset(preset: str | None, changes: Any, path: str | Path | None) -> Settings:
     name = (preset or "default").lower()
     if name not in preset_names():
         raise MummysegError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
-    return load_record(Settings, shipped("presets")[name], config)
+    return changed_record(Settings, shipped("presets")[name], changes, path)
 
 
 def settings_as_yaml(settings: Settings) -> str:

@@ -13,12 +13,15 @@ from mummyseg.features.base import Feature
 from mummyseg.features.tile import TileFeatures
 from mummyseg.geometry import CUBIC, Box
 from mummyseg.io import store
-from mummyseg.io.labels import open_labels, read_labels
+from mummyseg.io.labels.reading import LabelFiles
+from mummyseg.io.opening import open_stack
 from mummyseg.io.project import Project
-from mummyseg.io.stack import open_stack
 from mummyseg.settings import Settings
 from mummyseg.stages.ingest import ingest
 from mummyseg.stages.pyramid import build_pyramid
+from mummyseg.stages.segment import SegmentOptions, segment
+from mummyseg.stages.train import train
+from mummyseg.stages.training_labels import TrainingLabels
 from mummyseg.volumes import Levels
 
 IDS = np.array([2, 7, 200], np.uint8)
@@ -103,7 +106,7 @@ def ingested(runner, scan, root, voxel_size=None):
 
 
 def labels_of(path, project, zero=None):
-    return read_labels(open_labels(path, project.info().shape), zero)
+    return TrainingLabels(project, LabelFiles.open(path, project.info()), None, zero, ()).read()[0]
 
 
 def stored(image, level=0):
@@ -120,3 +123,23 @@ def feature_volume(descriptions, volume, box=None, spacing=CUBIC):
     """(column, z, y, x)"""
     features = tile_features(descriptions, volume, box, spacing)
     return np.concatenate([slab.copy() for slab in features.slabs()], axis=1).reshape(-1, *features.shape)
+
+
+def project_showing(runner, folder, labels, names=(), write=write_stack, suffix=".tif", voxel_size=None, **options):
+    """A project whose result is exactly these labels. The scan is 100 times the label, plus up to 9."""
+    folder.mkdir(exist_ok=True)
+    scan = (100 * labels.astype(np.int16) + np.random.default_rng(0).integers(0, 10, labels.shape)).astype(np.int16)
+    write(path := folder / f"scan{suffix}", scan)
+    project = ingested(runner, path, folder / "project", voxel_size)
+    settings = Settings(
+        features=[{"kind": "voxel"}],
+        classifier={"kind": "tree", "leaf_samples": 1},
+        folds=0,
+        drift=False,
+        classes=names,
+        samples_per_class=2000,
+    )
+    train(project, runner, labels_of(write_stack(folder / "labels.tif", labels), project, "background"), settings)
+    segment(project, runner, SegmentOptions(**options))
+    assert np.array_equal(stored(project.segmentation), labels)
+    return project

@@ -47,4 +47,4 @@ def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path)
 )
 def test_a_faulty_region_is_refused(text, message):
     with pytest.raises(MummysegError, match=message):
-        parse_region(text, (3000, 2000, 2000))
+        parse_region(text, (3000, 2000, 2000), 2**30)

@@ -3,8 +3,10 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
-from support import labels_of, quick
+from scipy import ndimage
+from support import labels_of, quick, stored
 
 from mummyseg import load_model
 from mummyseg.stages.report import report
@@ -36,7 +38,7 @@ def named(runner, files, project):
 
 def test_the_report_is_self_contained_and_names_stay_text(named):
     page = Page(report(named).output.read_text(encoding="utf-8"))
-    assert NAME in page.text and "script" not in dict(page.tags)
+    assert NAME in page.text and [tag for tag, _ in page.tags].count("script") == 1
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
     assert len(links) == 9 + 4 * 4 and all(link.startswith("data:image/png") for link in links)
     assert f"{load_model(named.model).history.held_out.mean_iou:.1f}%mean IoU on held-out slices" in page.text
@@ -49,9 +51,11 @@ def test_chromium_shows_the_names_as_text(named, tmp_path):
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [chromium, *flags, "--dump-dom", report(named).output.as_uri()]
+    command = [chromium, *flags, "--virtual-time-budget=20000", "--dump-dom", report(named).output.as_uri()]
     page = Page(subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout)
     assert NAME in page.text and "scan: mummyseg report" in page.text
+    bone = stored(named.segmentation) == 200
+    assert int(dict(page.tags)["canvas"]["data-dots"]) == np.sum(bone & ~ndimage.binary_erosion(bone))
 
 
 def test_a_report_on_another_projects_model_claims_no_scores(runner, finished, project):

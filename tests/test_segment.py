@@ -10,7 +10,7 @@ from mummyseg import MummysegError, load_model
 from mummyseg.cluster.local import Local
 from mummyseg.cluster.runner import Runner
 from mummyseg.io import store
-from mummyseg.io.labels import open_labels
+from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.model_file import save_model
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.export import export
@@ -73,7 +73,7 @@ def test_a_rerun_computes_nothing_and_mends_exactly_the_damaged_shards(runner, p
     (project.segmentation / "0/c/4/1/1").write_bytes(b"torn")
     assert not status(project).complete
     with pytest.raises(MummysegError, match="missing or cut short"):
-        export(project, tmp_path / "labels.tif")
+        export(project, runner, tmp_path / "labels.tif")
     assert segment(project, runner, SMALL_BLOCKS).computed == 2
     assert status(project).complete and np.array_equal(stored(project.segmentation), expected)
 
@@ -138,26 +138,16 @@ def test_probabilities_and_uncertainty(runner, specimen, project):
     assert segment(project, runner, SegmentOptions()).computed == 0
 
 
-def test_export_round_trips_and_spares_other_files(finished, tmp_path):
-    for _ in range(2):
-        export(finished, tmp_path / "labels.tif")
-    with tifffile.TiffFile(tmp_path / "labels.tif") as tiff:
-        assert np.array_equal(tiff.asarray(), stored(finished.segmentation))
-        assert tiff.imagej_metadata["spacing"] == 20
-    with pytest.raises(MummysegError, match="did not write it"):
-        export(finished, write_stack(tmp_path / "mine.tif", np.ones((2, 5, 5), "u1")))
-
-
 def test_evaluate_equals_scikit_learn_on_the_unseen_slices(runner, specimen, files, finished):
     true, predicted = (np.delete(each, LABELLED, 0).ravel() for each in (specimen.truth, stored(finished.segmentation)))
-    scores = evaluate(finished, runner, open_labels(files.truth, specimen.scan.shape), None)
+    scores = evaluate(finished, runner, LabelFiles.open(files.truth, finished.info()), None)
     assert scores.confusion == metrics.confusion_matrix(true, predicted).tolist()
     assert scores.accuracy == pytest.approx(100 * metrics.accuracy_score(true, predicted), abs=0.006)
     for name, oracle in (("iou", metrics.jaccard_score), ("dice", metrics.f1_score)):
         expected = 100 * oracle(true, predicted, average=None)
         assert [getattr(each, name) for each in scores.classes] == pytest.approx(expected, abs=0.006)
     assert not scores.on_training_slices
-    assert evaluate(finished, runner, open_labels(files.train, specimen.scan.shape), None).on_training_slices
+    assert evaluate(finished, runner, LabelFiles.open(files.train, finished.info()), None).on_training_slices
 
 
 def test_suggestions_go_where_the_model_is_unsure_and_away_from_labels(runner, finished):

@@ -1,5 +1,3 @@
-import csv
-
 import imagecodecs
 import numpy as np
 import pytest
@@ -7,7 +5,7 @@ import tifffile
 from support import write_slice, write_slices, write_stack
 
 from mummyseg import MummysegError
-from mummyseg.io.stack import open_stack
+from mummyseg.io.opening import open_stack
 
 VOLUME = np.random.default_rng(0).integers(1, 65536, (12, 30, 41)).astype(np.uint16)
 
@@ -108,26 +106,12 @@ def test_real_zeros_are_not_taken_for_damage(tmp_path):
 def test_other_refusals(tmp_path):
     with pytest.raises(MummysegError, match="does not exist"):
         read(tmp_path / "nowhere")
-    with pytest.raises(MummysegError, match="holds no JPEG 2000 or TIFF"):
+    with pytest.raises(MummysegError, match="holds no volume"):
         read(tmp_path)
     with pytest.raises(MummysegError, match=r"nan\.tif \(page 2\) holds NaN"):
         read(write_stack(tmp_path / "nan.tif", np.array([[[1, 2]], [[np.nan, 3]]], "f4").repeat(2, 1)))
-    with pytest.raises(MummysegError, match="channels or time points"):
+    with pytest.raises(MummysegError, match=r"2 channels.*--channel"):
         read(write_stack(tmp_path / "4d.tif", VOLUME.reshape(6, 2, 30, 41), imagej=True))
-
-
-def test_public_grey_files_give_their_listed_values(shared):
-    with (shared / "formats/INDEX.tsv").open() as index:
-        rows = [row for row in csv.reader(index, delimiter="\t") if row[0].endswith((".tif", ".tiff", ".jp2", ".j2k"))]
-    assert len(rows) > 15
-    for name, _, _, shape, _, _, _, total, _, note in rows:
-        if "RGB" in note or "hyperstack" in note:
-            with pytest.raises(MummysegError, match="one value per voxel"):
-                read(shared / "formats" / name)
-        else:
-            volume = read(shared / "formats" / name)
-            assert "x".join(map(str, volume.squeeze().shape)) == shape, name
-            assert volume.sum(dtype=float) == pytest.approx(float(total), rel=1e-9), name
 
 
 @pytest.mark.parametrize("description", ["ImageJ=1.54\nimages=100\nslices=100\n", None])

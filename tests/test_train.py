@@ -10,8 +10,8 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, qu
 
 from mummyseg import MummysegError, load_model
 from mummyseg.io import store
-from mummyseg.io.labels import read_labels
-from mummyseg.io.stack import open_stack
+from mummyseg.io.labels.reading import LabelFiles
+from mummyseg.io.project import ScanInfo
 from mummyseg.scores import confusion_matrix, iou
 from mummyseg.stages.labelled import choose_patches
 from mummyseg.stages.scan import Scan
@@ -190,10 +190,13 @@ def test_a_model_updated_on_another_grey_scale_segments_on_that_scale(runner, fi
 def test_a_draw_of_patches_has_every_class_in_every_fold(tmp_path):
     labels = np.ones((4, 1500, 1500), np.uint8)
     labels[:, 700:703, 900:903] = 2
-    read = read_labels(open_stack(write_stack(tmp_path / "labels.tif", labels)), None)
+    read = LabelFiles.open(
+        write_stack(tmp_path / "labels.tif", labels),
+        ScanInfo(source=tmp_path, shape=labels.shape, dtype="uint8", voxel_size_um=None),
+    ).read(None)
     patches = choose_patches(read, 2**20, folds={0: 0, 1: 1, 2: 0, 3: 1})
     assert len(patches) > 12 and sum(patch.box.size for patch in patches) <= 2**20
-    assert {patch.z % 2 for patch in patches if 2 in patch.counts} == {0, 1}
+    assert {patch.plane % 2 for patch in patches if 2 in patch.counts} == {0, 1}
     assert all(np.array_equal(patch.classes([1, 2]) + 1, labels[patch.box.slices]) for patch in patches)
 
 

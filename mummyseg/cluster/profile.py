@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from ..components import Record
 from ..devices import Device
 from ..errors import MummysegError
-from ..yaml_files import load_record, shipped
+from ..text_files import changed_record, read_values, shipped
 
 
 def _minutes(value: object) -> int:
@@ -89,9 +89,9 @@ def load_profile(name: str) -> Profile:
     """A profile in conf/clusters/, or the path of a file that changes `slurm`."""
     profiles = shipped("clusters")
     if name.lower() in profiles:
-        return load_record(Profile, profiles[name.lower()], None)
+        return changed_record(Profile, profiles[name.lower()], {}, name)
     if not Path(name).is_file():
         raise MummysegError(
             f"--cluster is {name}. Give `slurm`, the path of a profile, or a Dask scheduler's address with tcp:// or tls://."
         )
-    return load_record(Profile, profiles["slurm"], name)
+    return changed_record(Profile, profiles["slurm"], read_values(name), name)

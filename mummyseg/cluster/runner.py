@@ -3,9 +3,11 @@
 import errno
 import itertools
 import logging
+import operator
 import queue
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +25,7 @@ from .local import allocated_cores
 from .progress import progress
 
 _RETRIES = 2
+_SECONDS_WORTH_WORKERS = 4
 _SECONDS_BETWEEN_TENDING = 10
 _TASKS_IN_FLIGHT_PER_WORKER = 2
 
@@ -87,6 +90,16 @@ class Runner:
             for index, result in self.stream(jobs):
                 if isinstance(result, Exception):
                     raise result
+                yield index, result
+                advance()
+
+    def spread(self, name: str, jobs: Sequence[Callable[[], Result]], seconds: float) -> Iterator[tuple[int, Result]]:
+        """As `each`, but in this process if the jobs' CPU `seconds` would not pay for starting workers."""
+        if seconds > _SECONDS_WORTH_WORKERS:
+            yield from self.each(name, jobs)
+            return
+        with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
+            for index, result in enumerate(threads.map(operator.call, jobs)):
                 yield index, result
                 advance()
 

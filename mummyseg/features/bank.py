@@ -11,8 +11,8 @@ from ..volumes import Volume
 from .base import Feature
 from .tile import LevelTile, support
 
-# A single slice can be much wider for the same memory, which spares halo.
-SLICE_TILE: Shape = (1, 512, 512)
+# For a single slice along any axis. It can be much wider for the same memory, which spares halo.
+SLICE_TILE: Shape = (512, 512, 512)
 _SCRATCH_COPIES = 6
 
 

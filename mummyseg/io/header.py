@@ -1,21 +1,124 @@
-"""What an image file declares about itself."""
+"""What a file declares about itself, and which part of it the user picks."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
+
+from ..classes import ClassName
 from ..errors import MummysegError
+from ..placement import Placement
+
+READ_AT_ONCE = 2**29
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Channels and time points count from 1."""
+
+    series: str | None = None
+    channel: int | None = None
+    time: int | None = None
+    nan: float | None = None
+    """What takes the place of NaN and infinity."""
 
 
 @dataclass(frozen=True)
 class Header:
+    """Headers are equal if their files can be slices of one volume."""
+
     pages: int
     size: tuple[int, int]
     dtype: str
+    samples: int = 1
+    """Colours, which a reader gives together, as a last axis."""
+    channels: int = 1
+    times: int = 1
+    placement: Placement = field(default=Placement(), compare=False)
+    classes: tuple[ClassName, ...] = field(default=(), compare=False)
+    """Those that the file names."""
+    palette: bytes = field(default=b"", compare=False)
+    """Red, green and blue of each value."""
+    companions: str = field(default="", compare=False)
+    """Changes with any other files that hold its values."""
+    reader_bytes: int = field(default=0, compare=False)
+    """What reading takes beyond one slice."""
+    is_stream: bool = field(default=False, compare=False)
+    """A slice can only be reached through all those before it."""
+    layout: Any = field(default=None, compare=False)
+    """What else its reader needs to know."""
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Of an array. `names` has t, c, z, y, x and, for colours, s; any but y and x may be missing."""
+
+    names: str
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, path: Path, names: Sequence[str], shape: Sequence[int]) -> Self:
+        if len(names) != len(shape) or len(set(names)) < len(names) or not {*"yx"} <= set(names) <= {*"tczyxs"}:
+            raise MummysegError(f"{path} holds an array of shape {tuple(shape)}, not a volume. Export it as z, y, x.")
+        return cls("".join(names), tuple(map(int, shape)))
+
+    def __getitem__(self, name: str) -> int:
+        return self.shape[self.names.index(name)] if name in self.names else 1
+
+    def header(self, dtype: Any, **others: Any) -> Header:
+        name = "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
+        return Header(self["z"], (self["y"], self["x"]), name, self["s"], self["c"], self["t"], **others)
+
+    def index(self, z: int | slice, pick: Pick) -> tuple[Any, ...]:
+        chosen = {"t": (pick.time or 1) - 1, "c": (pick.channel or 1) - 1 if self["c"] > 1 else 0, "z": z}
+        return tuple(chosen.get(name, slice(None)) for name in self.names)
+
+    def pages(self, array: Any, pages: range, pick: Pick) -> Iterator[Any]:
+        """From an array that is sliced like NumPy's, many at a time, since its chunks may be deep."""
+        kept = [name for name in self.names if name not in "tc"]
+        order = [kept.index(name) for name in "zyxs" if name in kept]
+        step = max(READ_AT_ONCE // (self["y"] * self["x"] * self["s"] * array.dtype.itemsize), 1)
+        for start in pages[::step]:
+            part = np.asarray(array[self.index(slice(start, min(start + step, pages.stop)), pick)]).transpose(order)
+            yield from part if "z" in self.names else [part]
+
+    def bytes_read_at_once(self, dtype: Any) -> int:
+        return min(READ_AT_ONCE, math.prod(self.shape) * np.dtype(dtype).itemsize)
+
+
+def stamp(path: Path) -> tuple[int, int, int]:
+    """Changes whenever the content may have: `ctime` catches tools that keep the old `mtime`."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def damaged(path: Path, cause: object) -> MummysegError:
     return MummysegError(f"{path} is damaged ({cause}). Copy or export it again.")
 
 
-def not_grey(path: Path, what: str) -> MummysegError:
-    return MummysegError(f"{path} holds {what}. Export it with one value per voxel.")
+@contextmanager
+def parsing(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (MummysegError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # A parser fed rubbish may raise anything.
+        cause = str(error).strip().rpartition("\n")[2][:200] or type(error).__name__
+        raise damaged(path, f"unreadable as {kind}: {cause}") from error
+
+
+def chosen_series(path: Path, names: Sequence[str], choice: str | None) -> int:
+    """The place of the one that `--series` gives by its name or its number."""
+    keys = [[name.casefold().strip("/") for name in names], [str(index + 1) for index in range(len(names))]]
+    wanted = (choice or "").casefold().strip("/ ")
+    if len(names) == 1 and not wanted:
+        return 0
+    if found := [each.index(wanted) for each in keys if each.count(wanted) == 1]:
+        return found[0]
+    listing = "; ".join(f"{index + 1}: {name}" for index, name in enumerate(names[:12]))
+    fault = f"no series {choice}" if choice else f"{len(names)} series"
+    raise MummysegError(f"{path} holds {fault}. Pick one with --series and its number ({listing}).")

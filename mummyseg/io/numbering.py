@@ -1,55 +1,68 @@
-"""Putting a folder's slices in order by the number in their names."""
+"""Putting a folder's slices in series and in order, by the numbers in their names."""
 
 import itertools
-import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from ..errors import MummysegError
 
 _NUMBER = re.compile(r"[0-9]+")
 
-logger = logging.getLogger(__name__)
+
+class Numbering(BaseModel):
+    """How a scan's files name its slices."""
+
+    first: int = 1
+    pattern: str = "*"
+    """A file's name in lower case, with a star for its number and no suffix."""
 
 
-def in_slice_order(paths: Sequence[Path]) -> list[Path]:
-    if len(paths) == 1:
-        return list(paths)
-    numbers = {path: found for path in sorted(paths) if (found := _numbers_in(path))}
-    if not numbers:
-        raise MummysegError(f"The images in {paths[0].parent} have no numbers in their names. Number them.")
-    for path in sorted(set(paths) - set(numbers)):
-        logger.warning("Left out %s: its name has no slice number.", path)
-    field = _counting_field(numbers)
-    ordered = sorted(numbers, key=lambda path: numbers[path][field])
-    for before, after in itertools.pairwise(ordered):
-        last, number = numbers[before][field], numbers[after][field]
-        if number == last:
-            raise MummysegError(f"{before} and {after.name} are both slice {number}. Move one of them away.")
-        if number > last + 1:
-            missing = f"Slice {last + 1} is" if number == last + 2 else f"Slices {last + 1} to {number - 1} are"
-            raise MummysegError(f"{missing} missing between {before} and {after.name}. Fill the gap.")
-    return ordered
+@dataclass(frozen=True)
+class Series:
+    pattern: str
+    numbers: dict[Path, int]
+
+    @property
+    def numbering(self) -> Numbering:
+        return Numbering(first=min(self.numbers.values()), pattern=self.pattern)
+
+    def in_order(self) -> list[Path]:
+        ordered = sorted(self.numbers, key=self.numbers.__getitem__)
+        for before, after in itertools.pairwise(ordered):
+            last, number = self.numbers[before], self.numbers[after]
+            if number == last:
+                raise MummysegError(f"{before} and {after.name} are both slice {number}. Move one of them away.")
+            if number > last + 1:
+                missing = f"Slice {last + 1} is" if number == last + 2 else f"Slices {last + 1} to {number - 1} are"
+                raise MummysegError(f"{missing} missing between {before} and {after.name}. Fill the gap.")
+        return ordered
 
 
-def _numbers_in(path: Path) -> list[int]:
-    return [int(digits) for digits in _NUMBER.findall(path.stem)]
+def numbers_in(name: str) -> list[int]:
+    return [int(digits) for digits in _NUMBER.findall(name)]
 
 
-def _counting_field(numbers: dict[Path, list[int]]) -> int:
-    """Which number in the names counts slices. All else in them must be the same, letter case aside."""
-    wording = {path: tuple(_NUMBER.split(path.stem.casefold())) for path in numbers}
-    _require_one_series(wording)
-    fields = list(zip(*numbers.values(), strict=True))
-    field = max(reversed(range(len(fields))), key=lambda index: len(set(fields[index])))
-    _require_one_series({path: (*found[:field], *found[field + 1 :]) for path, found in numbers.items()})
-    return field
-
-
-def _require_one_series(series_of: dict[Path, tuple[object, ...]]) -> None:
-    counts = Counter(series_of.values()).most_common()
-    if len(counts) > 1:
-        usual, odd = (next(path for path in series_of if series_of[path] == counts[i][0]) for i in (0, -1))
-        raise MummysegError(f"{odd} is not named like {usual.name}. Keep one series of slices in the folder.")
+def split_series(paths: Iterable[Path]) -> list[Series]:
+    """In a series, names differ only in one number and in letter case. Names without a number are in none."""
+    by_wording = defaultdict(list)
+    for path in sorted(paths):
+        if numbers_in(path.stem):
+            by_wording[tuple(_NUMBER.split(path.stem.casefold()))].append(path)
+    series = []
+    for alike in by_wording.values():
+        numbers = {path: numbers_in(path.stem) for path in alike}
+        fields = list(zip(*numbers.values(), strict=True))
+        field = max(reversed(range(len(fields))), key=lambda index: len(set(fields[index])))
+        groups: dict[tuple[int, ...], dict[Path, int]] = defaultdict(dict)
+        for path, found in numbers.items():
+            groups[*found[:field], *found[field + 1 :]][path] = found[field]
+        for group in groups.values():
+            name = next(iter(group)).stem.casefold()
+            start, stop = list(_NUMBER.finditer(name))[field].span()
+            series.append(Series(f"{name[:start]}*{name[stop:]}", group))
+    return series

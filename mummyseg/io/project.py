@@ -12,7 +12,10 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import MummysegError
 from ..geometry import Shape, Spacing
+from ..placement import Orientation, Placement
 from .files import replacing
+from .header import Pick
+from .numbering import Numbering
 
 _LOCK = ".mummyseg.lock"
 
@@ -25,6 +28,15 @@ class ScanInfo(BaseModel):
     shape: Shape
     dtype: str
     voxel_size_um: Spacing | None
+    size_is_given: bool = True
+    """By the user, and not by the scan's files."""
+    orientation: Orientation | None = None
+    numbering: Numbering | None = None
+    pick: Pick = Pick()
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(voxel_size_um=self.voxel_size_um, orientation=self.orientation)
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,18 @@ class Project:
     @property
     def probabilities(self) -> Path:
         return self.root / "probabilities"
+
+    def probability(self, label: int) -> Path:
+        return self.probabilities / f"{label}.ome.zarr"
+
+    @property
+    def measurements(self) -> Path:
+        return self.root / "measurements"
+
+    @property
+    def exports(self) -> Path:
+        """A record of each, by which it is known to be unchanged."""
+        return self.records / "exports"
 
     @property
     def model(self) -> Path:

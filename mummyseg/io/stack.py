@@ -1,8 +1,7 @@
-"""A volume as the user keeps it: a folder of slices or one multi-page file. Used for scans and labels."""
+"""A volume as the user keeps it, in any format, read slice by slice. Used for scans and labels."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MummysegError
 from ..geometry import Shape, describe_shape
-from . import jpeg2000, tiff
-from .header import Header, damaged, not_grey
-from .numbering import in_slice_order
-
-LARGEST_SLICE = 20_000**2
-MOST_SLICES = 1_000_000
-
-_FORMATS = {suffix: reader for reader in (jpeg2000, tiff) for suffix in reader.SUFFIXES}
+from .header import Header, Pick, damaged, stamp
+from .numbering import Numbering
+from .readers import reader_named
 
 
 @dataclass(frozen=True)
@@ -25,88 +19,67 @@ class Pages:
     """Consecutive slices in one file."""
 
     path: Path
+    format: str
     pages: range
     header: Header
+    pick: Pick
 
     def read(self) -> Iterator[Array]:
-        for image in _FORMATS[self.path.suffix.lower()].read(self.path, self.pages):
-            if image.shape != self.header.size:
+        """With colours as a last axis, if there are any and none is picked."""
+        header = self.header
+        for image in reader_named(self.format).read(self.path, header, self.pages, self.pick):
+            if image.shape[:2] != header.size or image.size != np.prod(header.size) * header.samples:
                 raise damaged(self.path, f"it decodes to {describe_shape(image.shape)}, against its header")
-            yield image.astype(self.header.dtype, copy=False)
+            if image.ndim > 2 and (header.samples == 1 or self.pick.channel):
+                image = image[..., (self.pick.channel or 1) - 1 if header.samples > 1 else 0]
+            yield image.astype(header.dtype, copy=False)
 
     def read_grey(self) -> Iterator[Array]:
         """As `read`, with the checks that suit a scan but not labels."""
         for page, image in zip(self.pages, self.read(), strict=True):
             if image.dtype.kind == "f" and not np.isfinite(image).all():
-                raise MummysegError(
-                    f"{self.path} (page {page + 1}) holds NaN or infinity. Replace them with the grey of air."
-                )
-            if self.path.suffix.lower() in tiff.SUFFIXES:
-                tiff.check_tail(self.path, image)
+                if self.pick.nan is None:
+                    raise MummysegError(
+                        f"{self.path} (page {page + 1}) holds NaN or infinity. Give --nan with the grey value of air."
+                    )
+                image = np.where(np.isfinite(image), image, image.dtype.type(self.pick.nan))
+            if self.format == "tiff" and self.header.samples == 1:
+                reader_named("tiff").check_tail(self.path, image)
             yield image
 
     def identity(self) -> tuple[object, ...]:
-        """Changes whenever the content may have: `ctime` catches tools that keep the old `mtime`."""
-        stat = self.path.stat()
-        return self.path.name, self.pages.start, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        others = self.header.companions, None if self.pick == Pick() else str(self.pick)
+        return self.path.name, self.pages.start, *stamp(self.path), *filter(None, others)
 
 
 @dataclass(frozen=True)
 class Stack:
     path: Path
-    files: list[Path]
+    runs: Sequence[Pages]
+    """One for the whole volume, or one for each slice."""
     header: Header
+    numbering: Numbering = field(default_factory=Numbering)
+    pick: Pick = field(default_factory=Pick)
 
     @property
     def shape(self) -> Shape:
-        return len(self.files) * self.header.pages, *self.header.size
+        return len(self.runs) * len(self.runs[0].pages), *self.header.size
 
     def part(self, start: int, stop: int) -> list[Pages]:
-        if len(self.files) == 1:
-            return [Pages(self.files[0], range(start, stop), self.header)]
-        return [Pages(path, range(1), self.header) for path in self.files[start:stop]]
+        if len(self.runs) == 1:
+            return [replace(self.runs[0], pages=self.runs[0].pages[start:stop])]
+        return list(self.runs[start:stop])
 
-    def slice(self, z: int) -> Array:
-        (image,) = self.part(z, z + 1)[0].read()
+    def grey_slice(self, z: int) -> Array:
+        (image,) = self.part(z, z + 1)[0].read_grey()
         return image
 
     def slices(self) -> Iterator[Array]:
-        for pages in self.part(0, self.shape[0]):
+        for pages in self.runs:
             yield from pages.read()
 
-
-def open_stack(path: Path) -> Stack:
-    """Check every header, and decode nothing."""
-    files = _files_of(path.absolute())
-    headers = {file: _FORMATS[file.suffix.lower()].survey(file) for file in files}
-    usual = Counter(headers.values()).most_common(1)[0][0]
-    for file, header in headers.items():
-        if header.pages > 1 and len(files) > 1:
-            raise MummysegError(f"{file} has {header.pages} pages. Give that file alone, or move it away.")
-        if header != usual:
-            raise MummysegError(
-                f"{file} is {describe_shape(header.size)} {header.dtype}, but the other slices are "
-                f"{describe_shape(usual.size)} {usual.dtype}. Replace it, or move it away."
-            )
-    stack = Stack(path.absolute(), files, usual)
-    if np.dtype(usual.dtype).kind not in "iuf":
-        raise not_grey(files[0], f"{usual.dtype} values")
-    if not 0 < usual.size[0] * usual.size[1] <= LARGEST_SLICE or stack.shape[0] > MOST_SLICES:
-        raise MummysegError(
-            f"{path} declares {describe_shape(stack.shape)} voxels; the limits are {MOST_SLICES:,} slices "
-            f"of {LARGEST_SLICE:,} pixels. Crop or bin it."
-        )
-    return stack
-
-
-def _files_of(path: Path) -> list[Path]:
-    if not path.exists():
-        raise MummysegError(f"{path} does not exist. Check the path.")
-    candidates = [file for file in path.iterdir() if not file.name.startswith(".")] if path.is_dir() else [path]
-    files = [file for file in candidates if file.suffix.lower() in _FORMATS and not file.is_dir()]
-    if not files:
-        raise MummysegError(
-            f"{path} {'holds' if path.is_dir() else 'is'} no JPEG 2000 or TIFF image. "
-            "Give a folder of .jp2 or .tif slices, or a multi-page TIFF."
-        )
-    return in_slice_order(files)
+    def probe(self) -> None:
+        """Meet NaN now where that is cheap: it mostly fills the corners of every slice."""
+        if np.dtype(self.header.dtype).kind == "f":
+            for z in {0, 0 if self.header.is_stream else self.shape[0] // 2}:
+                self.grey_slice(z)

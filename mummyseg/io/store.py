@@ -180,21 +180,36 @@ def remove_torn_shards(image: Path) -> None:
 
 def describe_image(image: Path, shape: Shape, voxel_size: Spacing | None, **ome: Any) -> None:
     """Write the metadata that makes the levels an image. `voxel_size` is in micrometres."""
+    levels = [(level, (0, 0, 0)) for level in range(level_count(shape))]
+    _describe(image, {"multiscales": [multiscale(image.name.removesuffix(".ome.zarr"), levels, voxel_size)], **ome})
+
+
+def multiscale(
+    name: str, levels: Sequence[tuple[int, Shape]], voxel_size: Spacing | None, origin: Any = 0
+) -> dict[str, Any]:
+    """For arrays that each start at some voxel of some level."""
     unit = {"unit": "micrometer"} if voxel_size else {}
     size = np.array(voxel_size or (1.0, 1.0, 1.0))
     datasets = [
         {
-            "path": str(level),
+            "path": str(index),
             "coordinateTransformations": [
                 {"type": "scale", "scale": (size * 2**level).tolist()},
-                {"type": "translation", "translation": (size * (2**level - 1) / 2).tolist()},
+                {
+                    "type": "translation",
+                    "translation": (origin + size * ((np.array(start) + 0.5) * 2**level - 0.5)).tolist(),
+                },
             ],
         }
-        for level in range(level_count(shape))
+        for index, (level, start) in enumerate(levels)
     ]
-    axes = [{"name": name, "type": "space", **unit} for name in "zyx"]
-    multiscale = {"name": image.name.removesuffix(".ome.zarr"), "axes": axes, "datasets": datasets}
-    _describe(image, {"multiscales": [multiscale], **ome})
+    return {"name": name, "axes": [{"name": axis, "type": "space", **unit} for axis in "zyx"], "datasets": datasets}
+
+
+def grey_window(image: Path) -> tuple[float, float]:
+    """From air to the brightest matter."""
+    window = _attribute(image, "ome")["omero"]["channels"][0]["window"]
+    return window["min"], window["max"]
 
 
 def display_window(low: float, high: float) -> dict[str, Any]:
@@ -202,10 +217,10 @@ def display_window(low: float, high: float) -> dict[str, Any]:
     return {"omero": {"channels": [{"color": "FFFFFF", "active": True, "window": window}]}}
 
 
-def label_legend(classes: Sequence[LabelClass]) -> dict[str, Any]:
+def label_legend(classes: Sequence[LabelClass], version: str) -> dict[str, Any]:
     return {
         "image-label": {
-            "version": "0.5",
+            "version": version,
             "colors": [{"label-value": each.id, "rgba": [*each.colour, 255]} for each in classes],
             "properties": [{"label-value": each.id, "name": each.name} for each in classes],
             "source": {"image": "../../"},

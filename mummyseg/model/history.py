@@ -14,9 +14,13 @@ class Specimen(Record):
     scan: str
     """A digest of the scan's values."""
     slices: dict[int, dict[int, int]]
-    """Labelled voxels by slice index and class id."""
+    """Labelled voxels by plane (see `planes`) and class id."""
     unlabelled: int
     """Voxels on those slices that were left out."""
+    overlaps: int = 0
+    """Those that were left out because they were given several classes."""
+    validation_slices: int = 0
+    """If there are any, the held-out scores are of these."""
     grey: GreyChoice
     """How its values were brought onto the model's scale."""
 

@@ -165,5 +165,5 @@ class Model(Record):
             around = last.context_box(box, self.spacing)
             probabilities = self.model_copy(update={"passes": tuple(earlier)}).mirrored(volume, around, device)
             maps = [ClassMap(values, around, volume.shape) for values in probabilities]
-        for tile in box.split_evenly(self.tile_shape(device) if box.shape[0] > 1 else SLICE_TILE):
+        for tile in box.split_evenly(self.tile_shape(device) if min(box.shape) > 1 else SLICE_TILE):
             yield tile, last.tile_features(volume, maps, tile, self.spacing)

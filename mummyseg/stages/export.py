@@ -1,37 +1,98 @@
-"""Exporting the labels."""
+"""Exporting the labels, masks, meshes, or the scan with classes removed."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
+import numpy as np
 from pydantic import BaseModel
 
-from ..arrays import Array
+from ..classes import chosen_classes
+from ..cluster.local import allocated_cores
 from ..cluster.progress import progress
+from ..cluster.runner import Runner
 from ..errors import MummysegError
-from ..geometry import Box, Shape
+from ..geometry import Shape
+from ..io import store
+from ..io.export import Export, SliceFormat, SliceStyle
+from ..io.handing_over import handing_over
 from ..io.project import Project
-from ..io.tiff_export import write_tiff
-from .published import open_segmentation
+from ..io.result_view import ResultView
+from ..io.writers import meshes, slices, writer_for
+from ..pyramid import level_count
+from .published import open_view
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    region: str | None = None
+    level: int | None = None
+    only: Sequence[str] = ()
+    remove: Sequence[str] = ()
+    slices: SliceFormat | None = None
+    masks: bool = False
+    soft: bool = False
+    bits: int | None = None
 
 
 class ExportResult(BaseModel):
     output: Path
+    files: list[Path]
+    """All files and folders that it wrote. Meshes have one for each class."""
     shape: Shape
+    level: int
 
 
-def export(project: Project, out: Path) -> ExportResult:
-    if out.suffix.lower() not in (".tif", ".tiff"):
-        raise MummysegError(f"{out} does not end in .tif or .tiff. Name a file such as labels.tif.")
-    labels, info = open_segmentation(project), project.info()
-    published = project.segmentation.stat().st_ino
-    with progress("export", info.shape[0]) as advance:
+def export(project: Project, runner: Runner, out: Path, options: ExportOptions | None = None) -> ExportResult:
+    options = options or ExportOptions()
+    is_folder = options.slices or not out.suffix or (out.is_dir() and out.suffix.lower() != ".zarr")
+    writer = slices if is_folder else writer_for(out)
+    style = SliceStyle(options.slices or "tif", options.masks or options.soft, options.soft, options.bits)
+    _check(project, out, writer, style, options)
+    view = _view(project, writer, options)
+    threads = min(runner.workers, allocated_cores())
+    job = Export(view, style, threads, partial(runner.spread, "export"), partial(progress, "export"))
+    targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
+    with handing_over(project, targets) as scratch:
+        writer.write(scratch / out.name, job)
+    files = [target for target in targets if target.exists()]
+    return ExportResult(output=files[0], files=files, shape=view.shape, level=view.level)
 
-        def slices() -> Iterator[Array]:
-            for image in labels.slices(Box.of(info.shape)):
-                if project.segmentation.stat().st_ino != published:
-                    raise MummysegError(f"A new result was published in {project.root} meanwhile. Export again.")
-                advance()
-                yield image
 
-        write_tiff(out, slices(), info.shape, labels.dtype.name, info.voxel_size_um)
-    return ExportResult(output=out, shape=info.shape)
+def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, options: ExportOptions) -> None:
+    if any(
+        out.resolve().is_relative_to(own.resolve()) for own in (project.volume, project.records, project.staging.root)
+    ):
+        raise MummysegError(f"{out} lies among the project's own files. Export to another place.")
+    if (style.masks or style.bits) and writer is not slices:
+        raise MummysegError(
+            f"--masks, --soft and --bits are for a folder of slices, and {out} is not one. Drop its suffix."
+        )
+    if options.remove and (options.only or style.masks or writer is meshes):
+        raise MummysegError("--remove gives the scan's grey values. It does not go with --only, --masks or a mesh.")
+    if style.soft and not project.probabilities.exists():
+        raise MummysegError(
+            f"{project.root} holds no probabilities for --soft. Run `mummyseg segment --probabilities`."
+        )
+
+
+def _view(project: Project, writer: ModuleType, options: ExportOptions) -> ResultView:
+    view, levels = open_view(project, options.region), level_count(project.info().shape)
+    if (options.level or 0) >= levels:
+        raise MummysegError(f"--level is {options.level}, but {project.root} has levels 0 to {levels - 1}.")
+    view = replace(view, level=options.level or 0)
+    if writer is meshes and options.level is None:
+        while view.box.size > meshes.DEFAULT_VOXELS and view.level + 1 < levels:
+            view = replace(view, level=view.level + 1)
+        if view.level:
+            logger.info("Meshing level %d, to keep the files small. --level or --region gives finer ones.", view.level)
+    if options.remove:
+        removed = chosen_classes(view.legend, options.remove)
+        air = np.dtype(view.info.dtype).type(store.grey_window(project.volume)[0]).item()
+        return replace(view, classes=tuple(each for each in view.legend if each not in removed), air=air)
+    return replace(view, classes=chosen_classes(view.legend, options.only)) if options.only else view

@@ -10,7 +10,7 @@ from ..classifiers.base import Classifier, Learner, Samples, thinned
 from ..cluster.progress import progress
 from ..cluster.runner import Runner, worker_threads
 from ..devices import GPU
-from ..io.labels import Labels
+from ..io.labels.patches import Labels
 from ..model.history import KeptSamples
 from ..model.model import Model
 from ..model.passes import Pass

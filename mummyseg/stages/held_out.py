@@ -13,10 +13,11 @@ from ..cleanup.islands import Islands
 from ..cluster.runner import Runner
 from ..filters import trimmed
 from ..geometry import Box, as_shape
-from ..io.labels import Labels, Patch
+from ..io.labels.patches import Labels, Patch
 from ..kernels.decisions import decide
 from ..model.history import CleanupTrial
 from ..model.model import Model
+from ..planes import axis_and_index
 from ..scores import Scores, confusion_matrix, mean_iou
 from ..settings import Settings
 from .labelled import Source, choose_patches, class_counts
@@ -60,7 +61,7 @@ class HeldOut:
     share: float
     trials: tuple[CleanupTrial, ...]
     pictures: dict[str, Array]
-    """By the patch's box: its true and predicted class indexes (2, y, x), true being -1 where unlabelled."""
+    """By the patch's box: its true and predicted class indexes (2, row, column), true being -1 where unlabelled."""
 
 
 def hold_out(
@@ -71,7 +72,7 @@ def hold_out(
     options: list[Cleanup],
     contrast: float,
 ) -> HeldOut:
-    fullest = options[-1].added_to(model_for(labels.patches[0].z), contrast)
+    fullest = options[-1].added_to(model_for(labels.patches[0].plane), contrast)
 
     def worked_on(box: Box) -> Box:
         return fullest.passes[-1].context_box(_surroundings(fullest, box), fullest.spacing).clipped(labels.shape)
@@ -82,7 +83,7 @@ def hold_out(
         partial(
             _score,
             source,
-            [option.added_to(model_for(patch.z), contrast) for option in options],
+            [option.added_to(model_for(patch.plane), contrast) for option in options],
             patch,
             labels.ids,
             patch.box in shown,
@@ -132,12 +133,13 @@ def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], 
                 else trimmed(probabilities, (0, *margin))
             )
             winners[field] = downloaded(decide(smoothed)[0])[within.inside(slab)]
-    own = patch.classes(ids)[0]
+    axis = axis_and_index(patch.plane)[0]
+    own = patch.classes(ids).squeeze(axis)
     true = np.where(own >= 0, np.searchsorted(fullest.ids, ids)[own], -1)
     predictions = []
     for variant in variants:
         labels = winners[variant.field]
         cleaned = variant.islands.clean(labels, Box.of(labels.shape)) if variant.islands else labels
-        predictions.append(cleaned[patch.box.inside(within)][0])
+        predictions.append(cleaned[patch.box.inside(within)].squeeze(axis))
     confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(fullest.classes)) for each in predictions]
     return np.array(confusions), np.array([true, *predictions] if shown else [], np.int16)

@@ -1,5 +1,6 @@
 """Decoding the scan into level 0 of the store, one slab of slices per block."""
 
+import logging
 import math
 import time
 from functools import partial
@@ -23,20 +24,24 @@ from .result import StageResult
 # OpenJPEG works in 32-bit values, beside the file and the result.
 _DECODER_BYTES_PER_PIXEL = 8
 
+logger = logging.getLogger(__name__)
+
 
 def check_same_scan(stack: Stack, project: Project) -> None:
     """A scan may be moved or have slices mended, but another scan must not overwrite a project's work."""
     project.check_usable()
+    if stack.path.resolve().is_relative_to(project.volume.resolve()):
+        raise MummysegError(f"{stack.path} is the project's own copy of the scan. Name a new folder for the project.")
     records = Ledger(project.records, "ingest").done.values()
     middles = sorted(done.notes["first"] + len(done.notes["profiles"]) // 2 for done in records)
     if not project.info_file.exists() or not (middles or project.model.exists() or project.segmentation.exists()):
         return
     held = project.info()
     same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
-    if same and held.source != stack.path:
+    if same and (held.source, held.pick) != (stack.path, stack.pick):
         stored = store.open_level(project.volume, 0)
         probes = {middles[len(middles) * part // 4] for part in (1, 2, 3) if middles}
-        same = any(np.ptp(stored[z]) and np.array_equal(stack.slice(z), stored[z]) for z in probes)
+        same = any(np.ptp(stored[z]) and np.array_equal(stack.grey_slice(z), stored[z]) for z in probes)
     if not same:
         raise MummysegError(
             f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "
@@ -49,18 +54,35 @@ def worker_memory(stack: Stack) -> int:
     shard, item = store.Layout.for_slices(stack.shape, stack.header.dtype).shard, np.dtype(stack.header.dtype).itemsize
     pixels = math.prod(stack.header.size)
     return (
-        IDLE_WORKER_MEMORY + shard[0] * pixels * item + max(_DECODER_BYTES_PER_PIXEL * pixels, math.prod(shard) * item)
+        IDLE_WORKER_MEMORY
+        + stack.header.reader_bytes
+        + shard[0] * pixels * item
+        + max(_DECODER_BYTES_PER_PIXEL * pixels, math.prod(shard) * item)
+    )
+
+
+def scan_info(project: Project, stack: Stack, voxel_size_um: Spacing | None) -> ScanInfo:
+    """A voxel size given now or earlier takes the place of the files' own."""
+    if voxel_size_um is None and project.info_file.exists() and project.info().size_is_given:
+        voxel_size_um = project.info().voxel_size_um
+    placement = stack.header.placement
+    return ScanInfo(
+        source=stack.path,
+        shape=stack.shape,
+        dtype=stack.header.dtype,
+        voxel_size_um=voxel_size_um or placement.voxel_size_um,
+        size_is_given=bool(voxel_size_um),
+        orientation=placement.orientation,
+        numbering=stack.numbering,
+        pick=stack.pick,
     )
 
 
 def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacing | None = None) -> StageResult:
-    """A voxel size given earlier is kept unless a new one is given."""
     started = time.monotonic()
     check_same_scan(stack, project)
-    if voxel_size_um is None and project.info_file.exists():
-        voxel_size_um = project.info().voxel_size_um
     shape, dtype = stack.shape, stack.header.dtype
-    project.save_info(ScanInfo(source=stack.path, shape=shape, dtype=dtype, voxel_size_um=voxel_size_um))
+    project.save_info(scan_info(project, stack, voxel_size_um))
     layout = store.Layout.for_slices(shape, dtype)
     store.create_levels(project.volume, shape, dtype, layout)
     blocks = []
@@ -71,6 +93,9 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     ledger = Ledger(project.records, "ingest")
     computed = runner.write_blocks(ledger, project.root, [blocks], needs={})
     ledger.finish(started, computed, Done.of_metadata(project.root, store.level_metadata(project.volume)))
+    size = project.info().voxel_size_um
+    sides = f"{describe_shape(f'{side:g}' for side in size)} µm" if size else "unknown size"
+    logger.info("scan: %s voxels (z, y, x) of %s, %s", describe_shape(shape), sides, dtype)
     return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from ..devices import CPU, Device
 from ..features.tile import TileFeatures
 from ..geometry import Box, Shape
 from ..io import store
-from ..io.labels import Labels, Patch
+from ..io.labels.patches import Labels, Patch
 from ..model.grey import GreyMap, GreyScale, steadiest_quantile
 from ..model.model import Model
 from ..training.drift import levelling_helps
@@ -28,7 +28,7 @@ _SURVEY_BUDGET = 2**24
 _SAMPLING_BUDGET = 2**27
 _SURVEY_SAMPLES = 200_000
 _ENOUGH_PATCHES = 32
-_SMALL_PATCH: Shape = (1, 256, 256)
+_SMALL_PATCH: Shape = (256, 256, 256)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def choose_patches(
 def _within_budget(
     patches: list[Patch], ids: list[int], budget: int, worked_on: Callable[[Box], Box], folds: Mapping[int, int]
 ) -> list[Patch]:
-    counts, fold_of = class_counts(patches, ids), np.array([folds.get(patch.z, 0) for patch in patches])
+    counts, fold_of = class_counts(patches, ids), np.array([folds.get(patch.plane, 0) for patch in patches])
     richest = np.unique([(counts * (fold_of == fold)[:, None]).argmax(axis=0) for fold in np.unique(fold_of)])
     shuffled = np.random.default_rng(0).permutation(len(patches))
     order = np.concatenate([richest, shuffled[~np.isin(shuffled, richest)]])
@@ -86,7 +86,7 @@ class GreySurvey:
     """Grey values of the labelled slices."""
 
     samples: Samples
-    """Its columns are a voxel's value and that of its neighbour along x."""
+    """Its columns are a voxel's value and that of its neighbour in the slice, and its `slices` are along z."""
 
     @classmethod
     def of(cls, runner: Runner, scan: Scan, labels: Labels) -> "GreySurvey":
@@ -119,13 +119,13 @@ def sample_features(
     runner: Runner, source: Source, labels: Labels, model_for: Callable[[int], Model], cap: int
 ) -> Samples:
     """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
-    model = model_for(labels.patches[0].z)
+    model = model_for(labels.patches[0].plane)
     ids, shape = model.ids.tolist(), labels.shape
     patches = choose_patches(
         labels, _SAMPLING_BUDGET, lambda box: model.passes[-1].context_box(box, model.spacing).clipped(shape)
     )
     jobs = [
-        partial(feature_samples, source, model_for(patch.z), patch, labels.ids, quota)
+        partial(feature_samples, source, model_for(patch.plane), patch, labels.ids, quota)
         for patch, quota in zip(patches, quotas(class_counts(patches, labels.ids), cap), strict=True)
         if quota.any()
     ]
@@ -142,7 +142,9 @@ def feature_samples(source: Source, model: Model, patch: Patch, ids: list[int], 
 
 def _grey_samples(image: Path, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
     grey = np.asarray(store.open_level(image, 0)[patch.box.slices], np.float32).ravel()
-    return _samples(patch, ids, quota, lambda voxels: np.column_stack([grey[voxels], grey[voxels - 1]]))
+    heights = np.repeat(np.arange(*patch.box.ranges[0], dtype=np.float32), len(grey) // patch.box.shape[0])
+    samples = _samples(patch, ids, quota, lambda at: np.column_stack([grey[at], grey[at - 1], heights[at]]))
+    return replace(samples, features=samples.features[:, :2], slices=samples.features[:, 2].astype(np.int64))
 
 
 def _samples(patch: Patch, ids: list[int], quota: Indexes, describe: Callable[[Indexes], Floats]) -> Samples:
@@ -152,6 +154,6 @@ def _samples(patch: Patch, ids: list[int], quota: Indexes, describe: Callable[[I
         np.ascontiguousarray(describe(voxels)),
         classes[voxels].astype(np.int64),
         np.ones(len(voxels), np.float32),
-        np.full(len(voxels), patch.z),
+        np.full(len(voxels), patch.plane),
         len(ids),
     )

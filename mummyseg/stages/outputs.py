@@ -22,7 +22,7 @@ class Outputs:
 
     @classmethod
     def of(cls, place: Project, model: Model, probabilities: bool) -> "Outputs":
-        by_class = tuple(place.probabilities / f"{each.id}.ome.zarr" for each in model.classes if probabilities)
+        by_class = tuple(place.probability(each.id) for each in model.classes if probabilities)
         return cls(place.segmentation, place.before_cleanup if model.islands else None, place.uncertainty, by_class)
 
     @property
@@ -43,7 +43,9 @@ class Outputs:
 
     def describe(self, scan: Scan, model: Model) -> None:
         info, specimens = scan.info, model.history.specimens if model.history else ()
-        store.describe_image(self.segmentation, info.shape, info.voxel_size_um, **store.label_legend(model.classes))
+        store.describe_image(
+            self.segmentation, info.shape, info.voxel_size_um, **store.label_legend(model.classes, "0.5")
+        )
         own = [each for each in specimens if scan.is_that_of(each)]
         store.note_training_slices(self.segmentation, [z for each in own for z in each.slices])
         for image in self.grey_images:

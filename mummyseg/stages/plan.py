@@ -82,7 +82,7 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
     """From the middle slice. A band of its rows, folded into a box, stands in for the store's work."""
     whole, layout = Box.of(stack.shape), store.Layout.for_slices(stack.shape, stack.header.dtype)
     started = time.process_time()
-    image = stack.slice(stack.shape[0] // 2)
+    image = stack.grey_slice(0 if stack.header.is_stream else stack.shape[0] // 2)
     seconds = (time.process_time() - started) * stack.shape[0]
     depth = min(_SAMPLE[0], len(image))
     rows = min(_SAMPLE[1], len(image) // depth)

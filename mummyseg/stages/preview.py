@@ -8,10 +8,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..cluster.runner import Runner
+from ..errors import MummysegError
 from ..geometry import Box, as_shape
 from ..io import store
+from ..io.files import replacing
 from ..io.project import Project
-from ..io.tiff_export import write_tiff
+from ..io.tiff_export import is_our_tiff, write_tiff
 from ..model.grey import grey_range
 from ..page import pictures
 from .labelling import Labelling
@@ -20,6 +22,7 @@ from .segment import SegmentOptions, Setup, block_shape
 
 # Islands and holes are judged on this much more than the region.
 _MARGIN = 32
+LARGEST_REGION = 2**30
 
 
 def preview(project: Project, runner: Runner, options: SegmentOptions, region: Box) -> StageResult:
@@ -37,8 +40,11 @@ def preview(project: Project, runner: Runner, options: SegmentOptions, region: B
             labels[boxes[index].inside(around)] = values
     labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
     scan = store.open_level(project.volume, 0)
-    write_tiff(folder / "labels.tif", iter(labels), region.shape, labels.dtype.name, info.voxel_size_um)
-    write_tiff(folder / "scan.tif", scan.slices(region), region.shape, info.dtype, info.voxel_size_um)
+    for name, slices, dtype in (("labels", iter(labels), labels.dtype.name), ("scan", scan.slices(region), info.dtype)):
+        if (path := folder / f"{name}.tif").exists() and not is_our_tiff(path):
+            raise MummysegError(f"{path} exists, and mummyseg did not write it. Move it away.")
+        with replacing(path) as partial_file:
+            write_tiff(partial_file, slices, region.shape, dtype, info.voxel_size_um)
     middle = region.middle((1, *region.shape[1:]))
     grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))
     tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], setup.model.classes)

@@ -6,6 +6,8 @@ from ..cluster.ledger import Ledger
 from ..errors import MummysegError
 from ..io import store
 from ..io.project import Project
+from ..io.result_view import ResultView
+from ..units import parse_region
 from .status import status
 
 logger = logging.getLogger(__name__)
@@ -24,3 +26,9 @@ def open_segmentation(project: Project) -> store.StoredLevel:
     if not state.complete:
         logger.warning("These labels are from before the last change. Run `mummyseg segment` to renew them.")
     return store.open_level(project.segmentation, 0)
+
+
+def open_view(project: Project, region: str | None) -> ResultView:
+    open_segmentation(project)
+    info, legend = project.info(), tuple(store.read_legend(project.segmentation))
+    return ResultView(project, info, parse_region(region or ":", info.shape), 0, legend, legend).pinned()

@@ -19,6 +19,8 @@ from ..model.grey import grey_range
 from ..model.model import Model
 from ..page import pictures
 from ..page.render import render_report
+from ..page.solid import solid
+from ..planes import plane_name, plane_of
 from ..pyramid import level_count
 from ..settings import load_settings
 from .published import open_segmentation
@@ -28,6 +30,7 @@ from .tuning_log import TuningLog
 
 _LONGEST_SIDE = 800
 _IMPORTANCES = 15
+_SOLID_VOXELS = 2**23
 
 
 class ReportResult(BaseModel):
@@ -45,6 +48,7 @@ def report(project: Project) -> ReportResult:
         model=model,
         history=model.history if model else None,
         planes=middle_planes(scan, classes),
+        solid=_solid(scan, classes),
         error_maps=_error_maps(scan, model) if model else [],
         importances=importances(model)[:_IMPORTANCES] if model else [],
         tuning=TuningLog.load(project),
@@ -53,6 +57,13 @@ def report(project: Project) -> ReportResult:
     with replacing(project.report) as scratch:
         scratch.write_text(page, encoding="utf-8")
     return ReportResult(output=project.report)
+
+
+def _solid(scan: Scan, classes: list[LabelClass]) -> dict[str, Any]:
+    shape = scan.info.shape
+    levels = (level for level in range(level_count(shape)) if Box.of(shape).coarser(level).size <= _SOLID_VOXELS)
+    labels = store.open_level(scan.project.segmentation, next(levels, level_count(shape) - 1))[:]
+    return solid(labels, classes, relative_spacing(scan.info.voxel_size_um))
 
 
 def _is_tuned(project: Project, model: Model | None) -> bool:
@@ -105,16 +116,22 @@ def _error_maps(scan: Scan, model: Model) -> list[dict[str, Any]]:
         for name, (given, predicted) in held_out.items():
             bounds = [int(number) for number in re.split("[:,]", name)]
             box = Box(as_shape(bounds[::2]), as_shape(bounds[1::2]))
-            grey = store.open_level(scan.project.volume, 0)[box.slices][0]
+            grey = store.open_level(scan.project.volume, 0)[box.slices].reshape(given.shape)
+            axis = next(
+                at for at in range(3) if box.shape[:at] + box.shape[at + 1 :] == given.shape and box.shape[at] == 1
+            )
+            rows, columns = (other for other in range(3) if other != axis)
             picture, wrong = (
                 pictures.grey_picture(grey, grey_range(scan.profiles)),
                 (given >= 0) & (given != predicted),
             )
-            is_whole = box.shape[1:] == scan.info.shape[1:]
+            is_whole = given.shape == (scan.info.shape[rows], scan.info.shape[columns])
+            corner = ", ".join(f"{'zyx'[at]} {box.start[at]}" for at in (rows, columns))
             maps.append(
                 {
-                    "name": f"Slice {box.stop[0]}" + ("" if is_whole else f", from y {box.start[1]}, x {box.start[2]}"),
-                    "aspect": box.shape[2] * model.spacing[2] / (box.shape[1] * model.spacing[1]),
+                    "name": f"Slice {plane_name(plane_of(axis, box.start[axis]))}"
+                    + ("" if is_whole else f", from {corner}"),
+                    "aspect": box.shape[columns] * model.spacing[columns] / (box.shape[rows] * model.spacing[rows]),
                     "scan": picture,
                     "given": pictures.with_labels(picture, ids[given], model.classes),
                     "predicted": pictures.with_labels(picture, ids[predicted], model.classes),

@@ -14,6 +14,7 @@ from ..errors import MummysegError
 from ..geometry import Box
 from ..io.project import Project, ScanInfo
 from ..model.history import Specimen
+from ..planes import is_along_z
 from ..pyramid import BLUR_HALO
 
 _NEAR = 4
@@ -57,8 +58,14 @@ class Scan:
     def digest_near(self, slices: Iterable[int]) -> str:
         """A model stands for as long as its labelled slices and their neighbours do, so that mending some other
         slice does not renew every block of the result."""
-        digests = [each for slab in self.slabs for each in slab.notes["digests"]]
-        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in sorted(slices)])
+        digests, planes = self.slice_digests, sorted(slices)
+        if not all(map(is_along_z, planes)):
+            return digest(digests)
+        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in planes])
+
+    @cached_property
+    def slice_digests(self) -> list[str]:
+        return [each for slab in self.slabs for each in slab.notes["digests"]]
 
     def is_that_of(self, specimen: Specimen) -> bool:
         return specimen.scan == self.digest_near(specimen.slices)

@@ -9,7 +9,7 @@ from ..arrays import Floats, Indexes, downloaded
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
 from ..geometry import Box, Shape, as_shape
-from ..io.labels import Labels
+from ..io.labels.patches import Labels
 from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings import ShortcutSettings

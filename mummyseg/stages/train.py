@@ -2,19 +2,20 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
-from ..classes import LabelClass
+from ..classes import MOST_CLASSES, ClassName, LabelClass, merged
 from ..cluster.ledger import Done, Ledger, Plan
 from ..cluster.runner import Runner
 from ..digests import digest, file_digest
 from ..errors import MummysegError
 from ..io.files import replacing
-from ..io.labels import Labels
+from ..io.labels.patches import Labels
 from ..io.model_file import load_model, save_model
 from ..io.project import Project
 from ..model.grey import GreyChoice
@@ -40,6 +41,10 @@ class TrainResult(BaseModel):
     computed: bool
     """False if the model was already there for these inputs."""
     labelled_slices: int
+    overlaps: int
+    """Voxels that were left out because they were given several classes."""
+    validation_slices: int
+    """If there are any, `held_out` is of these."""
     held_out: Scores | None
 
 
@@ -61,7 +66,12 @@ class Update:
 
 
 def train(
-    project: Project, runner: Runner, labels: Labels, settings: Settings, update: Update | None = None
+    project: Project,
+    runner: Runner,
+    labels: Labels,
+    settings: Settings,
+    update: Update | None = None,
+    validation: Labels | None = None,
 ) -> TrainResult:
     started, scan, ledger = time.monotonic(), Scan.whole(project), Ledger(project.records, "train")
     inputs = (
@@ -70,6 +80,8 @@ def train(
         scan.digest_near(labels.slices),
         scan.info.voxel_size_um,
         update and (update.digest, update.grey),
+        *([[each.model_dump() for each in labels.classes]] if labels.classes else []),
+        *([(validation.digest, validation.ids, scan.digest_near(validation.slices))] if validation else []),
     )
     key, needs = digest(settings.model_dump(mode="json"), inputs), scan.needs
     kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
@@ -77,7 +89,7 @@ def train(
         _check_update(scan, labels, update)
     ledger.begin(Plan(total=1, needs=needs), kept)
     if computed:
-        model, held_out = _fit(runner, scan, labels, settings, update)
+        model, held_out = _fit(runner, scan, labels, settings, update, validation)
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **(held_out.pictures if held_out else {}))
         save_model(model, project.model)
@@ -85,7 +97,14 @@ def train(
     ledger.finish(started, computed)
     history = load_model(project.model).history
     scores = history.held_out if history else None
-    return TrainResult(output=project.model, computed=computed, labelled_slices=len(labels.slices), held_out=scores)
+    return TrainResult(
+        output=project.model,
+        computed=computed,
+        labelled_slices=len(labels.slices),
+        overlaps=labels.overlaps,
+        validation_slices=len(validation.slices) if validation else 0,
+        held_out=scores,
+    )
 
 
 def _check_update(scan: Scan, labels: Labels, update: Update) -> None:
@@ -107,7 +126,7 @@ def untrained_model(scan: Scan, labels: Labels, settings: Settings, survey: Grey
     values = survey.values(scale.map_for(scan.profiles, "same"))
     first = Pass(features=tuple(feature.fitted(values) for feature in settings.features))
     return Model(
-        classes=_classes(labels.ids, settings),
+        classes=_classes(labels.ids, labels.classes, settings.classes),
         voxel_size_um=scan.info.voxel_size_um,
         grey=scale,
         passes=(first,),
@@ -115,11 +134,11 @@ def untrained_model(scan: Scan, labels: Labels, settings: Settings, survey: Grey
 
 
 def _fit(
-    runner: Runner, scan: Scan, labels: Labels, settings: Settings, update: Update | None
+    runner: Runner, scan: Scan, labels: Labels, settings: Settings, update: Update | None, validation: Labels | None
 ) -> tuple[Model, HeldOut | None]:
     survey = GreySurvey.of(runner, scan, labels)
     if update:
-        old, classes = update.model, _classes([*labels.ids, *update.model.ids.tolist()], settings)
+        old, classes = update.model, _classes(labels.ids, update.model.classes, labels.classes, settings.classes)
         first = Pass(features=old.passes[0].features)
         model = Model(classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey, passes=(first,))
     else:
@@ -128,9 +147,13 @@ def _fit(
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if update and update.grey == "match" else "same"
     source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey), runner.device)
-    fitted = _fit_passes(runner, source, labels, settings, model, update, scan.project.samples)
+    folded = settings.model_copy(update={"folds": 0}) if validation and not settings.second_pass else settings
+    fitted = _fit_passes(runner, source, labels, folded, model, update, scan.project.samples)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
-    held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
+    if validation:
+        held_out: HeldOut | None = hold_out(runner, source, validation, lambda _: fitted.model, options, contrast)
+    else:
+        held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
     model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
     # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
     if settings.shortcut and len(model.passes) == 1 and not model.field:
@@ -141,6 +164,8 @@ def _fit(
         scan=scan.digest_near(labels.slices),
         slices=labels.slices,
         unlabelled=labels.unlabelled,
+        overlaps=labels.overlaps,
+        validation_slices=len(validation.slices) if validation else 0,
         grey=grey,
     )
     history = History(
@@ -178,7 +203,9 @@ def _fit_passes(
     )
 
 
-def _classes(ids: list[int], settings: Settings) -> tuple[LabelClass, ...]:
+def _classes(ids: list[int], *names: Iterable[ClassName | LabelClass]) -> tuple[LabelClass, ...]:
     """A class that is named but not labelled keeps its place in the legend."""
-    names = {each.id: each.model_dump(exclude_none=True) for each in settings.classes}
-    return tuple(LabelClass.unnamed(label).model_copy(update=names.get(label, {})) for label in sorted({*ids, *names}))
+    named = merged([ClassName(id=label) for label in ids], *names)
+    if len(named) > MOST_CLASSES:
+        raise MummysegError(f"The labels and their names make {len(named)} classes. Name at most {MOST_CLASSES}.")
+    return tuple(LabelClass.unnamed(each.id).model_copy(update=each.model_dump(exclude_none=True)) for each in named)

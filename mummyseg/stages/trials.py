@@ -14,7 +14,7 @@ from ..digests import digest
 from ..features.bank import FeatureBank
 from ..features.base import Feature
 from ..geometry import Box
-from ..io.labels import Patch
+from ..io.labels.patches import Patch
 from ..model.model import Model
 from ..model.passes import Pass
 from ..scores import confusion_matrix, mean_iou
@@ -41,13 +41,14 @@ class Bench:
     ids: list[int]
     samples: Samples
     """Without features, and with folds in place of slices."""
+    scored_folds: tuple[int, ...]
 
     def score(self, settings: Settings, share: float) -> Outcome:
-        """Train on a share of the samples. Every sample is scored, by the model that lacks its slice."""
+        """Train on a share of the samples. Each is scored by the model that lacks its slice."""
         parts = [self._columns(feature) for feature in settings.features]
         samples = replace(self.samples, features=np.hstack([columns for columns, _ in parts]))
-        predicted, seconds = np.empty(len(samples.classes), np.int64), 0.0
-        for fold in np.unique(samples.slices):
+        predicted, seconds = np.zeros(len(samples.classes), np.int64), 0.0
+        for fold in self.scored_folds:
             held = samples.slices == fold
             training = balanced(samples[~held], settings.balance)
             training = thinned(training, balanced(training, 1).weights, int(share * len(training.classes)) + 100)
@@ -56,8 +57,11 @@ class Bench:
             started = time.process_time()
             predicted[held] = classifier.predict(samples.features[held]).argmax(axis=1)
             seconds += time.process_time() - started
-        confusion = confusion_matrix(samples.classes, predicted, samples.class_count, samples.weights)
-        return Outcome(mean_iou(confusion), 1e9 * seconds / len(predicted) + sum(cost for _, cost in parts))
+        scored = np.isin(samples.slices, self.scored_folds)
+        confusion = confusion_matrix(
+            samples.classes[scored], predicted[scored], samples.class_count, samples.weights[scored]
+        )
+        return Outcome(mean_iou(confusion), 1e9 * seconds / scored.sum() + sum(cost for _, cost in parts))
 
     def _columns(self, feature: Feature) -> tuple[Floats, float]:
         path = self.cache / f"{digest(feature.model_dump(mode='json'))}.npz"

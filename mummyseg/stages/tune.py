@@ -15,6 +15,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from ..arrays import Floats
+from ..asemi import TuneFile
 from ..classifiers.base import Samples
 from ..cluster.progress import progress
 from ..cluster.runner import Runner
@@ -22,7 +23,7 @@ from ..digests import digest
 from ..errors import MummysegError
 from ..features.voxel import Voxel
 from ..io.files import replacing
-from ..io.labels import Labels
+from ..io.labels.patches import Labels
 from ..io.project import Project
 from ..model.passes import Pass
 from ..settings import Settings, settings_as_yaml
@@ -38,28 +39,34 @@ from .tuning_log import TrialSummary, TuneResult, TuningLog
 _RUNGS = (1, 4, 16)
 _FOLDS = 2
 _PATCH_BUDGET = 3 * 2**20
-_GLOBAL_SHARE = 0.3
 # In mean IoU: trials this close to the best count as equal, and the cheapest of them wins.
 _NEAR_EQUAL = 0.1
 
 
 @dataclass(frozen=True)
 class TuneOptions:
-    space: SpaceName = "wide"
+    space: SpaceName | TuneFile = "wide"
     trials: int = 200
     """In all, with those of earlier runs on the same inputs."""
     minutes: float | None = None
     samples_per_class: int = 16_000
 
 
-def tune(project: Project, runner: Runner, labels: Labels, base: Settings, options: TuneOptions) -> TuneResult:
+def tune(
+    project: Project,
+    runner: Runner,
+    labels: Labels,
+    base: Settings,
+    options: TuneOptions,
+    validation: Labels | None = None,
+) -> TuneResult:
     started, scan = time.monotonic(), Scan.whole(project)
     inputs = base.model_dump(mode="json"), labels.digest, labels.ids, scan.digest, scan.info.voxel_size_um
-    name = digest(inputs, options.space, options.samples_per_class)
+    name = digest(inputs, options.space, options.samples_per_class, *([validation.digest] if validation else []))
     search = _Search(_open_study(project, name), space(options.space, base), base, options, started)
     before = len(search.seen)
     if before < options.trials:
-        search.run(runner, *_bench(project.tuning / f"columns-{name}", runner, scan, labels, base, options))
+        search.run(runner, *_bench(project.tuning / f"columns-{name}", runner, scan, labels, validation, base, options))
     for cache in project.tuning.glob("columns-*"):
         shutil.rmtree(cache)
     trials = [trial for trial in search.study.trials if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)]
@@ -97,9 +104,18 @@ def _open_study(project: Project, name: str) -> optuna.Study:
 
 
 def _bench(
-    cache: Path, runner: Runner, scan: Scan, labels: Labels, base: Settings, options: TuneOptions
+    cache: Path,
+    runner: Runner,
+    scan: Scan,
+    labels: Labels,
+    validation: Labels | None,
+    base: Settings,
+    options: TuneOptions,
 ) -> tuple[Bench, Floats]:
     folds = assign_folds(list(labels.slices), _FOLDS)
+    if validation:
+        folds = dict.fromkeys(labels.slices, 0) | dict.fromkeys(validation.slices, 1)
+        labels = replace(labels, patches=labels.patches + validation.patches)
     if not folds:
         raise MummysegError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
     patches, survey = choose_patches(labels, _PATCH_BUDGET, folds=folds), GreySurvey.of(runner, scan, labels)
@@ -111,7 +127,9 @@ def _bench(
     samples = standing_for(Samples.joined(runner.gather("samples", jobs)), counts.sum(axis=0))
     samples = replace(samples, slices=np.array([folds[z] for z in samples.slices]))
     cache.mkdir(exist_ok=True)
-    return Bench(cache, source, model, drawn, labels.ids, samples), survey.values(source.grey)
+    return Bench(cache, source, model, drawn, labels.ids, samples, (1,) if validation else (0, 1)), survey.values(
+        source.grey
+    )
 
 
 class _Search:
@@ -151,7 +169,11 @@ class _Search:
         spent = max(len(self.seen) / self.options.trials, minutes / (self.options.minutes or np.inf))
         if spent >= 1 and self.seen:
             return None
-        whole = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]) if spent >= _GLOBAL_SHARE else []
+        whole = (
+            self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+            if spent >= self.space.global_share
+            else []
+        )
         best = max(whole, key=lambda trial: trial.value or 0).params if whole else None
         if not (point := propose(self.space, self.seen, best, self._rng)):
             return None

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..asemi import TuneFile
 from ..settings import Settings
 
 SpaceName = Literal["wide", "paper", "paper-network"]
@@ -21,9 +22,13 @@ class Space:
     changes: Callable[[Point], dict[str, Any]]
     """The settings that a point replaces."""
     start: Point | None = None
+    global_share: float = 0.3
+    """Of the trials, which are drawn anywhere before the search closes in."""
 
 
-def space(name: SpaceName, base: Settings) -> Space:
+def space(name: SpaceName | TuneFile, base: Settings) -> Space:
+    if isinstance(name, TuneFile):
+        return Space(name.choices, name.changes, global_share=name.global_share)
     return _wide(base) if name == "wide" else _paper(name == "paper-network")
 
 

@@ -1,7 +1,9 @@
 """TIFF slices and stacks, read page by page."""
 
+import html
 import logging
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +12,16 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..arrays import Array
-from ..errors import MummysegError
-from .header import Header, damaged, not_grey
+from ...arrays import Array
+from ...errors import MummysegError
+from ...placement import MICROMETRES, Placement
+from ..header import Axes, Header, Pick, damaged, parsing
 
 SUFFIXES = (".tif", ".tiff", ".btf")
 _DISK_SECTOR = 512
 _BLANK_RATIO = 30
+_MOST_CHANNELS = 4
+_OME_HEAD = 2**16
 
 
 @contextmanager
@@ -32,33 +37,74 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     logger = logging.getLogger("tifffile")
     logger.addFilter(note)
     try:
-        with tifffile.TiffFile(path) as tiff:
+        with parsing(path, "TIFF"), tifffile.TiffFile(path) as tiff:
             yield tiff
-    except (MummysegError, PermissionError, MemoryError):
-        raise
-    except Exception as error:  # A parser fed rubbish may raise anything.
-        raise damaged(path, f"unreadable as TIFF: {error}") from error
     finally:
         logger.removeFilter(note)
     if faults:
         raise damaged(path, "it is cut short, or ends in zeros")
 
 
-def survey(path: Path) -> Header:
+def survey(path: Path, pick: Pick) -> Header:
     with _opened(path) as tiff:
         first = tiff.pages.first
-        if first.samplesperpixel > 1:
-            raise not_grey(path, f"{first.samplesperpixel} colour channels")
-        if not _is_one_slice(tiff) and sum(side > 1 for side in tiff.series[0].shape[:-2]) > 1:
-            raise not_grey(path, f"channels or time points (axes {tiff.series[0].axes})")
         size = first.imagelength, first.imagewidth
         if (start := _unpaged_start(tiff)) is not None:
-            pages, end = tiff.series[0].size // math.prod(size), start + tiff.series[0].nbytes
+            pages, end = tiff.series[0].size // first.size, start + tiff.series[0].nbytes
         else:
             pages, end = len(tiff.pages), max(_end_of(path, page, first) for page in tiff.pages)
         if end > tiff.filehandle.size:
             raise damaged(path, "it is cut short")
-        return Header(pages, size, "uint8" if first.dtype == bool else str(first.dtype))
+        names, counts = _page_axes(tiff, pages)
+        axes = Axes.of(path, names + "yxs", (*counts, *size, first.samplesperpixel))
+        is_indexed = first.photometric == tifffile.PHOTOMETRIC.PALETTE or (tiff.is_imagej and first.dtype == np.uint8)
+        palette = _palette(first.colormap) if is_indexed and first.colormap is not None else b""
+        return axes.header(first.dtype, placement=_placement(tiff), palette=palette, layout=axes)
+
+
+def _page_axes(tiff: tifffile.TiffFile, pages: int) -> tuple[str, tuple[int, ...]]:
+    """Programs often call the slices of a plain stack channels or frames, so a lone long axis is z."""
+    if _is_one_slice(tiff):
+        return "z", (1,)
+    series = tiff.series[0]
+    axes = [
+        (name, side) for name, side in zip(series.axes, series.shape, strict=True) if name not in "YXS" and side > 1
+    ]
+    if len(axes) <= 1 or math.prod(side for _, side in axes) != pages:
+        is_channels = len(axes) == 1 and axes[0] == ("C", pages) and pages <= _MOST_CHANNELS
+        return "c" if is_channels else "z", (pages,)
+    spare = [name for name in "zt" if name.upper() not in series.axes]
+    names = [name.lower() if name in "TCZ" else spare.pop(0) if spare else "?" for name, _ in reversed(axes)]
+    return "".join(reversed(names)), tuple(side for _, side in axes)
+
+
+def _palette(colours: Array) -> bytes:
+    return (colours.T >> (8 if colours.max() > 255 else 0)).astype(np.uint8).tobytes()
+
+
+def _placement(tiff: tifffile.TiffFile) -> Placement:
+    """Only ImageJ and OME give all three sides."""
+    first = tiff.pages.first
+    if first.is_ome:
+        sizes = dict(re.findall(r'PhysicalSize(\w+)="([^"]*)"', first.description[:_OME_HEAD])[::-1])
+        units = [MICROMETRES.get(html.unescape(sizes.get(f"{axis}Unit", "um")).casefold(), 0) for axis in "ZYX"]
+        return Placement.of(np.array([sizes.get(axis, 0) for axis in "ZYX"], float) * units, "um")
+    fields = (
+        tiff.imagej_metadata
+        if first.is_imagej
+        else tifffile.tifffile.shaped_description_metadata(first.shaped_description)
+        if first.shaped_description
+        else None
+    )
+    if not fields or not all(first.resolution):
+        return Placement()
+    x, y = (1 / each for each in first.resolution)
+    # ImageJ leaves out a spacing of 1, which is also what it has if nobody set one.
+    sides = fields.get("spacing", 1 if 0.2 <= x <= 5 else 0), y, x
+    units = [
+        MICROMETRES.get(str(fields.get(key, fields.get("unit"))).casefold(), 0) for key in ("zunit", "yunit", "unit")
+    ]
+    return Placement.of(np.abs(sides) * units, "um")
 
 
 def _is_one_slice(tiff: tifffile.TiffFile) -> bool:
@@ -85,17 +131,19 @@ def _end_of(path: Path, page: Any, first: tifffile.TiffPage) -> int:
     return int(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
 
 
-def read(path: Path, pages: range) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
     with _opened(path) as tiff:
         first, start = tiff.pages.first, _unpaged_start(tiff)
         blank: dict[tuple[object, ...], Array] = {}
-        for index in pages:
+        for z in pages:
+            index = int(np.ravel_multi_index(header.layout.index(z, pick)[:-3], header.layout.shape[:-3]))
             if start is None:
-                yield _decode(tiff.pages[index], blank)
+                image = _decode(tiff.pages[index], blank)
             else:
                 tiff.filehandle.seek(start + index * first.nbytes)
                 stored = tiff.series[0].dtype.newbyteorder(tiff.byteorder)
-                yield tiff.filehandle.read_array(stored, first.size).reshape(first.shape)
+                image = tiff.filehandle.read_array(stored, first.size).reshape(first.shape)
+            yield np.moveaxis(image, 0, -1) if first.axes.startswith("S") else image
 
 
 def _decode(page: Any, blank: dict[tuple[object, ...], Array]) -> Array:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import imagecodecs
 
-from ..arrays import Array
-from .header import Header, damaged, not_grey
+from ...arrays import Array
+from ..header import Header, Pick, damaged
 
 SUFFIXES = (".jp2", ".j2k", ".j2c", ".jpc", ".jpx", ".jpf")
 _END_OF_CODESTREAM = b"\xff\xd9"
 _TAIL = 16  # Some writers pad with a few zeros after the end mark.
 
 
-def survey(path: Path) -> Header:
+def survey(path: Path, pick: Pick) -> Header:
     with warnings.catch_warnings(action="ignore"):  # glymur warns of harmless metadata faults.
         import glymur  # Slow to import, and workers only decode.
 
@@ -24,11 +24,9 @@ def survey(path: Path) -> Header:
         except Exception as error:  # A parser fed rubbish may raise anything.
             raise damaged(path, "its JPEG 2000 header is unreadable") from error
     _check_ending(path, [box.offset + box.length for box in image.box if box.box_id == "jp2c"])
-    if len(size.bitdepth) != 1:
-        raise not_grey(path, f"{len(size.bitdepth)} colour channels")
     bits = next(bits for bits in (8, 16, 32, 64) if size.bitdepth[0] <= bits)
     dtype = f"int{bits}" if size.signed[0] else f"uint{bits}"
-    return Header(1, (size.ysiz - size.yosiz, size.xsiz - size.xosiz), dtype)
+    return Header(1, (size.ysiz - size.yosiz, size.xsiz - size.xosiz), dtype, len(size.bitdepth))
 
 
 def _check_ending(path: Path, codestream_ends: list[int]) -> None:
@@ -39,7 +37,7 @@ def _check_ending(path: Path, codestream_ends: list[int]) -> None:
             raise damaged(path, "it is cut short, or ends in zeros")
 
 
-def read(path: Path, pages: range) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
     try:
         yield imagecodecs.jpeg2k_decode(path.read_bytes(), numthreads=1)
     except imagecodecs.Jpeg2kError as error:

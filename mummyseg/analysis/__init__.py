@@ -1,0 +1,1 @@
+"""Measuring a label volume, and finding its surfaces. Arrays in, arrays out."""

@@ -1,0 +1,95 @@
+"""Turning palette and colour images into class ids."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from ...arrays import Array
+from ...classes import ClassName
+from ...errors import MummysegError
+from .patches import as_ids
+
+_MOST_COLOURS = 32
+_GREY_STEP = 0x010101
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: object
+    """For messages."""
+    values: Array
+    """(y, x), or with grey or colours and perhaps opacity as a last axis."""
+    palette: bytes
+
+    @property
+    def has_colours(self) -> bool:
+        return self.values.ndim > 2 or bool(self.palette)
+
+    def codes(self) -> Array:
+        """Each pixel's 0xRRGGBB, and 0 where it is transparent."""
+        if self.values.ndim == 2:
+            return np.asarray(_packed(self.palette_colours)[self.values])
+        values = self.values >> 8 if self.values.dtype == np.uint16 else self.values
+        codes = _packed(values[..., :3] if values.shape[2] > 2 else values[..., [0, 0, 0]])
+        return codes * (values[..., -1] > 0) if values.shape[2] % 2 == 0 else codes
+
+    @property
+    def palette_colours(self) -> Array:
+        return np.frombuffer(self.palette.ljust(3 * 256, b"\0"), np.uint8).reshape(-1, 3)
+
+
+def _packed(colours: Array) -> Array:
+    return np.asarray(colours.astype(np.int32) @ np.array([2**16, 2**8, 1], np.int32))
+
+
+def _colour(code: int) -> tuple[int, int, int]:
+    red, green, blue = code.to_bytes(3)
+    return red, green, blue
+
+
+@dataclass(frozen=True)
+class Legend:
+    ids: dict[int, int] = field(default_factory=dict)
+    """By colour code. If it is empty, values are ids."""
+    classes: tuple[ClassName, ...] = ()
+
+    @classmethod
+    def of(cls, pictures: Iterable[Picture], known: Sequence[ClassName]) -> Self:
+        """Known colours come first, then a palette that all pictures agree on, then grey values, and last,
+        new ids in the order of the colours."""
+        seen: dict[int, object] = {}
+        indexed, palettes, is_indexed = set[tuple[int, int]](), set[bytes](), True
+        for picture in filter(lambda each: each.has_colours, pictures):
+            if picture.values.ndim == 2:
+                indexes = np.flatnonzero(np.bincount(picture.values.ravel()))
+                codes = _packed(picture.palette_colours[indexes]).tolist()
+                indexed |= set(zip(indexes.tolist(), codes, strict=True))
+                palettes.add(picture.palette)
+            else:
+                codes, is_indexed = np.unique(picture.codes()).tolist(), False
+            seen = dict.fromkeys(codes, picture.name) | seen
+        ids = {0: 0} | {int(_packed(np.array(each.colour))): each.id for each in known if each.colour}
+        if not (unknown := sorted(seen.keys() - ids.keys())):
+            return cls(ids if seen else {})
+        # An editor may number its palette anew for each file.
+        if is_indexed and (len(palettes) == 1 or len(dict(indexed)) == len(indexed) == len(seen)):
+            coloured = sorted((index, code) for index, code in indexed if index and code % _GREY_STEP)
+            return cls({}, tuple(ClassName(id=index, colour=_colour(code)) for index, code in coloured))
+        if not any(code % _GREY_STEP for code in seen):
+            return cls({code: code // _GREY_STEP for code in seen})
+        if len(ids) > 1 or len(unknown) > _MOST_COLOURS:
+            cause = "which no class has" if len(ids) > 1 else f"one of {len(unknown):,}"
+            raise MummysegError(
+                f"{seen[unknown[-1]]} holds the colour #{unknown[-1]:06x}, {cause}. Paint with hard edges and one "
+                "colour per class, or list the colours in --classes."
+            )
+        new = tuple(ClassName(id=label, colour=_colour(code)) for label, code in enumerate(unknown, 1))
+        return cls(ids | {code: label for label, code in enumerate(unknown, 1)}, new)
+
+    def ids_of(self, picture: Picture) -> Array:
+        if not self.ids or not picture.has_colours:
+            return as_ids(picture.values, picture.name)
+        codes, ids = np.array(sorted(self.ids.items())).T
+        return np.asarray(ids.astype(np.uint16)[np.searchsorted(codes, picture.codes())])

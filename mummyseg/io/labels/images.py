@@ -1,0 +1,95 @@
+"""Images of single slices, placed by the numbers in their names."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import MummysegError
+from ...geometry import describe_shape
+from ...planes import plane_name, plane_of
+from ..numbering import numbers_in
+from ..opening import SLICE_FORMATS, open_stack, visible_files
+from ..project import ScanInfo
+from ..readers import format_of
+from ..stack import Pages
+
+_CROSS_AXIS = re.compile(r"(?<![a-z])([yx])[ _=-]?([0-9]+)(?![0-9])")
+_LOSSY = (".jpg", ".jpeg", ".webp")
+
+logger = logging.getLogger(__name__)
+
+
+def images_in(folder: Path) -> list[Path]:
+    files = visible_files(folder)
+    if lossy := [file for file in files if file.suffix.lower() in _LOSSY and numbers_in(file.stem)]:
+        raise MummysegError(f"{lossy[0]} is in a lossy format, which mixes classes. Save labels as PNG or TIFF.")
+    return [file for file in files if format_of(file) in SLICE_FORMATS]
+
+
+def open_slice(file: Path, axis: int, scan: ScanInfo) -> Pages:
+    (pages,), size = (
+        open_stack(file, colours=True).runs,
+        tuple(side for at, side in enumerate(scan.shape) if at != axis),
+    )
+    if pages.header.pages > 1:
+        raise MummysegError(f"{file} has {pages.header.pages} pages. Give that file alone, or move it away.")
+    if pages.header.size != size:
+        mend = (
+            "It seems transposed: swap its rows and columns"
+            if pages.header.size == size[::-1]
+            else "Label whole slices"
+        )
+        raise MummysegError(
+            f"{file} is {describe_shape(pages.header.size)}, but the scan's slices along {'zyx'[axis]} are "
+            f"{describe_shape(size)}. {mend}."
+        )
+    return pages
+
+
+def by_plane(files: Sequence[Path], scan: ScanInfo) -> dict[int, Pages]:
+    numbered = [file for file in files if numbers_in(file.stem)]
+    if not numbered:
+        raise MummysegError(f"{files[0]} has no slice number in its name. Name it like the scan's slice.")
+    for file in sorted(set(files) - set(numbered)):
+        logger.warning("Left out %s: its name has no slice number.", file)
+    if not scan.numbering:
+        raise MummysegError(f"Matching {files[0]} needs the scan's file names. Run `mummyseg ingest` again first.")
+    placed: dict[int, Pages] = {}
+    for file in numbered:
+        cross = _CROSS_AXIS.search(re.sub(r"[0-9]+(x[0-9]+)+", "", file.stem.casefold()))
+        if cross and not _CROSS_AXIS.search(scan.numbering.pattern.replace("*", "0")):
+            axis, number, first = "zyx".index(cross[1]), int(cross[2]), 1
+        else:
+            axis, number, first = 0, _slice_number(file, numbered, scan.numbering.pattern), scan.numbering.first
+        if number > (last := first + scan.shape[axis] - 1) or number < first:
+            raise MummysegError(f"{file} names slice {number}, but the scan's run from {first} to {last}. Rename it.")
+        if (plane := plane_of(axis, number - first)) in placed:
+            raise MummysegError(
+                f"{placed[plane].path} and {file.name} are both slice {plane_name(plane_of(axis, number - 1))}. "
+                "Move one away. Masks of several classes go in a folder for each class."
+            )
+        placed[plane] = open_slice(file, axis, scan)
+    return dict(sorted(placed.items()))
+
+
+def _slice_number(file: Path, files: Sequence[Path], pattern: str) -> int:
+    """Where the scan's names have theirs; or else the one number that is not shared with them or all other files."""
+    before, _, after = pattern.partition("*")
+    if before and (found := re.search(f"{re.escape(before)}([0-9]+){re.escape(after)}", file.stem.casefold())):
+        return int(found[1])
+    numbers = Counter(numbers_in(file.stem))
+    for shared in (Counter(numbers_in(pattern)), _common_numbers(files)):
+        if len(numbers) > 1:
+            numbers = (numbers - shared) or numbers
+    if len(numbers) > 1:
+        raise MummysegError(f"{file} has several numbers in its name. Keep only that of the slice.")
+    return next(iter(numbers))
+
+
+def _common_numbers(files: Sequence[Path]) -> Counter[int]:
+    common = Counter(numbers_in(files[0].stem))
+    for file in files:
+        common &= Counter(numbers_in(file.stem))
+    return common

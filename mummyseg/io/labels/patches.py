@@ -1,0 +1,124 @@
+"""Labels as training sees them: patches of labelled slices, along any axis."""
+
+import functools
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ...arrays import Array
+from ...classes import LARGEST_ID, MOST_CLASSES, ClassName
+from ...errors import MummysegError
+from ...features.bank import SLICE_TILE
+from ...geometry import Box, Shape
+from ...planes import plane_box
+
+Zero = Literal["background", "unlabelled"]
+
+LEFT_OUT = -1
+"""In place of an id, where classes overlap."""
+
+_STRAY_ZEROS = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """Part of a labelled slice, compressed, so that even dense labels fit in memory."""
+
+    plane: int
+    box: Box
+    counts: dict[int, int]
+    packed: bytes
+
+    @classmethod
+    def of(cls, plane: int, box: Box, ids: Array) -> "Patch":
+        if not ids.any():
+            return cls(plane, box, {0: ids.size}, _blank(ids.size))
+        counts = np.bincount(ids.ravel() if ids.dtype.kind == "u" else ids[ids != LEFT_OUT])
+        by_id = {int(label): int(counts[label]) for label in np.flatnonzero(counts)}
+        return cls(plane, box, by_id, zlib.compress(ids.tobytes(), 1))
+
+    def split(self, largest: Shape) -> list["Patch"]:
+        ids = self.ids()
+        return [Patch.of(self.plane, box, ids[box.inside(self.box)]) for box in self.box.split_evenly(largest)]
+
+    def ids(self) -> Array:
+        data = zlib.decompress(self.packed)
+        return np.frombuffer(data, np.uint16 if len(data) == 2 * self.box.size else np.int32).reshape(self.box.shape)
+
+    def classes(self, ids: Sequence[int]) -> Array:
+        """Each voxel's place in `ids`, or -1."""
+        places = np.full(LARGEST_ID + 2, -1, np.int16)  # The last is for LEFT_OUT.
+        places[list(ids)] = np.arange(len(ids))
+        return places[self.ids()]
+
+
+@functools.cache
+def _blank(voxels: int) -> bytes:
+    return zlib.compress(bytes(2 * voxels))
+
+
+def patches_of(plane: int, shape: Shape, ids: Array) -> list[Patch]:
+    """`ids` is the whole slice, as uint16, or as int32 if some are `LEFT_OUT`."""
+    whole = plane_box(plane, shape)
+    ids = ids.reshape(whole.shape)
+    return [Patch.of(plane, box, ids[box.inside(whole)]) for box in whole.split_evenly(SLICE_TILE)]
+
+
+@dataclass(frozen=True)
+class Labels:
+    path: Path
+    shape: Shape
+    patches: list[Patch]
+    ids: list[int]
+    """Rising. It includes 0 only where that is a class."""
+    unlabelled: int
+    overlaps: int
+    classes: tuple[ClassName, ...]
+    """What the files, or a class table, call them."""
+    digest: str
+
+    @property
+    def slices(self) -> dict[int, dict[int, int]]:
+        """Labelled voxels by plane and id."""
+        counts: dict[int, Counter[int]] = {}
+        for patch in self.patches:
+            counts.setdefault(patch.plane, Counter()).update({i: n for i, n in patch.counts.items() if i in self.ids})
+        return {plane: dict(sorted(by_id.items())) for plane, by_id in sorted(counts.items())}
+
+
+def totals_of(patches: Iterable[Patch]) -> Counter[int]:
+    totals = Counter[int]()
+    for patch in patches:
+        totals.update(patch.counts)
+    return totals
+
+
+def as_ids(image: Array, where: object) -> Array:
+    with np.errstate(invalid="ignore"):
+        ids = image.astype(np.uint16, copy=False)
+    if image.dtype not in (np.uint8, np.uint16) and (ids != image).any():
+        raise MummysegError(f"{where} holds {image[ids != image][0]}. Use whole numbers from 0 to {LARGEST_ID}.")
+    return ids
+
+
+def zero_is_class(path: Path, counts: Mapping[int, int], zero: Zero | None) -> bool:
+    """Settle what 0 means, given the counts of each id on the slices that hold labels."""
+    if not any(counts):
+        raise MummysegError(f"{path} holds only zeros. Label a few slices with class ids from 1 up.")
+    share = counts.get(0, 0) / sum(counts.values())
+    if zero is None and share > _STRAY_ZEROS:
+        raise MummysegError(
+            f"{share:.1%} of the labelled slices in {path} is 0. Say what that means: `--zero background` if "
+            "it is a class of its own, or `--zero unlabelled` if those voxels were left out."
+        )
+    return zero == "background" and share > 0
+
+
+def check_id_count(path: Path, count: int) -> None:
+    if count > MOST_CLASSES:
+        raise MummysegError(f"{path} has over {MOST_CLASSES} different values. Give class ids, not grey values.")

@@ -1,0 +1,161 @@
+"""Telling the forms of labels apart, and bringing each to patches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import xxhash
+
+from ...arrays import Array
+from ...classes import ClassName, merged
+from ...geometry import Shape
+from ...planes import axis_and_index, is_along_z
+from ..numbering import split_series
+from ..opening import SLICE_FORMATS, open_stack, visible_files
+from ..project import ScanInfo
+from ..readers import format_of, omezarr
+from ..stack import Pages
+from .colours import Legend, Picture
+from .images import by_plane, images_in
+from .masks import Locator, Masks
+from .patches import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
+from .table import TABLE_NAMES, read_table
+from .volume import LabelVolume, Profile, along_labelled_axes
+
+Planes = Callable[[], Iterator[tuple[int, Array]]]
+"""Gives each labelled plane with its ids, and can do so again."""
+
+
+def anywhere(images: Sequence[Pages]) -> list[int]:
+    return list(range(len(images)))
+
+
+@dataclass(frozen=True)
+class LabelFiles:
+    """Their headers fit the scan, and nothing is decoded yet."""
+
+    path: Path
+    shape: Shape
+    content: LabelVolume | Masks | dict[int, Pages]
+    table: tuple[ClassName, ...]
+
+    @classmethod
+    def open(cls, path: Path, scan: ScanInfo, table: Path | None = None) -> Self:
+        """Without a `table`, one in the labels' folder is taken."""
+        path = path.absolute()
+        beside = visible_files(path) if path.is_dir() else []
+        table = table or next((file for file in beside if file.name.casefold() in TABLE_NAMES), None)
+        return cls(path, scan.shape, _content(path, scan), read_table(table) if table else ())
+
+    @property
+    def needs_scan(self) -> bool:
+        """Whether its slices are found by their content."""
+        return isinstance(self.content, Masks) and bool(self.content.subvolume)
+
+    @property
+    def plain_volume(self) -> LabelVolume | None:
+        """If it is a volume of ids, with no colours to look up."""
+        if not isinstance(volume := self.content, LabelVolume) or volume.stack.header.samples > 1:
+            return None
+        return None if any(run.header.palette for run in volume.stack.runs) else volume
+
+    def read(self, zero: Zero | None, known: Sequence[ClassName] = (), locate: Locator = anywhere) -> Labels:
+        """Names and colours that are `known` keep their ids. Without `locate`, a subvolume's files are only checked."""
+        planes, named = self._planes(merged(known, self.table), locate)
+        patches, profile, checksum, overlaps = [], Profile(self.shape), xxhash.xxh3_64(), 0
+        seen = set[int]()
+        for plane, ids in planes():
+            checksum.update(plane.to_bytes(4) + ids.tobytes())
+            patches += (new := patches_of(plane, self.shape, ids))
+            seen.update(*(patch.counts for patch in new))
+            check_id_count(self.path, len(seen))
+            if isinstance(self.content, LabelVolume):
+                profile.add(plane, ids)
+            elif ids.dtype.kind == "i":
+                overlaps += int(np.count_nonzero(ids == LEFT_OUT))
+        if cross_planes := profile.cross_planes():
+            patches = along_labelled_axes(patches, cross_planes, self.shape)
+            checksum.update(bytes(not all(is_along_z(patch.plane) for patch in patches)))
+        totals = totals_of(patches)
+        if isinstance(self.content, Masks) and not zero:
+            zero = "background" if any(each.id == 0 for each in named) else "unlabelled"
+        unlabelled = 0 if zero_is_class(self.path, totals, zero) else totals.pop(0, 0)
+        used = sorted(
+            (patch for patch in patches if patch.counts.keys() & totals.keys()), key=lambda patch: patch.plane
+        )
+        classes = merged(
+            [each for each in named if each.id in totals], [each for each in self.table if each.id or 0 in totals]
+        )
+        return Labels(self.path, self.shape, used, sorted(totals), unlabelled, overlaps, classes, checksum.hexdigest())
+
+    def _planes(self, known: Sequence[ClassName], locate: Locator) -> tuple[Planes, Sequence[ClassName]]:
+        content = self.content
+        if isinstance(content, Masks):
+            classes = content.classes(known)
+            ids = [each.id for each in classes]
+            is_crossed = not all(is_along_z(key) for masks in content.by_class.values() for key in masks)
+            return _agreed(lambda: content.planes(ids, locate), is_crossed), classes
+        if isinstance(content, LabelVolume):
+
+            def pictures() -> Iterator[tuple[int, Picture]]:
+                for z, image in content.images():
+                    run = content.stack.runs[z % len(content.stack.runs)]
+                    yield z, Picture(f"Slice {z + 1} of {self.path}", image, run.header.palette)
+
+            is_crossed, named = False, content.stack.header.classes
+        else:
+
+            def pictures() -> Iterator[tuple[int, Picture]]:
+                for plane, pages in content.items():
+                    (image,) = pages.read()
+                    yield plane, Picture(pages.path, image, pages.header.palette)
+
+            is_crossed, named = not all(map(is_along_z, content)), ()
+        legend = Legend() if self.plain_volume else Legend.of((picture for _, picture in pictures()), known)
+
+        def planes() -> Iterator[tuple[int, Array]]:
+            return ((plane, ids) for plane, picture in pictures() if (ids := legend.ids_of(picture)).any())
+
+        return _agreed(planes, is_crossed), merged(legend.classes, named)
+
+
+def _content(path: Path, scan: ScanInfo) -> LabelVolume | Masks | dict[int, Pages]:
+    if path.is_dir() and not omezarr.is_zarr(path):
+        if masks := Masks.found_in(path, scan):
+            return masks
+        images = images_in(path)
+        is_whole = any(len(series.numbers) == scan.shape[0] for series in split_series(images))
+        if images and not is_whole and (len(images) > 1 or open_stack(images[0], colours=True).shape[0] == 1):
+            return by_plane(images, scan)
+    stack = open_stack(path, colours=True)
+    if stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS:
+        return by_plane([path], scan)
+    return LabelVolume.of(stack, scan)
+
+
+def _agreed(planes: Planes, is_crossed: bool) -> Planes:
+    """Leave out the voxels to which two crossing slices give different classes."""
+    if not is_crossed:
+        return planes
+
+    def line(ids: Array, plane: int, other: int) -> Array:
+        (axis, _), (other_axis, index) = axis_and_index(plane), axis_and_index(other)
+        return np.moveaxis(ids, other_axis - (other_axis > axis), 0)[index]  # type: ignore[no-any-return]
+
+    every = [plane for plane, _ in planes()]
+    crossing = {
+        plane: [other for other in every if axis_and_index(other)[0] != axis_and_index(plane)[0]] for plane in every
+    }
+    lines = {(plane, other): line(ids, plane, other).copy() for plane, ids in planes() for other in crossing[plane]}
+
+    def agreed() -> Iterator[tuple[int, Array]]:
+        for plane, given in planes():
+            ids = given.astype(np.int32)
+            for other in crossing[plane]:
+                own, theirs = lines[plane, other], lines[other, plane]
+                line(ids, plane, other)[(own > 0) & (theirs > 0) & (own != theirs)] = LEFT_OUT
+            yield plane, ids
+
+    return agreed

@@ -1,0 +1,87 @@
+"""Voxels that lie one after another in a file, plain or as one compressed stream."""
+
+import bz2
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from zlib_ng import gzip_ng
+
+from ..arrays import Array
+from ..errors import MummysegError
+from .header import Axes, Header, Pick, damaged, parsing, stamp
+
+_BEST_GZIP_RATIO = 1100
+# A worker's blocks come in rising order, so with the stream kept open it passes through the file only once.
+_kept = threading.local()
+
+
+@dataclass(frozen=True)
+class Raw:
+    path: Path
+    axes: Axes
+    """They end in y, x and perhaps s."""
+    dtype: str
+    """With its byte order."""
+    start: int = 0
+    """Of the values, or of the compressed stream."""
+    compression: Literal["gzip", "bzip2"] | None = None
+    skipped: int = 0
+    """Bytes before the values within the stream."""
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.axes.shape) * np.dtype(self.dtype).itemsize
+
+    def header(self, dtype: Any = None, **others: Any) -> Header:
+        held = self.path.stat().st_size - self.start
+        if held * {None: 1, "gzip": _BEST_GZIP_RATIO, "bzip2": math.inf}[self.compression] < self.bytes:
+            raise damaged(self.path, f"it has {held:,} bytes for {self.bytes:,} of declared voxels")
+        others = {"companions": str(stamp(self.path)), "is_stream": bool(self.compression), "layout": self} | others
+        return self.axes.header(dtype or self.dtype, **others)
+
+    def read(self, pages: range, pick: Pick) -> Iterator[Array]:
+        outer = self.axes.names.index("y")
+        shape, key = self.axes.shape[outer:], (self, stamp(self.path))
+        size = math.prod(shape) * np.dtype(self.dtype).itemsize
+        with parsing(self.path, self.compression or "raw data"):
+            for z in pages:
+                place = np.ravel_multi_index(self.axes.index(z, pick)[:outer], self.axes.shape[:outer]) if outer else 0
+                if len(data := self._bytes_at(key, int(place) * size, size)) < size:
+                    raise damaged(self.path, "it is cut short")
+                yield np.frombuffer(data, self.dtype).reshape(shape)
+
+    def _bytes_at(self, key: object, offset: int, size: int) -> Any:
+        if not self.compression:
+            return np.fromfile(self.path, np.uint8, size, offset=self.start + offset)
+        held = vars(_kept).pop("stream", None)
+        if held and (held[0] != key or held[2].tell() > self.skipped + offset):
+            held = held[1].close()
+        if not held:
+            file = self.path.open("rb")
+            file.seek(self.start)
+            held = key, file, (gzip_ng if self.compression == "gzip" else bz2).open(file)
+        held[2].seek(self.skipped + offset)
+        data = held[2].read(size)
+        if offset + size < self.bytes:
+            _kept.stream = held
+        else:
+            with held[1]:
+                held[2].read(1)  # Reaching the end tests the checksum.
+        return data
+
+
+def data_file(header: Path, name: str) -> Path:
+    """The file that a header names. It must lie in or below the header's folder, where a path from another
+    computer is looked for by its last part, in any letter case."""
+    named, last = header.parent / name, name.replace("\\", "/").rpartition("/")[2].casefold()
+    if named.is_file() and not Path(name).is_absolute() and ".." not in Path(name).parts:
+        return named
+    for file in sorted(header.parent.iterdir()):
+        if file.name.casefold() == last and file.is_file():
+            return file
+    raise MummysegError(f"{header} keeps its voxels in {name}, which is not beside it. Copy that file there.")

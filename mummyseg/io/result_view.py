@@ -1,0 +1,114 @@
+"""A part of a project's result, as exports and measurements read it. It is small enough to send to a worker."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..classes import LARGEST_ID, LabelClass
+from ..errors import MummysegError
+from ..geometry import Box, Shape, Spacing, as_shape, level_shape
+from . import store
+from .project import Project, ScanInfo
+
+
+@dataclass(frozen=True)
+class ResultView:
+    """Boxes that it takes and gives count from the corner of the part."""
+
+    project: Project
+    info: ScanInfo
+    region: Box
+    """On level 0."""
+    level: int
+    legend: tuple[LabelClass, ...]
+    classes: tuple[LabelClass, ...]
+    """Those to show. The others' labels are 0."""
+    air: float | None = None
+    """If set, the view is of the scan, with this grey in place of the other classes."""
+    version: int = 0
+
+    def pinned(self) -> "ResultView":
+        """One that fails rather than mix this result with a later one."""
+        return replace(self, version=self.project.segmentation.stat().st_ino)
+
+    @property
+    def box(self) -> Box:
+        """On its level."""
+        return self.region.coarser(self.level).clipped(level_shape(self.info.shape, self.level))
+
+    @property
+    def shape(self) -> Shape:
+        return self.box.shape
+
+    @property
+    def shows_labels(self) -> bool:
+        return self.air is None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return (
+            np.min_scalar_type(max(each.id for each in self.legend)) if self.shows_labels else np.dtype(self.info.dtype)
+        )
+
+    @property
+    def affine(self) -> Array:
+        return self.info.placement.part_affine(self.box, self.level)
+
+    @property
+    def voxel_size_um(self) -> Spacing | None:
+        if not self.info.voxel_size_um:
+            return None
+        z, y, x = (side * 2**self.level for side in self.info.voxel_size_um)
+        return z, y, x
+
+    def read(self, box: Box) -> Array:
+        labels = self.labels(box)
+        if self.classes == self.legend:
+            return labels if self.shows_labels else self.grey(box)
+        is_shown = np.zeros(LARGEST_ID + 1, bool)
+        is_shown[[each.id for each in self.classes]] = True
+        values = labels if self.shows_labels else self.grey(box)
+        for image, ids in zip(values, labels, strict=True):  # Indexing takes eight bytes a voxel.
+            np.putmask(image, ~is_shown.take(ids), self.air or 0)
+        return values
+
+    def labels(self, box: Box) -> Array:
+        labels = self._stored(self.project.segmentation, box)
+        if self.version != self.pinned().version:
+            raise MummysegError(f"A new result was published in {self.project.root} meanwhile. Run this again.")
+        return labels
+
+    def grey(self, box: Box) -> Array:
+        return self._stored(self.project.volume, box)
+
+    def probability(self, label: int, box: Box) -> Array:
+        return self._stored(self.project.probability(label), box)
+
+    def _stored(self, image: Path, box: Box) -> Array:
+        return store.open_level(image, self.level)[box.moved(self.box.start).slices]
+
+    def blocks(self, largest: Shape) -> list[Box]:
+        """Cut where the store's chunks are, so that each is decoded once."""
+        aligned = Box(as_shape(at - at % side for at, side in zip(self.box.start, largest, strict=True)), self.box.stop)
+        return [
+            part.moved(as_shape(-at for at in self.box.start)).clipped(self.shape) for part in aligned.split(largest)
+        ]
+
+    def slabs(self) -> list[Box]:
+        depth = store.Layout.for_slices(self.shape, self.dtype.name).shard[0]
+        return self.blocks((depth, *self.box.stop[1:]))
+
+    def slices(self, advance: Callable[[], None]) -> Iterator[Array]:
+        """In order. The next slab is read while this one is used."""
+        first, *others = self.slabs()
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self.read, first)
+            for slab in [*others, None]:
+                values, coming = coming.result(), reader.submit(self.read, slab) if slab else coming
+                for image in values:
+                    yield image
+                    advance()

@@ -1,0 +1,25 @@
+"""NIfTI. nibabel writes the header."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from ...placement import RAS_TO_LPS
+from ..export import Export
+
+SUFFIXES = (".nii", ".nii.gz")
+
+
+def write(out: Path, export: Export) -> None:
+    import nibabel
+
+    view = export.view
+    header: Any = (nibabel.Nifti1Header if max(view.shape) < 2**15 else nibabel.Nifti2Header)(endianness="<")
+    header.set_data_shape(view.shape[::-1])
+    header.set_data_dtype(view.dtype)
+    header.set_qform(RAS_TO_LPS @ view.affine, "scanner")
+    header.set_sform(RAS_TO_LPS @ view.affine, "scanner")
+    header.set_xyzt_units("mm" if view.voxel_size_um else "unknown")
+    header.set_intent("label" if view.shows_labels else "none")
+    header.write_to(prefix := io.BytesIO())
+    export.append_voxels(out, out.suffix.lower() == ".gz", prefix.getvalue().ljust(header.get_data_offset(), b"\0"))

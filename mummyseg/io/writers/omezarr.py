@@ -1,0 +1,65 @@
+"""OME-Zarr 0.4, for viewers that read no shards: the scan with its pyramid, and the labels within it."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ...geometry import Box, Shape
+from ...placement import Orientation
+from ...pyramid import level_count
+from .. import store
+from ..export import Export
+from ..result_view import ResultView
+
+SUFFIXES = (".zarr",)
+_CHUNK: Shape = (64, 128, 128)
+_BLOCK: Shape = (64, 1024, 1024)
+_BLOSC: Any = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1}
+_SECONDS_PER_VOXEL = 2e-8
+
+
+def write(out: Path, export: Export) -> None:
+    view = export.view
+    images = {out: (replace(view, classes=view.legend, air=0) if view.shows_labels else view, _window(view))}
+    if view.shows_labels:
+        images[out / "labels/segmentation"] = view, store.label_legend(view.classes, "0.4")
+        zarr.create_group(out / "labels", zarr_format=2, attributes={"labels": ["segmentation"]})
+    jobs = []
+    for folder, (finest, attributes) in images.items():
+        levels = [replace(finest, level=level) for level in range(view.level, level_count(view.info.shape))]
+        zarr.create_group(folder, zarr_format=2, attributes={"multiscales": [_multiscale(levels)], **attributes})
+        for index, level in enumerate(levels):
+            zarr.create_array(
+                folder / str(index),
+                shape=level.shape,
+                dtype=level.dtype,
+                chunks=tuple(map(min, _CHUNK, level.shape)),
+                compressors=_BLOSC,
+                chunk_key_encoding={"name": "v2", "separator": "/"},
+                fill_value=0,
+                zarr_format=2,
+            )
+            jobs += [partial(_copy, level, folder / str(index), box) for box in Box.of(level.shape).split(_BLOCK)]
+    for _ in export.spread(jobs, _SECONDS_PER_VOXEL * view.box.size):
+        pass
+
+
+def _window(view: ResultView) -> dict[str, Any]:
+    return store.display_window(*store.grey_window(view.project.volume))
+
+
+def _multiscale(levels: list[ResultView]) -> dict[str, Any]:
+    """This version knows no rotation, so a scan that has one starts at 0."""
+    info = levels[0].info
+    own = info.orientation
+    origin = np.array(own.origin_mm[::-1]) * 1e3 if own and own.directions == Orientation().directions else np.zeros(3)
+    parts = [(level.level, level.box.start) for level in levels]
+    return {"version": "0.4", **store.multiscale("volume", parts, info.voxel_size_um, origin)}
+
+
+def _copy(view: ResultView, array: Path, box: Box) -> None:
+    zarr.open_array(array, mode="r+", zarr_format=2)[box.slices] = view.read(box)

@@ -1,0 +1,74 @@
+"""A folder with an image for each slice, or for each slice and class, under ASEMI's names."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+
+from ...arrays import Array
+from ...classes import file_names
+from ...errors import MummysegError
+from ...geometry import Box
+from ..export import Export, SliceStyle
+from ..labels.table import write_table
+from ..result_view import ResultView
+from ..tiff_export import write_slice
+
+SUFFIXES = ()
+_SECONDS_PER_VOXEL = 6e-9
+
+
+def write(out: Path, export: Export) -> None:
+    view, style = export.view, export.style
+    if style.format == "png" and view.dtype not in (np.uint8, np.uint16):
+        raise MummysegError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")
+    if style.bits and not style.masks and (style.bits < 8 * view.dtype.itemsize or not view.shows_labels):
+        raise MummysegError(f"These values need their {8 * view.dtype.itemsize} bits. Leave out --bits.")
+    out.mkdir()
+    for name in file_names(view.classes).values() if style.masks else ():
+        (out / name).mkdir()
+    seconds = _SECONDS_PER_VOXEL * view.box.size * (len(view.classes) if style.masks else 1)
+    for _ in export.spread([partial(_write_slab, out, view, style, slab) for slab in view.slabs()], seconds):
+        pass
+    geometry = {
+        "shape": view.shape,
+        "voxel_size_um": view.voxel_size_um,
+        "region": str(view.region),
+        "level": view.level,
+    }
+    (out / "geometry.json").write_text(json.dumps(geometry | {"affine_lps_mm": view.affine.tolist()}), encoding="utf-8")
+    if view.shows_labels:
+        write_table(out / "classes.csv", view.classes)
+        if (named := [each for each in view.legend if each.id])[-1].id == len(named):
+            (out / "labels.txt").write_text(
+                "".join(" ".join(each.name.split()) + "\n" for each in named), encoding="utf-8"
+            )
+
+
+def _write_slab(out: Path, view: ResultView, style: SliceStyle, slab: Box) -> None:
+    """Slices keep the numbers of the scan's own files, so that a corrected one can come back as a label."""
+    first = view.info.numbering.first if view.info.numbering and not view.level else 1
+    digits = len(str(first + (view.info.shape[0] - 1 >> view.level)))
+    numbers = [f"{first + view.box.start[0] + z:0{digits}}" for z in range(*slab.ranges[0])]
+    dtype = np.dtype(f"uint{style.bits}" if style.bits else "uint8" if style.masks else view.dtype)
+
+    def save(path: Path, image: Array) -> None:
+        if style.format == "png":
+            path.write_bytes(imagecodecs.png_encode(image, level=1, filter=imagecodecs.PNG.FILTER.UP))
+        else:
+            write_slice(path, image, view.voxel_size_um)
+
+    if not style.masks:
+        for number, image in zip(numbers, view.read(slab), strict=True):
+            save(
+                out / f"{'seg' if view.shows_labels else 'scan'}_{number}.{style.format}",
+                image.astype(dtype, copy=False),
+            )
+        return
+    labels, full = view.labels(slab), np.iinfo(dtype).max
+    for label, name in file_names(view.classes).items():
+        for number, image in zip(numbers, view.probability(label, slab) if style.soft else labels, strict=True):
+            mask = image * dtype.type(full // 255) if style.soft else (image == label) * dtype.type(full)
+            save(out / name / f"{name}_{number}.{style.format}", mask)

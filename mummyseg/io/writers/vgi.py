@@ -1,0 +1,60 @@
+"""Raw data with a .vgi description, for VGStudio."""
+
+from pathlib import Path
+
+import numpy as np
+
+from .. import store
+from ..export import Export
+
+SUFFIXES = (".vgi",)
+_KINDS = {"u": "unsigned integer", "i": "signed integer", "f": "float"}
+_TEXT = """\
+{{volume1}}
+[representation]
+size = {size}
+datatype = {kind}
+datarange = {low} {high}
+bitsperelement = {bits}
+[file1]
+RegionOfInterestStart = 0 0 0
+RegionOfInterestEnd = {last}
+FileFormat = raw
+Size = {size}
+Name = {name}
+Datatype = {kind}
+datarange = {low} {high}
+BitsPerElement = {bits}
+{{volumeprimitive1}}
+[geometry]
+status = visible
+resolution = {sides}
+unit = {unit}
+[volume]
+volume = volume1
+"""
+
+
+def beside(out: Path, export: Export) -> list[str]:
+    return [f"{out.stem}.raw"]
+
+
+def write(out: Path, export: Export) -> None:
+    view, (name,) = export.view, beside(out, export)
+    export.append_voxels(out.with_name(name), gzipped=False)
+    if view.dtype.kind == "f":
+        low, high = store.grey_window(view.project.volume)
+    else:
+        low, high = np.iinfo(view.dtype).min, np.iinfo(view.dtype).max
+    text = _TEXT.format(
+        size=" ".join(map(str, view.shape[::-1])),
+        last=" ".join(str(side - 1) for side in view.shape[::-1]),
+        kind=_KINDS[view.dtype.kind],
+        low=low,
+        high=high,
+        bits=8 * view.dtype.itemsize,
+        name=name,
+        sides=" ".join(f"{side:.12g}" for side in np.linalg.norm(view.affine[:3, :3], axis=0)),
+        unit="mm" if view.voxel_size_um else "voxel",
+    )
+    out.write_text(text, encoding="utf-8")

@@ -1,0 +1,78 @@
+"""Where a volume's voxels lie in the world."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from .arrays import Array
+from .geometry import Box, Spacing
+
+LARGEST_RATIO = 100
+MICROMETRES = {
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
+    **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0),
+    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e3),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e4),
+    **dict.fromkeys(("m", "meter", "metre"), 1e6),
+}
+"""By the casefolded name of a unit."""
+
+RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+
+
+class Orientation(BaseModel):
+    """In DICOM's world, whose axes point left, back and up (LPS)."""
+
+    model_config = ConfigDict(frozen=True)
+
+    origin_mm: Spacing = (0, 0, 0)
+    """The centre of the first voxel."""
+    directions: tuple[Spacing, Spacing, Spacing] = ((0, 0, 1), (0, 1, 0), (1, 0, 0))
+    """Unit vectors along z, y and x."""
+
+
+class Placement(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    voxel_size_um: Spacing | None = None
+    orientation: Orientation | None = None
+
+    @classmethod
+    def of(cls, sides: object, unit: str, orientation: Orientation | None = None) -> Self:
+        """From a file's z, y and x. Sides that cannot be meant, and unknown units, give no size."""
+        size = np.array(sides, float) * MICROMETRES.get(unit.strip().casefold(), 0)
+        if size.shape != (3,) or not np.isfinite(size).all() or not 0 < size.max() <= LARGEST_RATIO * size.min():
+            return cls(orientation=orientation)
+        # Many formats keep 32-bit numbers, in which 24.19 is 24.190001.
+        z, y, x = (float(f"{side:.7g}") for side in size)
+        return cls(voxel_size_um=(z, y, x), orientation=orientation)
+
+    @classmethod
+    def of_affine(cls, affine: Array, unit: str = "mm") -> Self:
+        """`affine` takes (x, y, z, 1) of a voxel to LPS."""
+        steps = affine[:3, 2::-1].T
+        if not np.isfinite(affine).all() or not np.linalg.det(steps):
+            return cls()
+        sides = np.linalg.norm(steps, axis=1)
+        origin = affine[:3, 3] * MICROMETRES.get(unit.strip().casefold(), 1e3) / 1e3
+        return cls.of(sides, unit, Orientation(origin_mm=origin.tolist(), directions=(steps / sides[:, None]).tolist()))
+
+    @property
+    def sides_mm(self) -> Array:
+        """Along z, y and x; 1 if they are unknown."""
+        return np.asarray(np.divide(self.voxel_size_um or (1e3,) * 3, 1e3))
+
+    @property
+    def affine(self) -> Array:
+        """From (x, y, z, 1) of a voxel to LPS in millimetres."""
+        orientation, affine = self.orientation or Orientation(), np.eye(4)
+        affine[:3, :3] = (np.array(orientation.directions) * self.sides_mm[:, None])[::-1].T
+        affine[:3, 3] = orientation.origin_mm
+        return affine
+
+    def part_affine(self, box: Box, level: int) -> Array:
+        """As `affine`, for the voxels of `box` on a level of the pyramid."""
+        within = np.diag([2.0**level] * 3 + [1])
+        within[:3, 3] = (np.array(box.start[::-1]) + 0.5) * 2**level - 0.5
+        return np.asarray(self.affine @ within)

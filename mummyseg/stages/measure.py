@@ -1,0 +1,157 @@
+"""Measuring each class, each connected object, and the bone around an implant."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..analysis.objects import BlockObjects, Pieces, joined_objects, objects_in
+from ..arrays import Array
+from ..classes import LARGEST_ID, chosen_classes
+from ..cluster.runner import Runner
+from ..errors import MummysegError
+from ..geometry import Box, Shape, as_shape
+from ..io.handing_over import handing_over
+from ..io.project import Project
+from ..io.result_view import ResultView
+from ..kernels.tallies import CENTRE, GREY, HALO, SURFACE, VOXELS
+from ..units import parse_distance
+from ..volumes import mirror_part, mirrored_extent
+from .measurements import Implant, Measured, Measurements
+from .published import open_view
+
+_BLOCK: Shape = (128, 256, 256)
+_SECONDS_PER_VOXEL = 4e-8
+_FARTHEST_VOXELS = 200
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    out: Path | None = None
+    region: str | None = None
+    min_voxels: int = 1
+    largest: int = 5
+    implant: Sequence[str] = ()
+    bone: Sequence[str] = ()
+    distance: str | None = None
+
+
+@dataclass(frozen=True)
+class _Shell:
+    implant: list[int]
+    bone: list[int]
+    distance: float
+
+
+def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measurements:
+    view, out = open_view(project, options.region), options.out or project.measurements
+    shell, legend = _shell(view, options), view.legend
+    with handing_over(project, [out]) as scratch:
+        jobs = [partial(_measure_block, view, box, shell) for box in view.blocks(_BLOCK)]
+        blocks, kept, by_class, near = {}, [], list[Pieces](), np.zeros(2, np.int64)
+        contacts, counts = np.zeros((len(legend),) * 2), np.zeros(len(legend), np.int64)
+
+        def take(objects: Pieces) -> None:
+            counts[:] += np.bincount(objects.classes, minlength=len(legend))
+            by_class[:] = [_by_class(Pieces.listed([*by_class, objects]), len(legend))]
+            kept.append(objects[objects.sums[:, VOXELS] >= options.min_voxels])
+
+        for index, (block, in_shell) in runner.spread("measure", jobs, _SECONDS_PER_VOXEL * view.box.size):
+            take(block.whole)
+            contacts, near = contacts + block.contacts, near + in_shell
+            blocks[index] = replace(block, whole=block.whole[np.zeros(0, int)], contacts=np.zeros(0))
+        take(joined_objects([block for _, block in sorted(blocks.items())]))
+        objects = Pieces.listed(kept)
+        objects = objects[np.lexsort((*objects.bounds[:, 0].T[::-1], -objects.sums[:, VOXELS], objects.classes))]
+        numbers = 1 + np.arange(len(objects.classes)) - np.searchsorted(objects.classes, objects.classes)
+        largest = numbers <= options.largest
+        result = Measurements(
+            output=out,
+            unit="mm" if view.voxel_size_um else "voxel",
+            classes=[Measured(**row) for row in _rows(view, by_class[0], "objects", counts)],
+            objects=[Measured(**row) for row in _rows(view, objects[largest], "object", numbers[largest])],
+            implant=_implant(view, shell, by_class[0], contacts, near) if shell else None,
+        )
+        (folder := scratch / out.name).mkdir()
+        result.save(folder, _rows(view, objects, "object", numbers))
+    return result
+
+
+def _by_class(pieces: Pieces, count: int) -> Pieces:
+    return replace(pieces.grouped(pieces.classes, count), classes=np.arange(count, dtype=np.uint8))
+
+
+def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
+    if not (options.implant or options.bone or options.distance):
+        return None
+    if not (options.implant and options.bone and options.distance):
+        raise MummysegError(
+            "Give --implant, --bone and --distance together, such as `--implant 3 --bone 2 --distance 0.5mm`."
+        )
+    implant, bone = (
+        [each.id for each in chosen_classes(view.legend, names)] for names in (options.implant, options.bone)
+    )
+    if set(implant) & set(bone):
+        raise MummysegError("--implant and --bone name the same class. Give each its own.")
+    distance = parse_distance(options.distance, view.voxel_size_um)
+    if distance > _FARTHEST_VOXELS * view.info.placement.sides_mm.min():
+        raise MummysegError(f"--distance {options.distance} is over {_FARTHEST_VOXELS} voxels. Give a shorter one.")
+    return _Shell(implant, bone, distance)
+
+
+def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[BlockObjects, tuple[int, int]]:
+    """The border is mirrored, so where it cuts an object there is no surface."""
+    places, sides = np.zeros(LARGEST_ID + 1, np.uint8), view.info.placement.sides_mm
+    places[[each.id for each in view.legend]] = np.arange(len(view.legend))
+    around = box.grown((HALO,) * 3)
+    extent = mirrored_extent(around, view.shape)
+    classes = mirror_part(places[view.labels(extent)], extent, around)
+    objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, sides, len(view.legend))
+    return objects, _in_shell(view, box, shell) if shell else (0, 0)
+
+
+def _in_shell(view: ResultView, box: Box, shell: _Shell) -> tuple[int, int]:
+    """Voxels near the implant: all, and those of bone."""
+    import edt
+
+    sides = view.info.placement.sides_mm
+    reach = shell.distance * (1 + 1e-5)  # A whole number of voxels must not be lost to rounding.
+    around = box.grown(as_shape(reach / sides)).clipped(view.shape)
+    labels = view.labels(around)
+    if (outside := np.isin(labels, shell.implant, invert=True)).all():
+        return 0, 0
+    squares = edt.edtsq(outside, anisotropy=tuple(sides / sides.min()))[box.inside(around)]
+    near = (squares > 0) & (squares <= (reach / sides.min()) ** 2)
+    return int(near.sum()), int(np.isin(labels[box.inside(around)][near], shell.bone).sum())
+
+
+def _implant(view: ResultView, shell: _Shell, by_class: Pieces, contacts: Array, near: Array) -> Implant:
+    ids, voxel = [each.id for each in view.legend], float(view.info.placement.sides_mm.prod())
+    is_implant, is_bone = np.isin(ids, shell.implant), np.isin(ids, shell.bone)
+    surface, touched = contacts[is_implant][:, ~is_implant].sum(), contacts[is_implant][:, is_bone].sum()
+    return Implant(
+        distance=shell.distance,
+        bone_volume=by_class.sums[is_bone, VOXELS].sum() * voxel,
+        shell_volume=near[0] * voxel,
+        shell_bone_volume=near[1] * voxel,
+        bone_fraction=100 * near[1] / near[0] if near[0] else None,
+        implant_surface=surface,
+        contact_surface=touched,
+        bone_implant_contact=100 * touched / surface if surface else None,
+    )
+
+
+def _rows(view: ResultView, pieces: Pieces, key: str, numbers: Array) -> Iterator[dict[str, Any]]:
+    voxel, corner = float(view.info.placement.sides_mm.prod()), np.array(view.box.start)
+    for index, sums, bounds, number in zip(pieces.classes, pieces.sums, pieces.bounds, numbers, strict=True):
+        each, voxels = view.legend[index], int(sums[VOXELS])
+        row = {"id": each.id, "name": each.name, key: int(number), "voxels": voxels, "volume": voxels * voxel}
+        row |= {"surface": float(sums[SURFACE]), "equivalent_diameter": (6 * voxels * voxel / math.pi) ** (1 / 3)}
+        if voxels:
+            row |= {"mean_intensity": float(sums[GREY]) / voxels, "centre": (sums[CENTRE:] / voxels + corner).tolist()}
+            row |= {"start": (bounds[0] + corner).tolist(), "stop": (bounds[1] + corner + 1).tolist()}
+        yield row

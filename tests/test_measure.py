@@ -1,0 +1,85 @@
+"""Measurements against shapes of known size, and against scikit-image."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import measure as oracle
+from support import project_showing, stored
+
+import mummyseg
+from mummyseg.stages import measure
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("sides", [(0.1, 0.1, 0.1), (0.2, 0.1, 0.125)])
+def test_a_ball_a_box_and_a_tilted_rod(runner, tmp_path, monkeypatch, sides):
+    monkeypatch.setattr(measure, "_BLOCK", (20, 32, 24))
+    z, y, x = (
+        np.arange(round(length / side)).reshape(shape) * side
+        for length, side, shape in zip((8, 12, 9), sides, ((-1, 1, 1), (-1, 1), -1), strict=True)
+    )
+    labels = np.zeros(np.broadcast_shapes(z.shape, y.shape, x.shape), np.uint8)
+    labels[(z - 2.53) ** 2 + (y - 2.57) ** 2 + (x - 2.51) ** 2 < 4] = 2
+    labels[5:35, 6:46, 50:70] = 7
+    along = (z - 4) * 0.6 + (x - 4.5) * 0.8
+    labels[(np.abs(along) < 2.5) & ((z - 4) ** 2 + (y - 9) ** 2 + (x - 4.5) ** 2 - along**2 < 1.5**2)] = 200
+    project = project_showing(runner, tmp_path, labels, voxel_size=tuple(1000 * side for side in sides))
+    result = mummyseg.measure(project.root)
+    _, ball, box, rod = result.classes
+    edges = np.multiply(sides, (30, 40, 20))
+    assert result.unit == "mm" and (ball.objects, box.objects, rod.objects) == (1, 1, 1)
+    assert (box.volume, box.start, box.stop) == (pytest.approx(edges.prod()), (5, 6, 50), (35, 46, 70))
+    assert (ball.volume, ball.equivalent_diameter, rod.volume) == pytest.approx(
+        [32 / 3 * np.pi, 4, 11.25 * np.pi], rel=0.015
+    )
+    assert ball.surface == pytest.approx(16 * np.pi, rel=0.025)
+    assert (box.surface, rod.surface) == pytest.approx([2 * edges @ np.roll(edges, 1), 19.5 * np.pi], rel=0.05)
+    assert box.mean_intensity == pytest.approx(stored(project.volume)[labels == 7].mean())
+    assert float(rows_of(result.output / "classes.csv")[2]["volume_mm3"]) == pytest.approx(box.volume)
+    assert json.loads((result.output / "measurements.json").read_text()) == result.model_dump(mode="json")
+
+
+def test_objects_across_blocks_equal_scikit_images(runner, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(np.array([1, 2, 7], np.uint8), (25, 33, 29), p=[0.83, 0.1, 0.07])
+    project, found = project_showing(runner, tmp_path, labels, [{"id": 2, "name": "=1+1"}]), []
+    for block in ((8, 8, 8), (12, 32, 7), (64, 64, 64)):
+        monkeypatch.setattr(measure, "_BLOCK", block)
+        found.append(rows_of((result := mummyseg.measure(project.root)).output / "objects.csv"))
+    assert found[0] == found[1] == found[2] and result.unit == "voxel" and "'=1+1" in {row["name"] for row in found[0]}
+    regions = oracle.regionprops(oracle.label(labels, connectivity=3), stored(project.volume).astype(float))
+    expected = [(*each.bbox, each.area, each.intensity_mean, *each.centroid) for each in regions]
+    keys = [f"{end}_{axis}" for end in ("start", "stop") for axis in "zyx"] + ["voxels", "mean_intensity"]
+    keys += [f"centre_{axis}" for axis in "zyx"]
+    assert len(expected) > 500 and sum(each.objects for each in result.classes) == len(expected)
+    np.testing.assert_allclose(
+        sorted([float(row[key]) for key in keys] for row in found[0]), sorted(expected), rtol=1e-6
+    )
+    part = mummyseg.measure(project.root, region="3:20,5:,:11", min_voxels=4)
+    assert part.classes[2].objects == ndimage.label(labels[3:20, 5:, :11] == 7, np.ones((3, 3, 3)))[1]
+    assert (
+        part.classes[0].start == (3, 5, 0)
+        and min(int(row["voxels"]) for row in rows_of(part.output / "objects.csv")) == 4
+    )
+
+
+def test_bone_around_a_rod(runner, tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "_BLOCK", (16, 48, 48))
+    y, x = (np.indices((150, 150)) - np.array([74.3, 75.6])[:, None, None]) * 0.02
+    radius, in_sector = np.hypot(y, x), np.arctan2(y, x) % (2 * np.pi) < 0.3 * 2 * np.pi
+    section = np.where(radius < 0.6, 3, np.where((radius < 1) & in_sector, 2, 1)).astype(np.uint8)
+    names = [{"id": 2, "name": "bone"}, {"id": 3, "name": "screw"}]
+    project = project_showing(runner, tmp_path, np.tile(section, (25, 1, 1)), names, voxel_size=(40, 20, 20))
+    found = mummyseg.measure(project.root, implant="screw", bone=2, distance="600um").implant
+    assert (found.bone_volume, found.implant_surface) == pytest.approx([0.3 * np.pi * 0.64, 1.2 * np.pi], rel=0.015)
+    assert found.bone_fraction == pytest.approx(30 * 0.64 / (1.2**2 - 0.36), rel=0.02)
+    assert found.bone_implant_contact == pytest.approx(30, abs=0.5)
+    with pytest.raises(mummyseg.MummysegError, match="together"):
+        mummyseg.measure(project.root, implant="screw")
