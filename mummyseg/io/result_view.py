@@ -110,5 +110,5 @@ class ResultView:
             for slab in [*others, None]:
                 values, coming = coming.result(), reader.submit(self.read, slab) if slab else coming
                 for image in values:
-                    yield image
                     advance()
+                    yield image

@@ -9,7 +9,7 @@
   const context = canvas.getContext("2d"), image = context.createImageData(canvas.width, canvas.height);
   const pixels = new Uint32Array(image.data.buffer), nearest = new Float32Array(pixels.length);
   const fit = canvas.height / Math.hypot(depth * sz, height * sy, width * sx);
-  let dots = [], turn = 0.6, tilt = 0.35, zoom = 1.1, isDue = false;
+  let dots = [], turn = 2.6, tilt = 0.35, zoom = 1.1, isDue = false;
 
   // The volume has a margin of two voxels that belong to no class.
   function findDots() {
@@ -40,10 +40,10 @@
     pixels.fill(0);
     nearest.fill(Infinity);
     for (let i = 0; i < dots.length; i += 7) {
-      const away = -dots[i] * st - dots[i + 1] * ct, far = away * cu - dots[i + 2] * su;
+      const away = dots[i] * st + dots[i + 1] * ct, far = away * cu - dots[i + 2] * su;
       const left = Math.round(columns / 2 + scale * (dots[i] * ct - dots[i + 1] * st) - size / 2);
       const top = Math.round(rows / 2 - scale * (dots[i + 2] * cu + away * su) - size / 2);
-      const inwards = -dots[i + 3] * st - dots[i + 4] * ct, right = dots[i + 3] * ct - dots[i + 4] * st;
+      const inwards = dots[i + 3] * st + dots[i + 4] * ct, right = dots[i + 3] * ct - dots[i + 4] * st;
       const lit = 0.85 * (inwards * cu - dots[i + 5] * su) + 0.3 * right - 0.43 * (dots[i + 5] * cu + inwards * su);
       const shade = 0.25 + 0.75 * Math.min(Math.abs(lit), 1), [red, green, blue] = data.colours[dots[i + 6]];
       const colour = (255 << 24) | ((blue * shade) << 16) | ((green * shade) << 8) | (red * shade);
@@ -64,7 +64,7 @@
 
   canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
   canvas.onpointermove = (event) => {
-    if (event.buttons) turn -= event.movementX / 150, tilt += event.movementY / 150, drawSoon();
+    if (event.buttons) turn += event.movementX / 150, tilt += event.movementY / 150, drawSoon();
   };
   document.getElementById("zoom").oninput = (event) => (zoom = event.target.value / 100, drawSoon());
   for (const control of [cut, ...boxes]) control.onchange = findDots;

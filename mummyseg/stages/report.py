@@ -63,7 +63,8 @@ def _solid(scan: Scan, classes: list[LabelClass]) -> dict[str, Any]:
     shape = scan.info.shape
     levels = (level for level in range(level_count(shape)) if Box.of(shape).coarser(level).size <= _SOLID_VOXELS)
     labels = store.open_level(scan.project.segmentation, next(levels, level_count(shape) - 1))[:]
-    return solid(labels, classes, relative_spacing(scan.info.voxel_size_um))
+    is_mirrored = np.linalg.det(scan.info.placement.affine) < 0
+    return solid(labels[..., ::-1] if is_mirrored else labels, classes, relative_spacing(scan.info.voxel_size_um))
 
 
 def _is_tuned(project: Project, model: Model | None) -> bool:

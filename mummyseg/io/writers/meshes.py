@@ -46,7 +46,7 @@ def write(out: Path, export: Export) -> None:
     parts: dict[int, dict[int, Any]] = defaultdict(dict)
     triangles = 0
     for index, found in export.spread(
-        [partial(_surfaces, view, box) for box in boxes], _SECONDS_PER_VOXEL * view.box.size
+        [partial(_surfaces, view, box) for box in boxes], _SECONDS_PER_VOXEL * view.box.size * len(_classes(view))
     ):
         for label, surface in found.items():
             parts[label][index], triangles = surface, triangles + len(surface.faces)
