@@ -1,6 +1,6 @@
 """Every command as a Python function. Each raises `MummysegError` for a fault that the user can mend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,6 +14,7 @@ from mummyseg.io.model_file import load_model as load_model
 from mummyseg.io.project import Project
 from mummyseg.model.grey import GreyChoice
 from mummyseg.stages import status as status_stage
+from mummyseg.stages.compare import Comparison
 from mummyseg.stages.evaluate import Evaluation
 from mummyseg.stages.export import ExportResult
 from mummyseg.stages.measurements import Measurements
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from .submission import Submission
 
 Where = str | Path
+Also = Mapping[Where, Where]
+"""Other scans' projects, with their labels."""
 Names = str | int | Sequence[str | int]
 """Of classes, or their ids."""
 
@@ -73,6 +76,7 @@ def run(
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
+    also: Also | None = None,
     grey: GreyChoice = "check",
     block_size: str | None = None,
     probabilities: bool | None = None,
@@ -188,6 +192,7 @@ def train(
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
+    also: Also | None = None,
     grey: GreyChoice = "check",
     workers: int | None = None,
     cluster: Where | None = None,
@@ -195,6 +200,27 @@ def train(
 ) -> TrainResult:
     """Train the project's model. With `update`, it also learns what that model had learnt."""
     return cast(TrainResult, execute(Request.of(stages=["train"], **locals()))["train"])
+
+
+def compare(
+    project: Where,
+    labels: Where,
+    presets: str | Sequence[Where],
+    *,
+    folds: int = 5,
+    also: Also | None = None,
+    grey: GreyChoice = "check",
+    zero: Zero | None = None,
+    classes: Where | None = None,
+    only: Names = (),
+    out: Where | None = None,
+    workers: int | None = None,
+    cluster: Where | None = None,
+    device: DeviceName | None = None,
+) -> Comparison:
+    """Cross-validate presets or settings files, and test whether they differ. The project's model stays."""
+    presets = presets if isinstance(presets, str) else [str(each) for each in presets]
+    return cast(Comparison, execute(Request.of(stages=["compare"], **locals()))["compare"])
 
 
 def plan(

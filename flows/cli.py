@@ -42,9 +42,10 @@ Zero = Annotated[
     Literal["background", "unlabelled"] | None,
     Option(case_sensitive=False, help="What 0 means on labelled slices."),
 ]
-Preset = Annotated[str | None, Option(help="default, fast, best, or one of the paper's, such as dog-forest.")]
+Preset = Annotated[str | None, Option(help="default, fast, best, unet, or a paper's, such as dog-forest.")]
 Config = Annotated[Path | None, Option(help="YAML settings that replace the preset's, or ASEMI's JSON.")]
 Update = Annotated[Path | None, Option(help="A model from other specimens, to build on.")]
+Also = Annotated[list[str] | None, Option(metavar="PROJECT=LABELS", help="Another ingested scan, with its labels.")]
 Model = Annotated[Path | None, Option(help="A model from another project.")]
 Grey = Annotated[
     Literal["check", "same", "match"],
@@ -90,6 +91,7 @@ def run(
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
+    also: Also = None,
     grey: Grey = "check",
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
@@ -122,6 +124,7 @@ def submit(
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
+    also: Also = None,
     grey: Grey = "check",
     block_size: BlockSize = None,
     probabilities: Probabilities = None,
@@ -181,6 +184,7 @@ def train(
     preset: Preset = None,
     config: Config = None,
     update: Update = None,
+    also: Also = None,
     grey: Grey = "check",
     workers: Workers = None,
     cluster: Cluster = None,
@@ -189,6 +193,27 @@ def train(
 ) -> None:
     """Train the project's model, and score it on held-out slices."""
     _call("train", locals())
+
+
+@app.command()
+def compare(
+    project: Project,
+    labels: Labels,
+    presets: Annotated[list[str], Option(help="Presets or settings files, such as default,small-unet,mine.yaml.")],
+    folds: Annotated[int, Option(help="Of whole slices, or with --also, of whole scans.")] = 5,
+    also: Also = None,
+    grey: Grey = "check",
+    zero: Zero = None,
+    classes: Classes = None,
+    only: Annotated[list[str] | None, Option(help="Score these classes alone. By default, all but 0.")] = None,
+    out: Annotated[Path | None, Option(help="The folder for the results; by default PROJECT/comparison.")] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    device: Device = None,
+    json: Json = False,
+) -> None:
+    """Cross-validate several presets, and test whether they differ. Run it again to resume."""
+    _call("compare", locals())
 
 
 @app.command()

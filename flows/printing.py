@@ -23,6 +23,8 @@ def print_result(command: str, result: Any) -> None:
             print(f"Settings, which `mummyseg train` now uses: {result.output}")
         case "train":
             _print_training(result)
+        case "compare":
+            _print_comparison(result)
         case "plan":
             _print_plan(result)
         case "export":
@@ -61,6 +63,17 @@ def _print_training(result: Any) -> None:
         what = "Validation" if result.validation_slices else "Held out in turn"
         _print_scores(what, result.validation_slices or result.labelled_slices, result.held_out)
     print(f"Model: {result.output}")
+
+
+def _print_comparison(result: Any) -> None:
+    print(f"Mean Dice by slice, in {result.folds} folds of whole {'scans' if result.by_scans else 'slices'}:")
+    rows = [
+        [each.name, *(_figure(preset.dice[each.id]) for preset in result.presets.values())] for each in result.classes
+    ]
+    rows.append(["all", *(_figure(group.mean) for group in result.statistics.groups.values())])
+    _print_table(["class", *result.presets], rows)
+    print(f"Welch's ANOVA: p = {_figure(result.statistics.welch.p)}. Neighbouring slices are not independent samples.")
+    print(f"Tests, box plots and counts: {result.output / 'comparison.html'}")
 
 
 def _print_measurements(result: Any) -> None:

@@ -1,6 +1,7 @@
 """What a command asks for: its stages and their inputs, as plain values that Prefect can keep."""
 
 import logging
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -28,8 +29,24 @@ from mummyseg.io.opening import open_stack
 from mummyseg.io.project import Project, ScanInfo
 from mummyseg.io.stack import Stack
 from mummyseg.model.grey import GreyChoice
+from mummyseg.networks.backend import require_tensorflow
 from mummyseg.settings import Settings, changed_preset, load_settings
-from mummyseg.stages import evaluate, export, ingest, plan, preview, pyramid, report, segment, suggest, train, verify
+from mummyseg.stages import (
+    compare,
+    evaluate,
+    export,
+    ingest,
+    plan,
+    preview,
+    pyramid,
+    report,
+    segment,
+    suggest,
+    train,
+    verify,
+)
+from mummyseg.stages.lesson import LabelledScan
+from mummyseg.stages.scan import Scan
 from mummyseg.stages.training_labels import TrainingLabels
 from mummyseg.text_files import read_values
 from mummyseg.training.search import SpaceName
@@ -40,6 +57,7 @@ Stage = Literal[
     "pyramid",
     "tune",
     "train",
+    "compare",
     "plan",
     "preview",
     "segment",
@@ -58,7 +76,7 @@ Names = Annotated[
 ]
 
 # Decoding and checksums are for the CPU. The report needs no workers, so it takes those that are there.
-_ON_THE_DEVICE = {"pyramid", "train", "plan", "preview", "segment", "report", "test"}
+_ON_THE_DEVICE = {"pyramid", "train", "compare", "plan", "preview", "segment", "report", "test"}
 _MOST_TUNE_SAMPLES = 100_000
 _WITHOUT_LOCK = {"plan", "preview", "evaluate", "export", "measure", "suggest"}
 
@@ -77,6 +95,9 @@ class Request(BaseModel):
     validation: Where | None = None
     test: Where | None = None
     classes: Where | None = None
+    also: dict[Where, Where] = Field(default_factory=dict)
+    presets: Names = ()
+    folds: int = Field(default=5, ge=2, le=100)
     out: Where | None = None
     series: str | None = None
     channel: int | None = Field(default=None, ge=1)
@@ -117,6 +138,7 @@ class Request(BaseModel):
     def of(cls, **options: Any) -> Self:
         if (cluster := options.get("cluster")) is not None:
             options["cluster"] = str(Path(cluster).absolute() if Path(cluster).is_file() else cluster)
+        options["also"] = _as_pairs(options.get("also") or {})
         try:
             return cls(**options)
         except ValidationError as error:
@@ -145,7 +167,7 @@ class Request(BaseModel):
         """A plan may be made far from the GPUs."""
         if _ON_THE_DEVICE.intersection(self.stages) - {"plan", "report", "test"}:
             self.open_cluster(self.chosen_device).check_device()
-        if "train" in self.stages and self.chosen_device.name == "gpu":
+        if {"train", "compare"} & set(self.stages) and self.chosen_device.name == "gpu":
             for learner in self._learners:
                 learner.on_gpu()
 
@@ -153,7 +175,9 @@ class Request(BaseModel):
         """Meet faults in the inputs now, before anything is started or written. What is read is kept."""
         _ = self._voxel_size, self._segment_options
         cluster = self.open_cluster()
-        if learns := {"train", "tune"} & set(self.stages):
+        if learns := {"train", "tune", "compare"} & set(self.stages):
+            if any(each.network for each in self._all_settings):
+                require_tensorflow()
             for learner in self._learners:
                 learner.require_library()
         if "ingest" in self.stages or ("plan" in self.stages and self.scan):
@@ -165,10 +189,13 @@ class Request(BaseModel):
             self._stack.probe()
         if learns:
             self._labelling.check("ingest" not in self.stages)
+            _ = self._others
         if "test" in self.stages:
             self._label_files(self.test)
         for path in filter(None, (self.model, self.update if learns else None)):
             model = load_model(path)
+            if model.network:
+                require_tensorflow()
             if "plan" not in self.stages:
                 model.check_voxel_size(self._scan_info.voxel_size_um)
 
@@ -204,7 +231,15 @@ class Request(BaseModel):
                 return tune(project, runner, labels, self._settings, options, validation)
             case "train":
                 labels, validation = self._labelling.read()
-                return train.train(project, runner, labels, self._settings, self._update, validation)
+                return train.train(
+                    project, runner, labels, self._settings, self._update, validation, self._others, self.grey
+                )
+            case "compare":
+                own = LabelledScan(Scan.whole(project), self._labelling.read()[0])
+                scans = [own, *self._others]
+                return compare.compare(
+                    project, runner, scans, self._contenders, self.folds, self.grey, self.only, self.out
+                )
             case "plan":
                 return plan.plan(project, runner.cluster, self._segment_options, self._stack if self.scan else None)
             case "preview":
@@ -273,8 +308,37 @@ class Request(BaseModel):
 
     @property
     def _learners(self) -> list[Learner]:
-        second = self._settings.second_pass
-        return [self._settings.classifier, *([second.classifier] if second else [])]
+        using = [each for each in self._all_settings if not each.network or each.training.model_labelled]
+        return [step.classifier for each in using for step in (each, each.second_pass) if step]
+
+    @property
+    def _all_settings(self) -> list[Settings]:
+        return list(self._contenders.values()) if "compare" in self.stages else [self._settings]
+
+    @cached_property
+    def _contenders(self) -> dict[str, Settings]:
+        """Presets, or settings files that change the default."""
+        names = [
+            part.strip() for name in self.presets for part in ([name] if Path(name).is_file() else name.split(","))
+        ]
+        if not names or len(set(names)) < len(names):
+            raise MummysegError("Give --presets with different names or settings files, such as default,unet.")
+        return {name: load_settings(config=name) if Path(name).suffix else load_settings(name) for name in names}
+
+    @cached_property
+    def _others(self) -> list[LabelledScan]:
+        """Their names and colours keep the ids that they have in the project's own labels."""
+        scans, known = [], merged(self._labelling.classes(), self._labelling.known) if self.also else ()
+        for root, path in self.also.items():
+            if root.resolve() == self.project.resolve():
+                raise MummysegError(f"--also names {root}, which is the project itself. Name another scan's project.")
+            scan = Scan.whole(Project.at(root))
+            labels, _ = TrainingLabels(
+                scan.project, LabelFiles.open(path, scan.info, self.classes), None, self.zero, known
+            ).read()
+            scans.append(LabelledScan(scan, labels))
+            known = merged(labels.classes, known)
+        return scans
 
     @cached_property
     def _settings(self) -> Settings:
@@ -291,6 +355,15 @@ class Request(BaseModel):
             )
             return load_settings(config=tuned)
         return load_settings(self.preset, self.config)
+
+
+def _as_pairs(also: Any) -> Any:
+    """From the command line's PROJECT=LABELS."""
+    if isinstance(also, Mapping):
+        return also
+    if odd := [each for each in also if "=" not in each]:
+        raise MummysegError(f"--also is {odd[0]}. Write an ingested project and its labels as PROJECT=LABELS.")
+    return dict(each.split("=", 1) for each in also)
 
 
 def _given(path: Path | None, what: str) -> Path:

@@ -16,7 +16,7 @@ from .request import Request, Stage
 _OPTIONS: dict[Stage, set[str]] = {
     "ingest": {"scan", "voxel_size", "series", "channel", "time", "nan"},
     "pyramid": set(),
-    "train": {"labels", "validation", "classes", "zero", "preset", "config", "update", "grey"},
+    "train": {"labels", "validation", "also", "classes", "zero", "preset", "config", "update", "grey"},
     "segment": {"model", "grey", "block_size", "probabilities"},
     "report": set(),
 }

@@ -7,6 +7,7 @@ from .errors import MummysegError
 
 if TYPE_CHECKING:
     from .flows.api import (  # type: ignore[import-not-found, import-untyped, unused-ignore]
+        compare,
         demo,
         evaluate,
         export,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MummysegError",
+    "compare",
     "demo",
     "evaluate",
     "export",

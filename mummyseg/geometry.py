@@ -80,6 +80,11 @@ class Box:
     def clipped(self, shape: Shape) -> "Box":
         return Box(as_shape(max(start, 0) for start in self.start), as_shape(map(min, self.stop, shape)))
 
+    def shared_with(self, other: "Box") -> "Box":
+        """Empty if they do not overlap."""
+        start = as_shape(map(max, self.start, other.start))
+        return Box(start, as_shape(map(max, start, map(min, self.stop, other.stop))))
+
     def joined(self, other: "Box") -> "Box":
         """The smallest box around both."""
         return Box(as_shape(map(min, self.start, other.start)), as_shape(map(max, self.stop, other.stop)))

@@ -13,6 +13,8 @@ from .classifiers.perceptron import Perceptron
 from .components import Record
 from .errors import MummysegError
 from .features.base import Feature
+from .networks.base import Topology
+from .networks.protocol import Protocol
 from .text_files import changed_record, read_values, shipped
 
 _MOST_COLUMNS = 1000
@@ -54,6 +56,10 @@ class Settings(Record):
     holes: Auto | Voxels = 0
     shortcut: ShortcutSettings | None = None
     classes: ClassNames = ()
+    # Left out while unused, since a project knows its model by a digest of the settings.
+    network: SerializeAsAny[Topology] | None = Field(default=None, exclude_if=lambda network: network is None)
+    """It takes the place of the features and the classifier, which may still label slices for it."""
+    training: Protocol = Field(default=Protocol(), exclude_if=lambda protocol: protocol == Protocol())
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
@@ -79,7 +85,8 @@ def changed_preset(preset: str | None, changes: Any, path: str | Path | None) ->
     name = (preset or "default").lower()
     if name not in preset_names():
         raise MummysegError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
-    return changed_record(Settings, shipped("presets")[name], changes, path)
+    own = shipped("presets")[name]
+    return changed_record(Settings, own if "features" in own else shipped("presets")["default"] | own, changes, path)
 
 
 def settings_as_yaml(settings: Settings) -> str:

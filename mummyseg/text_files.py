@@ -1,6 +1,7 @@
 """Reading a user's YAML or JSON file into a checked record, with messages that name the faulty key."""
 
 import difflib
+import functools
 import json
 from collections.abc import Iterable
 from importlib import resources
@@ -19,17 +20,19 @@ _MOST_VALUES, _DEEPEST = 100_000, 32
 Kind = TypeVar("Kind", bound=Record)
 
 
+@functools.cache
 def shipped(folder: str) -> dict[str, Any]:
-    """The files of a folder in conf/, by name."""
+    """The content of the files in a folder of conf/, by name."""
     files = (resources.files("mummyseg.conf") / folder).iterdir()
-    return dict(sorted((file.name.removesuffix(".yaml"), file) for file in files if file.name.endswith(".yaml")))
+    named = {file.name.removesuffix(".yaml"): file for file in files if file.name.endswith(".yaml")}
+    return {name: yaml.safe_load(named[name].read_bytes()) for name in sorted(named)}
 
 
 def changed_record(kind: type[Kind], base: Any, changes: Any, path: str | Path | None) -> Kind:
     """A shipped file, with each top-level key of the user's, from `path`, taking the place of its own."""
     if not isinstance(changes, dict):
         raise MummysegError(f"{path} must hold lines of the form `key: value`.")
-    return checked(kind, yaml.safe_load(base.read_bytes()) | changes, path)
+    return checked(kind, base | changes, path)
 
 
 def checked(kind: type[Kind], values: Any, path: str | Path | None) -> Kind:
@@ -61,7 +64,7 @@ def read_values(path: str | Path | None) -> Any:
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(str(word).lower(), set(known) - {word}, 1)
+    close = difflib.get_close_matches(str(word).lower(), set(known) - {word}, 1, 0.7)
     return f"Did you mean {close[0]}?" if close else "Remove it."
 
 

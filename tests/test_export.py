@@ -100,7 +100,10 @@ def test_ome_zarr_04_is_valid_and_can_be_ingested(tilted, tmp_path):
     group = zarr.open_group(
         path := mummyseg.export(tilted.root, tmp_path / "a.ome.zarr", region=REGION, level=1).output
     )
-    ome_zarr_models.v04.Labels.model_rebuild(_types_namespace=vars(pydantic_zarr.v2))  # It fails to by itself.
+    for name in ("Labels", "Image", "ImageLabel"):
+        getattr(ome_zarr_models.v04, name).model_rebuild(
+            _types_namespace=vars(pydantic_zarr.v2)
+        )  # It fails to by itself.
     ome_zarr_models.v04.Image.from_zarr(group)
     ome_zarr_models.v04.ImageLabel.from_zarr(group["labels/segmentation"])
     assert np.array_equal(group["0"], stored(tilted.volume, 1)[CROP]) and (path / "0/0/0/0").exists()
@@ -139,7 +142,7 @@ def test_a_corrected_slice_comes_back_to_its_place_and_is_never_overwritten(runn
     with pytest.raises(MummysegError, match="has changed since"):
         mummyseg.export(project.root, tmp_path / "out")
     for name in ("mine.tif", "mine.raw"):
-        write_stack(tmp_path / name, specimen.truth)
+        write_stack(tmp_path / name, specimen.truth, software="mummyseg")
         with pytest.raises(MummysegError, match=f"{name} exists"):
             mummyseg.export(project.root, tmp_path / name.replace("raw", "vgi"))
     assert not list(tmp_path.glob(".*"))

@@ -121,7 +121,7 @@ mummyseg.train({str(project.root)!r}, {str(files.train)!r}, config={str(tmp_path
     assert np.mean(stored(project.segmentation) == stored(finished.segmentation)) >= 0.9999
     assert np.array_equal(stored(project.volume, 2), stored(finished.volume, 2))
     assert np.mean(stored(project.segmentation, 1) == stored(finished.segmentation, 1)) >= 0.999
-    assert not project.samples.exists()
+    assert not project.training.exists()
 
 
 @needs_libraries

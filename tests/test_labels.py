@@ -1,5 +1,7 @@
 """Every form of labels gives the same voxels."""
 
+from contextlib import nullcontext
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -7,17 +9,19 @@ import SimpleITK as sitk
 import tifffile
 from PIL import Image
 from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, stored, write_slices, write_stack
-from test_scan_formats import itk_image
+from test_scan_formats import itk_image, write_dicom
 
 from mummyseg import MummysegError, load_model
 from mummyseg.classes import ClassName
+from mummyseg.io.header import RAMPS
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import ScanInfo
+from mummyseg.io.project import Project, ScanInfo
 from mummyseg.planes import plane_name
 from mummyseg.stages.evaluate import evaluate
+from mummyseg.stages.ingest import scan_info
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
@@ -115,7 +119,7 @@ def test_a_volume_that_its_header_says_is_mirrored_is_turned_back(specimen, scan
     assert np.array_equal(as_volume(read(tmp_path / "labels.nii.gz", scan)), specimen.sparse)
     mirrored.SetOrigin((1, 2, 3))
     sitk.WriteImage(mirrored, tmp_path / "labels.nii.gz")
-    with pytest.raises(MummysegError, match="turned or mirrored"):
+    with pytest.raises(MummysegError, match="shifted, turned or mirrored"):
         read(tmp_path / "labels.nii.gz", scan)
     with pytest.raises(MummysegError, match="axes in the scan's order"):
         read(write_stack(tmp_path / "labels.tif", specimen.sparse.swapaxes(1, 2)), scan)
@@ -248,3 +252,68 @@ def test_faulty_class_tables_are_refused(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(MummysegError, match=message):
         read_table(tmp_path / "a.csv")
+
+
+def test_images_follow_dicom_files_that_are_not_numbered_along_z(tmp_path):
+    stack = open_stack(write_dicom(tmp_path / "dicom"))
+    scan = scan_info(Project(tmp_path / "p"), stack, None)
+    for name, z in (("IM1.2.3-3_mask.png", 2), ("seg_6.png", 5)):
+        Image.fromarray(np.ones((12, 17), np.uint8)).save(tmp_path / name)
+        assert list(read(tmp_path / name, scan).slices) == [z]
+    with pytest.raises(MummysegError, match="could mean several slices"):
+        read((tmp_path / name).rename(tmp_path / "6.png"), scan)
+
+
+@pytest.mark.parametrize(("name", "plane"), [("bone_4x_0110", "11"), ("slice_xz_13", "y 13"), ("53x45_110", None)])
+def test_axes_in_names(scan, tmp_path, name, plane):
+    Image.fromarray(np.ones((70 if plane == "y 13" else 45, 53), np.uint8)).save(tmp_path / f"{name}.png")
+    scan = scan.model_copy(update={"numbering": Numbering(first=100, pattern="b_4x_*")})
+    with nullcontext() if plane else pytest.raises(MummysegError, match="several numbers"):
+        assert list(map(plane_name, read(tmp_path, scan).slices)) == [plane]
+
+
+def test_black_and_transparency_in_palettes_and_layers(specimen, scan, tmp_path):
+    strokes = specimen.truth[5] * (np.arange(53) % 9 == 0)
+    Image.fromarray(coloured(strokes)).convert("P", palette=Image.Palette.ADAPTIVE).save(tmp_path / "105.png")
+    labels = read(tmp_path, scan, "unlabelled")
+    assert len(labels.ids) == 3 and np.array_equal(as_volume(labels)[5] > 0, strokes > 0)
+    Image.fromarray(np.dstack([coloured(strokes % 7), (strokes > 0) * np.uint8(255)])).save(tmp_path / "105.png")
+    assert np.array_equal(as_volume(read(tmp_path, scan, "unlabelled"))[5] > 0, strokes > 0)
+    (optimised := Image.fromarray(np.searchsorted(IDS, specimen.truth[5]).astype(np.uint8))).putpalette(
+        IDS.repeat(3).tobytes()
+    )
+    optimised.save(tmp_path / "105.png")
+    assert np.array_equal(as_volume(read(tmp_path, scan))[5], specimen.truth[5])
+
+
+def test_masks_with_an_inverted_palette_and_folders_that_are_no_masks(specimen, scan, tmp_path):
+    for label in IDS:
+        (mask := Image.fromarray((specimen.truth[5] == label) * np.uint8(255))).putpalette(RAMPS[1])
+        (tmp_path / str(label)).mkdir()
+        mask.save(tmp_path / f"{label}/105.png")
+    assert np.array_equal(as_volume(read(tmp_path, scan))[5], specimen.truth[5])
+    write_slices(tmp_path / "images", specimen.scan[5:6], first=105)
+    with pytest.raises(MummysegError, match="almost wholly within other classes"):
+        read(tmp_path, scan)
+
+
+def test_ids_are_never_invented_beside_known_ones(specimen, scan, finished, tmp_path):
+    Image.fromarray(coloured(specimen.truth[5])).save(tmp_path / "105.png")
+    with pytest.raises(MummysegError, match="which no class has"):
+        LabelFiles.open(tmp_path, scan).read(None, [ClassName(id=2)])
+    Image.fromarray(specimen.truth[9]).save(tmp_path / "109.png")
+    with pytest.raises(MummysegError, match=r"109\.png holds ids"):
+        read(tmp_path, scan)
+    (write_masks(tmp_path / "set", specimen) / "labels/classes.csv").write_text("2,air\n7,linen\n200,bones")
+    (tmp_path / "set/subvolume").rename(tmp_path / "set/originals")
+    with pytest.raises(MummysegError, match="has the folder Bone"):
+        labels_of(tmp_path / "set", finished)
+    (tmp_path / "set/labels/Bone").rename(tmp_path / "set/labels/Bones")
+    assert np.array_equal(as_volume(labels_of(tmp_path / "set", finished)), specimen.sparse)
+
+
+def test_a_slab_of_slices_along_y(specimen, scan, tmp_path):
+    volume = np.zeros_like(specimen.truth)
+    volume[:, 10:15] = specimen.truth[:, 10:15]
+    labels = read(write_stack(tmp_path / "labels.tif", volume), scan)
+    assert list(map(plane_name, labels.slices)) == [f"y {y}" for y in range(11, 16)]

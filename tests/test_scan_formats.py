@@ -115,6 +115,7 @@ def test_dicom_goes_by_position_from_any_depth_among_stray_files(tmp_path):
     (folder / "VERSION").write_text("stray")
     Image.new("L", (4, 4)).save(folder / "screenshot1.png")
     assert np.array_equal(read(folder), VOLUME) and read(folder).dtype == np.int16
+    Image.new("L", (4, 4)).save(tmp_path / "logo.png")
     assert np.array_equal(read(tmp_path), VOLUME)
     assert_placed(folder)
 
@@ -132,7 +133,7 @@ def test_dicom_faults_are_named(tmp_path):
     with pytest.raises(MummysegError, match="same position"):
         read(folder)
     (folder / "copy").unlink()
-    for share in (0.8, 0.5):
+    for share in (0.8, 0.5, 0):
         cut(folder / "IM1.2.3-3", share)
         with pytest.raises(MummysegError, match=r"IM1\.2\.3-3 is damaged"):
             read(folder)
@@ -230,3 +231,16 @@ def test_ingest_takes_the_files_voxel_size_unless_one_was_given_and_sees_changed
     (tmp_path / "b.raw.gz").replace(tmp_path / "a.raw.gz")
     ingest(project, runner, open_stack(path))
     assert project.info().voxel_size_um == (9, 9, 9) and np.array_equal(stored(project.volume), deep + 1)
+
+
+def test_hdf5_links_to_other_files_are_followed(tmp_path):
+    with h5py.File(tmp_path / "frames.h5", "w") as frames, h5py.File(tmp_path / "a.nxs", "w") as file:
+        frames["data"], file["entry/dark"], file["entry/data"] = (
+            VOLUME,
+            VOLUME[:2],
+            h5py.ExternalLink("frames.h5", "data"),
+        )
+    assert np.array_equal(read(tmp_path / "a.nxs", series="entry/data"), VOLUME)
+    (tmp_path / "frames.h5").unlink()
+    with pytest.raises(MummysegError, match=r"frames\.h5, which is missing"):
+        read(tmp_path / "a.nxs")

@@ -37,11 +37,11 @@ class Surface:
         used, faces = np.unique(self.faces[chosen], return_inverse=True)
         return Surface(self.vertices[used], faces.reshape(-1, 3).astype(np.int32))
 
-    def edges_of_many_faces(self) -> Array:
-        """Their midpoints."""
+    def odd_edges(self) -> Array:
+        """The midpoints of those that do not have two faces."""
         pairs = np.sort(self.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).astype(np.int64), axis=1)
         keys, counts = np.unique(pairs[:, 0] << 32 | pairs[:, 1], return_counts=True)
-        return np.asarray(sum(self.vertices[ends] for ends in np.divmod(keys[counts > 2], 2**32)) / 2)
+        return np.asarray(sum(self.vertices[ends] for ends in np.divmod(keys[counts != 2], 2**32)) / 2)
 
 
 def surface_of(mask: Array, origin: Shape) -> Surface | None:
@@ -53,8 +53,7 @@ def surface_of(mask: Array, origin: Shape) -> Surface | None:
     field = np.where(inner, np.maximum(lead, _LEAST_LEAD), np.minimum(lead, -_LEAST_LEAD))
     # A little off the middle, where the two diagonals of a cell's side would tie.
     vertices, faces, _, _ = marching_cubes(field, 1e-4)
-    at_border = ((vertices == 0) | (vertices == np.array(field.shape) - 1)).any(axis=1)
-    surface = _simplified(Surface(vertices.astype(np.float64), faces), at_border)
+    surface = _simplified(Surface(vertices.astype(np.float64), faces), np.array(field.shape) - 1)
     return Surface(surface.vertices + origin, surface.faces)
 
 
@@ -67,9 +66,13 @@ def joined(parts: Sequence[Surface]) -> Surface:
     return Surface(vertices[first], faces.astype(np.int32))
 
 
-def _simplified(surface: Surface, at_border: Array) -> Surface:
-    """The library may pinch a thin part. Then the faces there are kept from it, and it tries again."""
-    fixed = at_border | _in_specks(surface)
+def _simplified(surface: Surface, last: Array) -> Surface:
+    """The library may pinch or tear a thin part. Then the faces there are kept from it, and it tries again."""
+
+    def at_border(points: Array) -> Array:
+        return np.asarray(((points == 0) | (points == last)).any(axis=1))
+
+    fixed = at_border(surface.vertices) | _in_specks(surface)
     for attempt in range(_ATTEMPTS):
         kept = np.asarray(fixed[surface.faces].any(axis=1))
         if kept.all():
@@ -81,7 +84,8 @@ def _simplified(surface: Surface, at_border: Array) -> Surface:
             0, aggressiveness=0, alpha=_TOLERANCE, max_iterations=20, preserve_border=True, verbose=False
         )
         result = joined([Surface(*simplifier.getMesh()[:2]), surface.part(kept)])
-        if not len(pinches := result.edges_of_many_faces()):
+        odd = result.odd_edges()
+        if not len(pinches := odd[~at_border(odd)]):
             return result
         reach = 3.0 * (attempt + 1)
         fixed = fixed | (spatial.KDTree(pinches).query(surface.vertices, distance_upper_bound=reach)[0] < reach)

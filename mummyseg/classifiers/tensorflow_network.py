@@ -1,14 +1,12 @@
 """The network of Tanti et al. (2021), trained with TensorFlow."""
 
-import importlib.util
-import os
 from typing import Any
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
 from ..arrays import Array
-from ..errors import MummysegError
+from ..networks.backend import limit_threads, load_keras, require_tensorflow
 from .base import Classifier, Learner, Samples
 from .network import Network, Scaling
 
@@ -26,22 +24,15 @@ class TensorflowNetwork(Learner):
     patience: int = Field(default=3, ge=1)
 
     def require_library(self) -> None:
-        if importlib.util.find_spec("tensorflow") is None:
-            raise MummysegError(
-                "Training the `network` classifier needs TensorFlow. In mummyseg's source folder, run "
-                "`pip install '.[tensorflow]'`, or use the `perceptron` classifier."
-            )
+        require_tensorflow("Training the `network` classifier, unlike `perceptron`,")
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
         scaling = Scaling.of(samples.features)
         return from_keras(self.keras_model(samples, scaling, threads), scaling)
 
     def keras_model(self, samples: Samples, scaling: Scaling, threads: int) -> Any:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(threads))
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
-        import keras
-
+        limit_threads(threads)
+        keras = load_keras()
         keras.utils.set_random_seed(0)
 
         def dense(units: int) -> Any:

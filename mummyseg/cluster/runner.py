@@ -19,6 +19,7 @@ from distributed import Client, Future, get_worker
 from ..devices import Device
 from ..errors import MummysegError
 from ..io.store import use_threads
+from ..networks.backend import limit_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
 from .local import allocated_cores
@@ -239,6 +240,7 @@ def worker_threads() -> int:
 
 def _call(attempt: _Attempt) -> Any:
     use_threads(worker_threads())
+    limit_threads(worker_threads())
     try:
         return attempt.job()
     except Exception as error:

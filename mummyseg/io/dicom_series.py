@@ -11,7 +11,10 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MummysegError
 from ..placement import Placement
+from . import numbering
 from .header import Header, Pick
+from .numbering import Numbering
+from .readers.dicom import SUFFIXES
 
 # Positions are written with few digits.
 _SAME_PLACE_MM, _EVEN = 1e-4, 0.25
@@ -41,9 +44,13 @@ def in_order(headers: Mapping[Path, Header], pick: Pick) -> tuple[list[Slice], H
     first = headers[slices[0][0]]
     dtype = np.result_type(*{header.dtype for header in headers.values()})
     whole = replace(first, dtype="float32" if dtype.kind == "f" else dtype.name)
-    if not all(len(frame.position) == 3 and len(frame.directions) == 6 for frame in frames):
+    is_placed = len({frame.position for frame in frames}) >= min(len(frames), 2)
+    if not is_placed or not all(len(frame.position) == 3 and len(frame.directions) == 6 for frame in frames):
         _check_numbered(headers)
         return slices, replace(whole, placement=Placement.of((first.layout.thickness, *frames[0].pixel_spacing), "mm"))
+    for (path, _), frame in zip(slices, frames, strict=True):
+        if not np.allclose(frame.pixel_spacing or 0, frames[0].pixel_spacing or 0, rtol=1e-3):
+            raise MummysegError(f"{path} and {slices[0][0].name} have different pixel sizes. Keep one series there.")
     along_x, along_y = np.reshape(frames[0].directions, (2, 3))
     normal, positions = np.cross(along_x, along_y), np.array([frame.position for frame in frames])
     by_place = _by_place(positions @ normal)
@@ -58,6 +65,20 @@ def in_order(headers: Mapping[Path, Header], pick: Pick) -> tuple[list[Slice], H
     row, column = frames[0].pixel_spacing or (0, 0)
     affine = np.vstack([np.column_stack([along_x * column, along_y * row, step, positions[0]]), [0, 0, 0, 1]])
     return slices, replace(whole, times=times, placement=Placement.of_affine(affine))
+
+
+def numbering_of(slices: list[Slice], headers: Mapping[Path, Header]) -> Numbering:
+    """Viewers go by names or by instance numbers, and either may run against the positions."""
+    files = [path for path, _ in slices]
+    if len(set(files)) < len(files):
+        return Numbering(reordered=None if slices == sorted(slices) else [])
+    names = [(file.stem if file.suffix.lower() in SUFFIXES else file.name).casefold() for file in files]
+    series = numbering.split_series(Path(f"{name}.dcm") for name in names)
+    numbers = [series[0].numbers.get(Path(f"{name}.dcm"), -1) for name in names] if len(series) == 1 else []
+    instances = [headers[file].layout.order for file in files]
+    if numbers and set(np.diff(numbers)) <= {1} and instances == sorted(instances):
+        return series[0].numbering
+    return Numbering(reordered=names)
 
 
 def _by_place(heights: Array) -> list[list[int]]:

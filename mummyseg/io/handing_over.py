@@ -8,7 +8,6 @@ from pathlib import Path
 from ..digests import digest, file_digest
 from ..errors import MummysegError
 from .project import Project
-from .tiff_export import is_our_tiff
 
 
 @contextlib.contextmanager
@@ -40,9 +39,9 @@ def _check_replaceable(project: Project, target: Path) -> None:
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     record = _record(project, target)
-    if not (record.read_text(encoding="ascii") == _state(target) if record.exists() else is_our_tiff(target)):
+    if not record.exists() or record.read_text(encoding="ascii") != _state(target):
         cause = (
-            "has changed since mummyseg wrote it" if record.exists() else "exists, and mummyseg did not write it here"
+            "has changed since mummyseg wrote it" if record.exists() else "exists, and this project did not write it"
         )
         raise MummysegError(f"{target} {cause}. Choose another name, or remove it.")
 

@@ -14,6 +14,12 @@ from ..errors import MummysegError
 from ..placement import Placement
 
 READ_AT_ONCE = 2**29
+RAMPS = tuple(np.arange(256, dtype=np.uint8)[::way].repeat(3).tobytes() for way in (1, -1))
+"""Palettes from black to white, and back."""
+
+
+class SeveralSeriesError(MummysegError):
+    """The user must pick one."""
 
 
 @dataclass(frozen=True)
@@ -121,4 +127,4 @@ def chosen_series(path: Path, names: Sequence[str], choice: str | None) -> int:
         return found[0]
     listing = "; ".join(f"{index + 1}: {name}" for index, name in enumerate(names[:12]))
     fault = f"no series {choice}" if choice else f"{len(names)} series"
-    raise MummysegError(f"{path} holds {fault}. Pick one with --series and its number ({listing}).")
+    raise SeveralSeriesError(f"{path} holds {fault}. Pick one with --series and its number ({listing}).")

@@ -20,6 +20,8 @@ class Numbering(BaseModel):
     first: int = 1
     pattern: str = "*"
     """A file's name in lower case, with a star for its number and no suffix."""
+    reordered: list[str] | None = None
+    """Where DICOM files do not count up along z: their names in the order of z, or none for the frames of one."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,16 @@ def numbers_in(name: str) -> list[int]:
     return [int(digits) for digits in _NUMBER.findall(name)]
 
 
+def wording(name: str) -> tuple[str, ...]:
+    return tuple(_NUMBER.split(name.casefold()))
+
+
 def split_series(paths: Iterable[Path]) -> list[Series]:
     """In a series, names differ only in one number and in letter case. Names without a number are in none."""
     by_wording = defaultdict(list)
     for path in sorted(paths):
         if numbers_in(path.stem):
-            by_wording[tuple(_NUMBER.split(path.stem.casefold()))].append(path)
+            by_wording[wording(path.stem)].append(path)
     series = []
     for alike in by_wording.values():
         numbers = {path: numbers_in(path.stem) for path in alike}

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import MummysegError
 from ..geometry import describe_shape
 from . import dicom_series, numbering
-from .header import Header, Pick, chosen_series
+from .header import Header, Pick, chosen_series, damaged
 from .readers import dicom, format_of, omezarr, reader_named
 from .stack import Pages, Stack
 
@@ -97,7 +97,8 @@ def _describe(header: Header) -> str:
 def _of_dicom(headers: dict[Path, Header], pick: Pick) -> Stack:
     slices, whole = dicom_series.in_order(headers, pick)
     own = {path: replace(header, dtype=whole.dtype) for path, header in headers.items()}
-    return Stack(slices[0][0], [Pages(path, "dicom", range(at, at + 1), own[path], pick) for path, at in slices], whole)
+    runs = [Pages(path, "dicom", range(at, at + 1), own[path], pick) for path, at in slices]
+    return Stack(slices[0][0], runs, whole, dicom_series.numbering_of(slices, headers))
 
 
 def _candidates(folder: Path) -> list[_Candidate]:
@@ -120,9 +121,13 @@ def _candidates(folder: Path) -> list[_Candidate]:
         if kind and kind not in _RANKS:
             found.append(_Candidate(file.name, _VOLUME_RANK, [file], partial(_of_any_file, file)))
     files, levels = [file for file, kind in kinds.items() if _is_dicom(file, kind)], range(1, _DICOM_DEPTH + 1)
-    if not files and not found:  # As on a disc from a hospital.
+    if not files and all(each.rank == _LONE_IMAGE_RANK for each in found):  # As on a disc from a hospital.
         below = (file for level in levels for file in folder.glob("[!.]*/" * level + "[!.]*") if file.is_file())
         files = [file for file in below if _is_dicom(file, format_of(file))]
+    wordings = {numbering.wording(file.name) for file in files}
+    for file in kinds.keys() - files:
+        if numbering.numbers_in(file.name) and numbering.wording(file.name) in wordings:
+            raise damaged(file, "it is named like the DICOM files beside it, but is none")
     headers = {file: dicom.survey(file, Pick()) for file in files}
     for name, members in dicom_series.split_series(headers):
         found.append(
@@ -155,7 +160,8 @@ def _chosen(folder: Path, candidates: list[_Candidate], choice: str | None) -> _
 def _nothing_in(path: Path) -> MummysegError:
     return MummysegError(
         f"{path} {'holds no volume' if path.is_dir() else 'is in no format'} that mummyseg reads. Give a folder of "
-        "JPEG 2000, TIFF, PNG or DICOM slices, or TIFF, NIfTI, NRRD, MetaImage, HDF5, .vgi or OME-Zarr."
+        "JPEG 2000, TIFF, PNG or DICOM slices, or TIFF, "
+        "NIfTI, NRRD, MetaImage, HDF5, OME-Zarr, or raw data with its .vgi."
     )
 
 

@@ -104,9 +104,17 @@ class Project:
         return self.records / "held-out.npz"
 
     @property
-    def samples(self) -> Path:
-        """Only there while GPU workers train."""
-        return self.records / "samples.npz"
+    def training(self) -> Path:
+        """Samples and checkpoints, only while a model is unfinished."""
+        return self.records / "training"
+
+    @property
+    def comparison(self) -> Path:
+        return self.root / "comparison"
+
+    @property
+    def compared_folds(self) -> Path:
+        return self.records / "folds"
 
     @property
     def last_request(self) -> Path:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..classifiers.base import Samples
 from ..components import IndexVector, Matrix, Record, Vector
+from ..networks.curve import Epoch
 from ..scores import Scores
 from ..settings import Settings
 from .grey import GreyChoice
@@ -56,3 +57,5 @@ class History(Record):
     cleanup_trials: tuple[CleanupTrial, ...]
     kept: tuple[KeptSamples, ...]
     """By pass."""
+    curve: tuple[Epoch, ...] = ()
+    """Of a deep network."""

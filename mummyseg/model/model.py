@@ -19,6 +19,7 @@ from ..features.bank import SLICE_TILE, FeatureBank
 from ..features.tile import TileFeatures
 from ..geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
 from ..kernels.decisions import decide
+from ..networks.trained import TrainedNetwork
 from ..volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
 from .grey import GreyChoice, GreyMap, GreyScale, Regraded, slice_profile
 from .history import History
@@ -33,7 +34,9 @@ class Model(Record):
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
     grey: GreyScale
-    passes: tuple[Pass, ...] = Field(min_length=1)
+    passes: tuple[Pass, ...]
+    network: TrainedNetwork | None = Field(default=None, exclude_if=lambda network: network is None)
+    """In place of any passes."""
     field: RandomField | None = None
     islands: Islands | None = None
     history: History | None = None
@@ -73,7 +76,8 @@ class Model(Record):
         return self.passes[-1].columns(self.classes, self.spacing)
 
     def check(self) -> None:
-        require(not self.passes[0].context and min(self.voxel_size_um or (1,)) > 0)
+        require(min(self.voxel_size_um or (1,)) > 0 and bool(self.passes) != bool(self.network))
+        require(self.network.classes == len(self.classes) if self.network else not self.passes[0].context)
         for each in self.passes:
             each.check(self.classes, self.spacing)
 
@@ -97,6 +101,9 @@ class Model(Record):
         if self.field:
             reads[0] = box.grown(self.field.halo)
             box = mirrored_extent(reads[0], shape)
+        if self.network:
+            read = self.network.reads(box, shape)
+            reads[0] = read.joined(reads.get(0, read))
         for each in reversed(self.passes):
             for level, read in FeatureBank(each.features, self.spacing).reads(box).items():
                 reads[level] = read.joined(reads.get(level, read))
@@ -122,6 +129,10 @@ class Model(Record):
             else:
                 yield region, self.probabilities(volume, region, device)
 
+    def worked_on(self, box: Box, shape: Shape) -> Box:
+        """Where voxels are classified so that those of `box` can be."""
+        return (self.passes[-1].context_box(box, self.spacing) if self.passes else box).clipped(shape)
+
     def tile_shape(self, device: Device = CPU) -> Shape:
         """Smaller for a model with very many columns."""
         banks = [FeatureBank(self.passes[-1].features, self.spacing)]
@@ -135,6 +146,8 @@ class Model(Record):
 
     def region_shape(self, device: Device = CPU) -> Shape:
         """One tile, unless probabilities have a halo, whose cost a larger region spreads."""
+        if self.network:
+            return self.network.region_shape(device.region_probabilities() / len(self.classes))
         voxels, tile = device.region_probabilities() / len(self.classes), self.tile_shape(device)
         if len(self.passes) == 1 and not self.field and voxels >= np.prod(tile):
             return tile
@@ -142,6 +155,8 @@ class Model(Record):
 
     def probabilities(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
         """The last pass's, before the random field."""
+        if self.network:
+            return device.uploaded(self.network.probabilities(volume, box, device.name))
         for tile, features in self.features(volume, box, device):
             probabilities = self.passes[-1].probabilities(features)
             del features  # Or two tiles' would be alive at once.

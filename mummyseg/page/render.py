@@ -1,4 +1,4 @@
-"""Filling the report's template. Everything that goes in is escaped."""
+"""Filling a page's template. Everything that goes in is escaped."""
 
 import base64
 import hashlib
@@ -13,6 +13,12 @@ from .pictures import as_data_uri
 
 
 def render_report(**content: Any) -> str:
+    script = (resources.files(__package__) / "solid.js").read_text(encoding="utf-8")
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render("report.html", **content, script=script, allowed=allowed)
+
+
+def render(template: str, **content: Any) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -23,6 +29,4 @@ def render_report(**content: Any) -> str:
         "thousands": "{:,}".format,
         "css": lambda colour: "#{:02x}{:02x}{:02x}".format(*colour),
     }
-    script = (resources.files(__package__) / "solid.js").read_text(encoding="utf-8")
-    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template("report.html").render(content, script=script, allowed=allowed)
+    return environment.get_template(template).render(content)

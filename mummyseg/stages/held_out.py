@@ -75,7 +75,7 @@ def hold_out(
     fullest = options[-1].added_to(model_for(labels.patches[0].plane), contrast)
 
     def worked_on(box: Box) -> Box:
-        return fullest.passes[-1].context_box(_surroundings(fullest, box), fullest.spacing).clipped(labels.shape)
+        return fullest.worked_on(_surroundings(fullest, box), labels.shape)
 
     patches = choose_patches(labels, _BUDGET, worked_on)
     shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
@@ -117,7 +117,15 @@ def _surroundings(model: Model, box: Box) -> Box:
 
 
 def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
-    """The variants differ only in clean-up, the last having most. Islands are judged within a slab."""
+    own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
+    true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
+    confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(variants[0].classes)) for each in predicted]
+    return np.array(confusions), np.array([true, *predicted] if shown else [], np.int16)
+
+
+def predictions(source: Source, variants: list[Model], patch: Patch) -> list[Array]:
+    """Class indexes (row, column). The variants differ only in clean-up, the last having most. Islands are judged
+    within a slab."""
     fullest = variants[-1]
     around = _surroundings(fullest, patch.box)
     margin = fullest.field.halo if fullest.field else (0, 0, 0)
@@ -133,13 +141,9 @@ def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], 
                 else trimmed(probabilities, (0, *margin))
             )
             winners[field] = downloaded(decide(smoothed)[0])[within.inside(slab)]
-    axis = axis_and_index(patch.plane)[0]
-    own = patch.classes(ids).squeeze(axis)
-    true = np.where(own >= 0, np.searchsorted(fullest.ids, ids)[own], -1)
-    predictions = []
+    results = []
     for variant in variants:
         labels = winners[variant.field]
         cleaned = variant.islands.clean(labels, Box.of(labels.shape)) if variant.islands else labels
-        predictions.append(cleaned[patch.box.inside(within)].squeeze(axis))
-    confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(fullest.classes)) for each in predictions]
-    return np.array(confusions), np.array([true, *predictions] if shown else [], np.int16)
+        results.append(cleaned[patch.box.inside(within)].squeeze(axis_and_index(patch.plane)[0]))
+    return results

@@ -121,9 +121,7 @@ def sample_features(
     """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
     model = model_for(labels.patches[0].plane)
     ids, shape = model.ids.tolist(), labels.shape
-    patches = choose_patches(
-        labels, _SAMPLING_BUDGET, lambda box: model.passes[-1].context_box(box, model.spacing).clipped(shape)
-    )
+    patches = choose_patches(labels, _SAMPLING_BUDGET, lambda box: model.worked_on(box, shape))
     jobs = [
         partial(feature_samples, source, model_for(patch.plane), patch, labels.ids, quota)
         for patch, quota in zip(patches, quotas(class_counts(patches, labels.ids), cap), strict=True)

@@ -50,7 +50,7 @@ def report(project: Project) -> ReportResult:
         planes=middle_planes(scan, classes),
         solid=_solid(scan, classes),
         error_maps=_error_maps(scan, model) if model else [],
-        importances=importances(model)[:_IMPORTANCES] if model else [],
+        importances=importances(model)[:_IMPORTANCES] if model and model.passes else [],
         tuning=TuningLog.load(project),
         is_tuned=_is_tuned(project, model),
     )

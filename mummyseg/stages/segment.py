@@ -21,6 +21,7 @@ from ..io.store import METADATA, Layout
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
+from ..networks.backend import require_tensorflow
 from ..units import parse_block
 from .labelling import Labelling
 from .outputs import Outputs, prepare_staging, publish
@@ -35,6 +36,8 @@ _FEWEST_BLOCKS: dict[DeviceName, dict[Shape, int]] = {
     "gpu": {(512, 512, 512): 8192, (256, 512, 512): 32, (256, 256, 256): 8, (128, 256, 256): 0},
 }
 _SMALLEST_BLOCK: Shape = (64, 128, 128)
+# For a 2D network that sees hundreds of voxels far.
+_FLAT_BLOCK: Shape = (16, 1024, 1024)
 _MOST_OUTPUT_BYTES = 2**29
 # The label, the uncertainty, and room to compress them.
 _BYTES_PER_VOXEL = 3
@@ -67,6 +70,8 @@ class Setup:
     def of(cls, project: Project, options: SegmentOptions, device: Device = CPU) -> "Setup":
         scan, model_file = Scan.whole(project), options.model or project.model
         model = load_model(model_file)
+        if model.network:
+            require_tensorflow()
         model.check_voxel_size(scan.info.voxel_size_um)
         training = Ledger(project.records, "train")
         is_own = not options.model and training.result and training.done["model"].is_intact(project.root)
@@ -74,18 +79,20 @@ class Setup:
         grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
         per_voxel = output_bytes(model, probabilities)
-        block = options.block or block_shape(scan.info.shape, device, per_voxel, _held_block(project))
+        is_flat = model.network and model.network.is_planar and model.network.has_wide_halo
+        preferred = _FLAT_BLOCK if is_flat else _held_block(project)
+        block = options.block or block_shape(scan.info.shape, device, per_voxel, preferred)
         return cls(scan, model_file, trained, model, grey, probabilities, block, device)
 
     @property
     def worker_memory(self) -> int:
         """An estimate of a worker's peak, in bytes."""
         info = self.scan.info
-        box = Box.of(self.block).clipped(info.shape)
+        box = Box.of(info.shape).middle(self.block)
         read = sum(each.size for each in self.model.reads(box, info.shape).values()) * np.dtype(info.dtype).itemsize
         written = box.size * output_bytes(self.model, self.probabilities)
         # A read that is mirrored at the border is held twice.
-        working = working_bytes(self.model, box) if self.device.name == "cpu" else 0
+        working = working_bytes(self.model, box, info.shape) if self.device.name == "cpu" else 0
         return IDLE_WORKER_MEMORY + 2 * read + written + working
 
     def labelling(self, place: Project) -> Labelling:

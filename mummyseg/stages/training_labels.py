@@ -35,6 +35,9 @@ class TrainingLabels:
         else:
             self._both(anywhere)
 
+    def classes(self) -> tuple[ClassName, ...]:
+        return (self._read or self._both(anywhere))[0].classes
+
     def read(self) -> tuple[Labels, Labels | None]:
         if not self._read:
             labels, validation = self._both(lambda copies: locate(Scan.whole(self.project), copies))
@@ -60,7 +63,9 @@ class TrainingLabels:
             )
         if not self.validation:
             return labels, None
-        validation = self.validation.read(self.zero, merged(labels.classes, self.known), locator)
+        validation = self.validation.read(
+            self.zero, merged([ClassName(id=label) for label in labels.ids], labels.classes, self.known), locator
+        )
         if new := set(validation.ids) - set(labels.ids):
             raise MummysegError(
                 f"{validation.path} has class {min(new)}, which {labels.path} lacks. Label it there too."

@@ -30,10 +30,11 @@ from ..settings import Settings, settings_as_yaml
 from ..training.sampling import assign_folds, quotas, standing_for
 from ..training.search import Point, Space, SpaceName, propose, space
 from .labelled import GreySurvey, Source, choose_patches, class_counts, feature_samples
+from .lesson import LabelledScan, Lesson
 from .scan import Scan
-from .train import untrained_model
 from .trials import Bench, Outcome
 from .tuning_log import TrialSummary, TuneResult, TuningLog
+from .voxel_fitting import untrained_model
 
 # A trial trains on 1/16 of the samples, then 1/4, then all; the best quarter go on each time.
 _RUNGS = (1, 4, 16)
@@ -60,6 +61,8 @@ def tune(
     options: TuneOptions,
     validation: Labels | None = None,
 ) -> TuneResult:
+    if base.network:
+        raise MummysegError("`tune` searches voxel classifiers. To choose among deep networks, use `mummyseg compare`.")
     started, scan = time.monotonic(), Scan.whole(project)
     inputs = base.model_dump(mode="json"), labels.digest, labels.ids, scan.digest, scan.info.voxel_size_um
     name = digest(inputs, options.space, options.samples_per_class, *([validation.digest] if validation else []))
@@ -119,7 +122,9 @@ def _bench(
     if not folds:
         raise MummysegError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
     patches, survey = choose_patches(labels, _PATCH_BUDGET, folds=folds), GreySurvey.of(runner, scan, labels)
-    model = untrained_model(scan, labels, base, survey).model_copy(update={"passes": (Pass(features=(Voxel(),)),)})
+    model = untrained_model(Lesson((LabelledScan(scan, labels),)), base, survey).model_copy(
+        update={"passes": (Pass(features=(Voxel(),)),)}
+    )
     source = Source(scan.project.volume, model.grey.map_for(scan.profiles, "same"))
     counts = class_counts(patches, labels.ids)
     drawn = list(zip(patches, quotas(counts, options.samples_per_class), strict=True))

@@ -9,10 +9,13 @@ import numpy as np
 from ...arrays import Array
 from ...classes import ClassName
 from ...errors import MummysegError
+from ..header import RAMPS
 from .patches import as_ids
 
 _MOST_COLOURS = 32
 _GREY_STEP = 0x010101
+_PAINTED_BLACK = 1
+"""Its code on a transparent layer, where it is not the absence of a label."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Picture:
 
     @property
     def has_colours(self) -> bool:
-        return self.values.ndim > 2 or bool(self.palette)
+        """A ramp of greys, which Fiji often inverts, only says how to show the values."""
+        return self.values.ndim > 2 or self.palette not in (b"", *RAMPS)
 
     def codes(self) -> Array:
         """Each pixel's 0xRRGGBB, and 0 where it is transparent."""
@@ -33,7 +37,9 @@ class Picture:
             return np.asarray(_packed(self.palette_colours)[self.values])
         values = self.values >> 8 if self.values.dtype == np.uint16 else self.values
         codes = _packed(values[..., :3] if values.shape[2] > 2 else values[..., [0, 0, 0]])
-        return codes * (values[..., -1] > 0) if values.shape[2] % 2 == 0 else codes
+        if values.shape[2] % 2 or (is_painted := values[..., -1] > 0).all():
+            return codes
+        return np.maximum(codes, _PAINTED_BLACK) * is_painted
 
     @property
     def palette_colours(self) -> Array:
@@ -61,7 +67,11 @@ class Legend:
         new ids in the order of the colours."""
         seen: dict[int, object] = {}
         indexed, palettes, is_indexed = set[tuple[int, int]](), set[bytes](), True
-        for picture in filter(lambda each: each.has_colours, pictures):
+        plain = None
+        for picture in pictures:
+            if not picture.has_colours:
+                plain = picture.name
+                continue
             if picture.values.ndim == 2:
                 indexes = np.flatnonzero(np.bincount(picture.values.ravel()))
                 codes = _packed(picture.palette_colours[indexes]).tolist()
@@ -71,19 +81,26 @@ class Legend:
                 codes, is_indexed = np.unique(picture.codes()).tolist(), False
             seen = dict.fromkeys(codes, picture.name) | seen
         ids = {0: 0} | {int(_packed(np.array(each.colour))): each.id for each in known if each.colour}
+        if _PAINTED_BLACK in seen and ids[0]:
+            ids |= {0: 0, _PAINTED_BLACK: ids[0]}
+        if len({each.colour for each in known if each.colour}) < sum(bool(each.colour) for each in known):
+            ids = {0: 0}  # Colours that repeat cannot tell classes apart.
         if not (unknown := sorted(seen.keys() - ids.keys())):
             return cls(ids if seen else {})
         # An editor may number its palette anew for each file.
-        if is_indexed and (len(palettes) == 1 or len(dict(indexed)) == len(indexed) == len(seen)):
+        is_shuffled = any(index and not code for index, code in indexed) and any(
+            code and not index for index, code in indexed
+        )
+        if is_indexed and not is_shuffled and (len(palettes) == 1 or len(dict(indexed)) == len(indexed) == len(seen)):
             coloured = sorted((index, code) for index, code in indexed if index and code % _GREY_STEP)
             return cls({}, tuple(ClassName(id=index, colour=_colour(code)) for index, code in coloured))
         if not any(code % _GREY_STEP for code in seen):
             return cls({code: code // _GREY_STEP for code in seen})
-        if len(ids) > 1 or len(unknown) > _MOST_COLOURS:
-            cause = "which no class has" if len(ids) > 1 else f"one of {len(unknown):,}"
+        if known or plain or len(unknown) > _MOST_COLOURS:
+            cause = "which no class has" if known else f"but {plain} holds ids" if plain else f"one of {len(unknown):,}"
             raise MummysegError(
                 f"{seen[unknown[-1]]} holds the colour #{unknown[-1]:06x}, {cause}. Paint with hard edges and one "
-                "colour per class, or list the colours in --classes."
+                "colour per class, or give each class its own in --classes."
             )
         new = tuple(ClassName(id=label, colour=_colour(code)) for label, code in enumerate(unknown, 1))
         return cls(ids | {code: label for label, code in enumerate(unknown, 1)}, new)

@@ -9,13 +9,14 @@ from pathlib import Path
 from ...errors import MummysegError
 from ...geometry import describe_shape
 from ...planes import plane_name, plane_of
-from ..numbering import numbers_in
+from ..numbering import Numbering, numbers_in
 from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..project import ScanInfo
 from ..readers import format_of
 from ..stack import Pages
 
-_CROSS_AXIS = re.compile(r"(?<![a-z])([yx])[ _=-]?([0-9]+)(?![0-9])")
+_CROSS_AXIS = re.compile(r"(?<![a-z0-9])(y|x|xz|yz)[ _=-]?([0-9]+)(?![0-9])")
+_AXES = {"y": 1, "xz": 1, "x": 2, "yz": 2}
 _LOSSY = (".jpg", ".jpeg", ".webp")
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 def images_in(folder: Path) -> list[Path]:
     files = visible_files(folder)
     if lossy := [file for file in files if file.suffix.lower() in _LOSSY and numbers_in(file.stem)]:
-        raise MummysegError(f"{lossy[0]} is in a lossy format, which mixes classes. Save labels as PNG or TIFF.")
+        raise MummysegError(f"{lossy[0]} is in a lossy format that mummyseg does not read. Save the original as PNG.")
     return [file for file in files if format_of(file) in SLICE_FORMATS]
 
 
@@ -58,11 +59,7 @@ def by_plane(files: Sequence[Path], scan: ScanInfo) -> dict[int, Pages]:
         raise MummysegError(f"Matching {files[0]} needs the scan's file names. Run `mummyseg ingest` again first.")
     placed: dict[int, Pages] = {}
     for file in numbered:
-        cross = _CROSS_AXIS.search(re.sub(r"[0-9]+(x[0-9]+)+", "", file.stem.casefold()))
-        if cross and not _CROSS_AXIS.search(scan.numbering.pattern.replace("*", "0")):
-            axis, number, first = "zyx".index(cross[1]), int(cross[2]), 1
-        else:
-            axis, number, first = 0, _slice_number(file, numbered, scan.numbering.pattern), scan.numbering.first
+        axis, number, first = _named(file, numbered, scan.numbering)
         if number > (last := first + scan.shape[axis] - 1) or number < first:
             raise MummysegError(f"{file} names slice {number}, but the scan's run from {first} to {last}. Rename it.")
         if (plane := plane_of(axis, number - first)) in placed:
@@ -72,6 +69,31 @@ def by_plane(files: Sequence[Path], scan: ScanInfo) -> dict[int, Pages]:
             )
         placed[plane] = open_slice(file, axis, scan)
     return dict(sorted(placed.items()))
+
+
+def is_crossing(file: Path, numbering: Numbering) -> re.Match[str] | None:
+    """Whether its name has another axis than z, apart from any that the scan's own names have."""
+    before, _, after = numbering.pattern.partition("*")
+    name = re.sub(f"{re.escape(before)}[0-9]+{re.escape(after)}", "", file.stem.casefold()) if before else file.stem
+    return _CROSS_AXIS.search(name.casefold())
+
+
+def _named(file: Path, files: Sequence[Path], numbering: Numbering) -> tuple[int, int, int]:
+    """The axis, the slice's number, and that of the first slice."""
+    if cross := is_crossing(file, numbering):
+        return _AXES[cross[1]], int(cross[2]), 1
+    if numbering.reordered is None:
+        return 0, _slice_number(file, files, numbering.pattern), numbering.first
+    name = file.stem.casefold()
+    if exported := re.fullmatch(f"(?:seg|{re.escape(file.parent.name.casefold())})_([0-9]+)", name):
+        return 0, int(exported[1]), 1
+    for z, own in enumerate(numbering.reordered):
+        if own in name and re.search(f"(?<![0-9]){re.escape(own)}(?![0-9])", name):
+            return 0, z, 0
+    raise MummysegError(
+        f"The scan's DICOM files are not numbered along z, so {file} could mean several slices. Name it like its "
+        "DICOM file, or seg_N as `mummyseg export` counts them."
+    )
 
 
 def _slice_number(file: Path, files: Sequence[Path], pattern: str) -> int:

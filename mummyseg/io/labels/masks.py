@@ -1,5 +1,7 @@
 """A folder of masks for each class, as ASEMI's users keep them."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,10 @@ from ..stack import Pages
 from .colours import Picture
 from .images import by_plane, images_in, open_slice
 from .patches import LEFT_OUT
+
+_LEAST_KEPT = 0.1
+
+logger = logging.getLogger(__name__)
 
 Locator = Callable[[Sequence[Pages]], list[int]]
 """Finds each image's z in the scan, by its content."""
@@ -39,7 +45,9 @@ class Masks:
         if len(classes) > MOST_CLASSES:
             raise MummysegError(f"{root} has over {MOST_CLASSES} folders of masks. Keep one for each class.")
         beside = _folders(root.parent) if root.name.casefold() == "labels" else {}
-        if not (copies := (beside | _folders(root)).get("subvolume")):
+        # In a folder made for the labels, other images can only be the copies, whatever their folder is called.
+        others = [each for each in _class_folders(folder) if each != root] if root != folder else []
+        if not (copies := (beside | _folders(root)).get("subvolume") or next(iter(others), None)):
             return cls({each.name: by_plane(images_in(each), scan) for each in classes}, [])
         if not (slices := sorted(images_in(copies), key=_natural)):
             raise MummysegError(f"{copies} holds no images. Copy the labelled slices of the scan there.")
@@ -48,18 +56,27 @@ class Masks:
         }
         return cls(masks, [open_slice(file, 0, scan) for file in slices])
 
-    def classes(self, known: Sequence[ClassName]) -> tuple[ClassName, ...]:
-        """A known name keeps its id, and a number is one. The others count on, in the order of their names."""
+    def classes(self, known: Sequence[ClassName], path: Path) -> tuple[ClassName, ...]:
+        """A known name keeps its id, and a number is one. If no class has a name, the folders count in their order."""
         ids = {name.casefold(): label for label, name in file_names(known).items()}
         ids |= {each.name.casefold(): each.id for each in known if each.name}
         ids |= {name: int(name) for name in self.by_class if name.isdecimal() and int(name) <= LARGEST_ID}
-        own = {name.casefold() for name in self.by_class}
-        taken = {label for name, label in ids.items() if name in own or name != LabelClass.unnamed(label).name}
-        free = (label for label in range(1, LARGEST_ID) if label not in taken)
-        return tuple(
-            ClassName(id=ids[name.casefold()] if name.casefold() in ids else next(free), name=name[:200])
-            for name in self.by_class
+        new = [name for name in self.by_class if name.casefold() not in ids]
+        if new and any(each.name not in (None, LabelClass.unnamed(each.id).name) for each in known):
+            names = ", ".join(each.name for each in known if each.name)
+            raise MummysegError(
+                f"{path} has the folder {new[0]}, but the classes are {names}. Rename it, or list it in --classes."
+            )
+        taken = {ids[name.casefold()] for name in self.by_class if name not in new}
+        ids |= dict(
+            zip(map(str.casefold, new), (label for label in range(1, LARGEST_ID) if label not in taken), strict=False)
         )
+        if new and known:
+            pairs = ", ".join(f"{name} for {ids[name.casefold()]}" for name in new)
+            logger.warning(
+                "The classes have no names, so the folders count in order: %s. --classes can say otherwise.", pairs
+            )
+        return tuple(ClassName(id=ids[name.casefold()], name=name[:200]) for name in self.by_class)
 
     def planes(self, ids: Sequence[int], locate: Locator) -> Iterator[tuple[int, Array]]:
         """Voxels in no mask are 0, and those in several `LEFT_OUT`."""
@@ -68,7 +85,7 @@ class Masks:
         if len(set(planes)) < len(planes):
             one, other, *_ = (self.subvolume[at].path for at in keys if planes.count(planes[at]) > 1)
             raise MummysegError(f"{one} and {other.name} are the same slice of the scan. Remove one, with its masks.")
-        backgrounds = self._backgrounds()
+        backgrounds, claimed, kept = self._backgrounds(), Counter[int](), Counter[int]()
         for plane, key in sorted(zip(planes, keys, strict=True)):
             result, claims = np.zeros((), np.int32), np.zeros((), np.uint8)
             for label, background, (name, masks) in zip(ids, backgrounds, self.by_class.items(), strict=True):
@@ -79,7 +96,16 @@ class Masks:
                     )
                 inside = _grey(masks[key]) > background
                 result, claims = np.where(inside, np.int32(label), result), claims + inside
-            yield plane, np.where(claims > 1, np.int32(LEFT_OUT), result)
+                claimed[label] += int(np.count_nonzero(inside))
+            result = np.where(claims > 1, np.int32(LEFT_OUT), result)
+            kept.update({label: int(np.count_nonzero(result == label)) for label in ids})
+            yield plane, result
+        for label, masks in zip(ids, self.by_class.values(), strict=True):
+            if kept[label] < _LEAST_KEPT * claimed[label]:
+                raise MummysegError(
+                    f"The masks in {next(iter(masks.values())).path.parent} lie almost wholly within other classes. "
+                    "Each folder must hold the masks of one class, brighter than their background."
+                )
 
     def _backgrounds(self) -> list[float]:
         """Each class's lowest value. A class with no other is blank, or if the others know a lower one, full."""

@@ -3,8 +3,8 @@
 import functools
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...classes import LARGEST_ID, MOST_CLASSES, ClassName
+from ...digests import digest
 from ...errors import MummysegError
 from ...features.bank import SLICE_TILE
 from ...geometry import Box, Shape
@@ -81,6 +82,11 @@ class Labels:
     classes: tuple[ClassName, ...]
     """What the files, or a class table, call them."""
     digest: str
+
+    def on(self, planes: Collection[int]) -> "Labels":
+        patches = [patch for patch in self.patches if patch.plane in planes]
+        ids = sorted(totals_of(patches).keys() & set(self.ids))
+        return replace(self, patches=patches, ids=ids, digest=digest(self.digest, sorted(planes)))
 
     @property
     def slices(self) -> dict[int, dict[int, int]]:

@@ -10,15 +10,17 @@ import xxhash
 
 from ...arrays import Array
 from ...classes import ClassName, merged
+from ...errors import MummysegError
 from ...geometry import Shape
 from ...planes import axis_and_index, is_along_z
+from ..header import SeveralSeriesError
 from ..numbering import split_series
 from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..project import ScanInfo
 from ..readers import format_of, omezarr
 from ..stack import Pages
 from .colours import Legend, Picture
-from .images import by_plane, images_in
+from .images import by_plane, images_in, is_crossing
 from .masks import Locator, Masks
 from .patches import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
 from .table import TABLE_NAMES, read_table
@@ -45,7 +47,7 @@ class LabelFiles:
     def open(cls, path: Path, scan: ScanInfo, table: Path | None = None) -> Self:
         """Without a `table`, one in the labels' folder is taken."""
         path = path.absolute()
-        beside = visible_files(path) if path.is_dir() else []
+        beside = [file for folder in (path, path / "labels") if folder.is_dir() for file in visible_files(folder)]
         table = table or next((file for file in beside if file.name.casefold() in TABLE_NAMES), None)
         return cls(path, scan.shape, _content(path, scan), read_table(table) if table else ())
 
@@ -93,7 +95,7 @@ class LabelFiles:
     def _planes(self, known: Sequence[ClassName], locate: Locator) -> tuple[Planes, Sequence[ClassName]]:
         content = self.content
         if isinstance(content, Masks):
-            classes = content.classes(known)
+            classes = content.classes(known, self.path)
             ids = [each.id for each in classes]
             is_crossed = not all(is_along_z(key) for masks in content.by_class.values() for key in masks)
             return _agreed(lambda: content.planes(ids, locate), is_crossed), classes
@@ -127,9 +129,18 @@ def _content(path: Path, scan: ScanInfo) -> LabelVolume | Masks | dict[int, Page
             return masks
         images = images_in(path)
         is_whole = any(len(series.numbers) == scan.shape[0] for series in split_series(images))
+        if (names := scan.numbering) and (
+            names.reordered is not None or any(is_crossing(each, names) for each in images)
+        ):
+            is_whole = False
         if images and not is_whole and (len(images) > 1 or open_stack(images[0], colours=True).shape[0] == 1):
             return by_plane(images, scan)
-    stack = open_stack(path, colours=True)
+    try:
+        stack = open_stack(path, colours=True)
+    except SeveralSeriesError as error:
+        raise MummysegError(
+            f"{path} holds several volumes. Keep the labels in a file or folder of their own."
+        ) from error
     if stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS:
         return by_plane([path], scan)
     return LabelVolume.of(stack, scan)

@@ -8,14 +8,14 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import MummysegError
-from ...geometry import Box, Shape, as_shape, describe_shape
+from ...geometry import Shape, describe_shape
 from ...placement import Orientation, Placement
 from ...planes import plane_box, plane_of
 from ..project import ScanInfo
 from ..stack import Stack
 from .patches import Patch, patches_of
 
-_NEIGHBOURHOOD = 9
+_NEIGHBOURHOOD = 33
 _FEWEST_CROSSED = 8
 _PARALLEL = 0.99
 
@@ -34,6 +34,8 @@ class LabelVolume:
     def of(cls, stack: Stack, scan: ScanInfo) -> "LabelVolume":
         if stack.shape != scan.shape:
             mend = "Give every slice, with 0 where there is no label, or a folder with an image per labelled slice."
+            if stack.header.placement.orientation:
+                mend = "Save it uncropped, on the scan's own grid."
             raise MummysegError(
                 f"{stack.path} is {describe_shape(stack.shape)} (z, y, x), but the scan is "
                 f"{describe_shape(scan.shape)}. "
@@ -68,14 +70,14 @@ def _flips(path: Path, own: Placement, scan: ScanInfo) -> tuple[bool, ...]:
     if not own.orientation or not scan.orientation or _is_blank(own.orientation):
         return False, False, False
     agreement = np.sum(np.multiply(own.orientation.directions, scan.orientation.directions), axis=1)
-    if (agreement > _PARALLEL).all():
+    if (agreement > _PARALLEL).all() and not any(own.orientation.origin_mm):
         return False, False, False
     corner = scan.placement.affine @ [*((np.array(scan.shape) - 1) * (agreement < 0))[::-1], 1]
     is_in_place = np.linalg.norm(corner[:3] - own.orientation.origin_mm) < 2 * scan.placement.sides_mm.max()
     if not is_in_place or (np.abs(agreement) < _PARALLEL).any():
         raise MummysegError(
-            f"By its header, {path} is turned or mirrored against the scan. Save it on the scan's own grid, or as TIFF "
-            "if its voxels already are in the scan's order."
+            f"By its header, {path} is shifted, turned or mirrored against the scan. Save it on the scan's own "
+            "grid, or as TIFF if its voxels already are in the scan's order."
         )
     return tuple((agreement < 0).tolist())
 
@@ -118,7 +120,7 @@ def along_labelled_axes(patches: Sequence[Patch], cross_planes: Sequence[int], s
         if patch.plane not in remaining and any(patch.counts):
             ids = patch.ids().copy()
             for box in boxes.values():
-                ids[_shared(box, patch.box).inside(patch.box)] = 0
+                ids[box.shared_with(patch.box).inside(patch.box)] = 0
             remaining |= {patch.plane} if ids.any() else set()
     if len(boxes) + len(remaining) > len({patch.plane for patch in patches}) / 2:
         return list(patches)
@@ -126,12 +128,7 @@ def along_labelled_axes(patches: Sequence[Patch], cross_planes: Sequence[int], s
     for plane, box in boxes.items():
         ids = np.zeros(box.shape, np.uint16)
         for patch in patches:
-            if any(patch.counts) and (shared := _shared(box, patch.box)).size:
+            if any(patch.counts) and (shared := box.shared_with(patch.box)).size:
                 ids[shared.inside(box)] = patch.ids()[shared.inside(patch.box)]
         result += patches_of(plane, shape, ids)
     return result
-
-
-def _shared(one: Box, other: Box) -> Box:
-    start = as_shape(map(max, one.start, other.start))
-    return Box(start, as_shape(map(max, start, map(min, one.stop, other.stop))))

@@ -1,26 +1,31 @@
 """A data set in an HDF5 file, by h5py."""
 
 import json
+import logging
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...arrays import Array
 from ...errors import MummysegError
 from ...placement import Placement
-from ..header import Axes, Header, Pick, chosen_series, damaged, parsing
+from ..header import Axes, Header, Pick, chosen_series, damaged, parsing, stamp
 
 SUFFIXES = (".h5", ".hdf", ".hdf5", ".nxs")
 _ASEMI_VOLUME = "volume/scale_0"
 _MOST_COLOURS = 4
+
+logger = logging.getLogger(__name__)
 
 
 def survey(path: Path, pick: Pick) -> Header:
     import h5py
 
     with parsing(path, "HDF5"), h5py.File(path, locking=False) as file:
-        found: dict[str, Any] = {}
-        file.visititems(lambda name, item: found.update({name: item} if isinstance(item, h5py.Dataset) else {}))
+        found = dict(_data_sets(path, file, "", set()))
         images = {name: each for name, each in found.items() if each.ndim >= 2 and each.dtype.kind in "biuf"}
         names = [name for name in images if images[name].ndim >= 3] or list(images)
         if not names:
@@ -31,7 +36,29 @@ def survey(path: Path, pick: Pick) -> Header:
         axes = Axes.of(path, _axis_names(data), data.shape)
         placement = Placement.of(data.attrs.get("element_size_um", ()), "um")
         buffer = axes.bytes_read_at_once(data.dtype)
-        return axes.header(data.dtype, placement=placement, reader_bytes=buffer, layout=(name, axes))
+        return axes.header(
+            data.dtype,
+            placement=placement,
+            companions=str(stamp(Path(data.file.filename))),
+            reader_bytes=buffer,
+            layout=(name, axes),
+        )
+
+
+def _data_sets(path: Path, group: Any, prefix: str, met: set[Any]) -> Iterator[tuple[str, Any]]:
+    """Each once, also behind links to other files."""
+    import h5py
+
+    for name in group:
+        if (item := group.get(name)) is None:
+            if isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
+                raise MummysegError(f"{path} keeps {prefix}{name} in {link.filename}, which is missing. Copy it there.")
+        elif item not in met:
+            met.add(item)
+            if isinstance(item, h5py.Group):
+                yield from _data_sets(path, item, f"{prefix}{name}/", met)
+            elif isinstance(item, h5py.Dataset):
+                yield prefix + name, item
 
 
 def _check_is_stored(path: Path, data: Any) -> None:
@@ -42,6 +69,10 @@ def _check_is_stored(path: Path, data: Any) -> None:
                 raise MummysegError(f"{path} keeps voxels in {source.file_name}, which is missing. Copy it there.")
     elif not data.id.get_storage_size():
         raise damaged(path, f"nothing was written to {data.name}")
+    elif data.chunks and (stored := data.id.get_num_chunks()) < (
+        count := math.prod(-(-np.array(data.shape) // data.chunks))
+    ):
+        logger.warning("Only %d of the %d chunks of %s were written. The others count as blank.", stored, count, path)
 
 
 def _axis_names(data: Any) -> str:

@@ -49,7 +49,7 @@ def survey(path: Path, pick: Pick) -> Header:
             affine[:3, 3] = reader.GetOrigin()[:3]
         return axes.header(
             dtype,
-            placement=Placement.of_affine(affine) if rank >= 3 else Placement(),
+            placement=Placement() if np.array_equal(affine, np.eye(4)) else Placement.of_affine(affine),
             companions=str(stamp(data)),
             reader_bytes=2 * size if is_compressed else 0,
             is_stream=is_compressed,

@@ -72,6 +72,8 @@ def _placement(fields: dict[str, Any]) -> Placement:
         return Placement()
     affine = np.eye(4)
     affine[:3] = np.vstack([steps, fields.get("space origin", np.zeros(3))]).T
+    if "space units" not in fields and np.array_equal(affine, np.eye(4)):
+        return Placement()
     return Placement.of_affine(np.diag([*_TO_LPS.get(fields.get("space", "").lower(), (1, 1, 1)), 1]) @ affine, unit)
 
 

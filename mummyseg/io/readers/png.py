@@ -1,14 +1,16 @@
 """PNG slices."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
 from ...arrays import Array
-from ..header import Header, Pick, parsing
+from ..header import RAMPS, Header, Pick, parsing
 
 SUFFIXES = (".png",)
 
@@ -18,10 +20,28 @@ def survey(path: Path, pick: Pick) -> Header:
     with parsing(path, "PNG"), PngImageFile(path) as image:
         stored = str(image.tile[0].args)
         samples = 2 if stored.startswith("LA") else len(image.getbands())
-        palette = bytes(image.palette.palette) if image.mode == "P" and image.palette else b""
-        header = Header(1, image.size[::-1], "uint16" if "16" in stored else "uint8", samples, palette=palette)
+        header = Header(1, image.size[::-1], "uint16" if "16" in stored else "uint8", samples)
+        if image.mode == "P":
+            colours = _palette(image)
+            # Optimisers store grey images by a palette.
+            is_grey = not np.ptp(colours, axis=1).any() and colours.tobytes() not in RAMPS
+            header = (
+                replace(header, layout=colours[:, 0].tobytes())
+                if is_grey
+                else replace(header, palette=colours.tobytes())
+            )
         image.verify()
         return header
+
+
+def _palette(image: Any) -> Array:
+    """What is transparent becomes black, and black paint then nearly so."""
+    colours = np.frombuffer(image.palette.palette, np.uint8).reshape(-1, 3).copy()
+    given = image.info.get("transparency", b"")
+    if clear := [given] if isinstance(given, int) else [index for index, opacity in enumerate(given) if not opacity]:
+        colours[~colours.any(axis=1), 2] = 1
+        colours[clear] = 0
+    return colours
 
 
 def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
@@ -30,4 +50,5 @@ def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array
             yield imagecodecs.png_decode(path.read_bytes())[..., : header.samples]
         else:
             with PngImageFile(path) as image:
-                yield np.asarray(image).astype(header.dtype, copy=False)
+                values = np.asarray(image).astype(header.dtype, copy=False)
+            yield np.frombuffer(header.layout, np.uint8)[values] if header.layout else values

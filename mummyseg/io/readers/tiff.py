@@ -100,7 +100,7 @@ def _placement(tiff: tifffile.TiffFile) -> Placement:
         return Placement()
     x, y = (1 / each for each in first.resolution)
     # ImageJ leaves out a spacing of 1, which is also what it has if nobody set one.
-    sides = fields.get("spacing", 1 if 0.2 <= x <= 5 else 0), y, x
+    sides = fields.get("spacing", int(x == 1)), y, x
     units = [
         MICROMETRES.get(str(fields.get(key, fields.get("unit"))).casefold(), 0) for key in ("zunit", "yunit", "unit")
     ]

@@ -14,8 +14,6 @@ _THREADS, _ROWS = 256, 8
 
 # The coarse levels are small, whatever the tile.
 cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
-# CuPy and Numba both queue on the default stream, so a launch need not wait for the work before it.
-cuda.config.CUDA_ARRAY_INTERFACE_SYNC = False
 
 _uploaded: dict[int, Array] = {}
 

@@ -1,0 +1,3 @@
+# The five small networks share a short protocol, for comparing them on a CPU.
+network: {kind: fcn, width: 12, depth: 3, dropout: 0, neighbours: 2}
+training: {epochs: 12, batch_size: 8, held_out: 0}

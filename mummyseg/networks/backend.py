@@ -1,0 +1,57 @@
+"""Loading TensorFlow, and choosing its device."""
+
+import functools
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import MummysegError
+
+
+def require_tensorflow(purpose: str = "A deep network") -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise MummysegError(
+            f"{purpose} needs TensorFlow. In mummyseg's source folder, run `pip install '.[tensorflow]'`."
+        )
+
+
+def limit_threads(count: int) -> None:
+    """It must come before TensorFlow first computes."""
+    os.environ["TF_NUM_INTRAOP_THREADS"], os.environ["TF_NUM_INTEROP_THREADS"] = str(count), "1"
+
+
+@functools.cache
+def load_keras() -> Any:
+    require_tensorflow()
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # CuPy shares the card.
+    with _without_standard_error():  # Its libraries greet there before they read their log level.
+        import keras
+
+    return keras
+
+
+@contextmanager
+def _without_standard_error() -> Iterator[None]:
+    kept = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+def computing_on(device: str) -> AbstractContextManager[None]:
+    load_keras()
+    import tensorflow
+
+    if device == "gpu" and not tensorflow.config.list_physical_devices("GPU"):
+        raise MummysegError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
+    scope: AbstractContextManager[None] = tensorflow.device(f"/{device.upper()}:0")
+    return scope

@@ -1,0 +1,144 @@
+"""A network with its weights, and how it gives any box the same probabilities wherever blocks are cut."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import Field, SerializeAsAny
+
+from ..arrays import Array, Floats, downloaded
+from ..components import Record, Vector
+from ..errors import MummysegError
+from ..geometry import Box, Shape, as_shape
+from ..kernels.decisions import softmax
+from ..volumes import Volume
+from .backend import computing_on
+from .base import Topology
+
+Forward = Callable[[Floats], Floats]
+"""Scores from inputs, both (sample, ..., channel)."""
+
+# The scan is mirrored this far. Beyond it, the network pads for itself, as it does around its training patches.
+_MIRRORED = 8
+_BATCH_BYTES = 2**26
+_SIDE, _WIDE_SIDE, _LARGEST_CUBE = 512, 1024, 128
+_IN_USE = threading.Lock()
+
+
+class TrainedNetwork(Record):
+    topology: SerializeAsAny[Topology]
+    classes: int = Field(ge=2, le=255)
+    centre: float
+    spread: float = Field(gt=0)
+    three_axes: bool = False
+    weights: Vector
+    """Keras's, flattened and end to end."""
+
+    def normalised(self, grey: Array) -> Floats:
+        """Metal and dense bone are drawn in, so that they cannot drown the rest."""
+        return np.asarray(np.arcsinh((grey.astype(np.float32) - np.float32(self.centre)) / np.float32(self.spread)))
+
+    @property
+    def is_planar(self) -> bool:
+        return self.topology.rank == 2 and not self.three_axes
+
+    def _axes(self) -> range:
+        return range(3 if self.three_axes and self.topology.rank == 2 else 1)
+
+    def reads(self, box: Box, shape: Shape) -> Box:
+        return functools.reduce(Box.joined, (self._window(box, shape, axis) for axis in self._axes()))
+
+    def region_shape(self, voxels: float) -> Shape:
+        """The wider, the less is spent on the halo."""
+        if not self.is_planar:
+            return as_shape([min(voxels ** (1 / 3), _LARGEST_CUBE)] * 3)
+        side = _WIDE_SIDE if self.has_wide_halo else _SIDE
+        return max(int(voxels / side**2), 1), side, side
+
+    @property
+    def has_wide_halo(self) -> bool:
+        return self.topology.footprint().halo > _SIDE // 4
+
+    def working_bytes(self, box: Box, shape: Shape) -> int:
+        window, footprint = self.reads(box, shape), self.topology.footprint(self.classes)
+        at_once = window.size if self.topology.rank == 3 else window.size // min(window.shape)
+        return int(12 * window.size + max(_BATCH_BYTES, at_once * footprint.bytes_per_voxel) + 8 * self.weights.nbytes)
+
+    def _window(self, box: Box, shape: Shape, axis: int) -> Box:
+        """It covers the halo, and lies on a grid of the network's stride that is the same for all boxes."""
+        footprint, spans = self.topology.footprint(), []
+        for each, ((start, stop), side) in enumerate(zip(box.ranges, shape, strict=True)):
+            if each == axis and self.topology.rank == 2:
+                spans.append((start - self.topology.neighbours, stop + self.topology.neighbours))
+            else:
+                low, high = max(start - footprint.halo, -_MIRRORED), min(stop + footprint.halo, side + _MIRRORED)
+                spans.append(
+                    (low - (low + _MIRRORED) % footprint.stride, high + (-_MIRRORED - high) % footprint.stride)
+                )
+        return Box(*map(as_shape, zip(*spans, strict=True)))
+
+    def probabilities(self, volume: Volume, box: Box, device: str, forward: Forward | None = None) -> Floats:
+        """(class, z, y, x), on the host. `forward` takes the place of the stored weights."""
+        with _IN_USE, computing_on(device):
+            forward = forward or _loaded(self.topology, self.classes, device).holding(self.weights)
+            total = np.zeros((self.classes, *box.shape), np.float32)
+            for axis in self._axes():
+                window = self._window(box, volume.shape, axis)
+                values, inner = self.normalised(downloaded(volume.read(0, window))), box.inside(window)
+                if self.topology.rank == 3:
+                    total += _as_probabilities(forward(values[None, ..., None])[0][inner])
+                else:
+                    in_plane = [part for each, part in enumerate(inner) if each != axis]
+                    self._add_slices(forward, np.moveaxis(values, axis, 0), in_plane, np.moveaxis(total, axis + 1, 1))
+            return total / np.float32(len(self._axes()))
+
+    def _add_slices(self, forward: Forward, values: Floats, inner: list[slice], total: Floats) -> None:
+        stacks = np.lib.stride_tricks.sliding_window_view(values, 2 * self.topology.neighbours + 1, axis=0)
+        step = max(int(_BATCH_BYTES / (values[0].size * self.topology.footprint(self.classes).bytes_per_voxel)), 1)
+        for start in range(0, len(stacks), step):
+            scores = forward(np.ascontiguousarray(stacks[start : start + step]))
+            total[:, start : start + step] += _as_probabilities(scores[:, *inner])
+
+
+def _as_probabilities(scores: Floats) -> Floats:
+    return softmax(np.array(np.moveaxis(scores, -1, 0), order="C"))
+
+
+def forward_of(model: Any) -> Forward:
+    import tensorflow
+
+    signature = [tensorflow.TensorSpec(model.input_shape)]
+    compiled = tensorflow.function(lambda inputs: model(inputs, training=False), input_signature=signature)
+    return lambda inputs: compiled(inputs).numpy()
+
+
+def flat_weights(model: Any) -> Floats:
+    return np.concatenate([np.ravel(each) for each in model.get_weights()])
+
+
+def set_flat_weights(model: Any, weights: Floats) -> None:
+    shapes = [tuple(each.shape) for each in model.weights]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    if ends[-1] != len(weights):
+        raise MummysegError("The model's weights do not fit its network. Copy the model file again, or train anew.")
+    model.set_weights([part.reshape(shape) for part, shape in zip(np.split(weights, ends[:-1]), shapes, strict=True)])
+
+
+class _Loaded:
+    def __init__(self, topology: Topology, classes: int) -> None:
+        self._model, self._weights = topology.built(classes), np.empty(0, np.float32)
+        self._forward = forward_of(self._model)
+
+    def holding(self, weights: Floats) -> Forward:
+        if weights is not self._weights:
+            set_flat_weights(self._model, weights)
+            self._weights = weights
+        return self._forward
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded(topology: Topology, classes: int, device: str) -> _Loaded:
+    return _Loaded(topology, classes)

@@ -1,0 +1,196 @@
+"""Training a deep network on one or several scans."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import downloaded
+from ..cluster.inline import InlineRunner
+from ..cluster.progress import progress
+from ..cluster.runner import Runner
+from ..devices import CPU
+from ..errors import MummysegError
+from ..geometry import Box, Shape
+from ..io import store
+from ..io.labels.patches import Labels, Patch
+from ..kernels.decisions import decide
+from ..model.model import Model
+from ..networks.backend import computing_on, limit_threads
+from ..networks.curve import Epoch
+from ..networks.losses import median_frequency_weights
+from ..networks.trained import Forward, TrainedNetwork
+from ..networks.trainer import Phase, Trainer
+from ..scores import confusion_matrix, mean_iou
+from ..settings import Settings
+from ..training.sampling import assign_folds
+from .held_out import Cleanup, HeldOut, hold_out
+from .labelled import GreySurvey, Source, choose_patches
+from .lesson import Fit, Lesson, classes_of
+from .patch_stream import Material, PatchStream
+from .voxel_fitting import fit_voxel_model
+
+_SCORED_VOXELS = 2**20
+_GUESSED_VOXELS = 2**23
+_GUESSED_PATCH: Shape = (1, 256, 256)
+_FINISH_RATE = 0.4
+_MOST_UNEVEN = 1.5
+
+logger = logging.getLogger(__name__)
+
+
+def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+    """`scratch` is a folder for these inputs alone, in which a checkpoint may wait."""
+    assert settings.network
+    protocol, own = settings.training, lesson.scans[-1]
+    survey = GreySurvey.of(runner, own.scan, own.labels)
+    scale = survey.scale(own.scan.profiles, settings.drift)
+    values, classes = survey.values(scale.map_for(own.scan.profiles, "same")), classes_of(lesson, settings)
+    centre = float(np.median(values))
+    network = TrainedNetwork(
+        topology=settings.network,
+        classes=len(classes),
+        centre=centre,
+        spread=float(np.abs(values - centre).mean()) or 1,
+        three_axes=protocol.three_axes,
+        weights=np.empty(0),
+    )
+    model = Model(classes=classes, voxel_size_um=own.scan.info.voxel_size_um, grey=scale, passes=(), network=network)
+    if protocol.three_axes and max(model.spacing) > _MOST_UNEVEN:
+        raise MummysegError("`three_axes` needs voxels that are nearly cubes. Leave it out for this scan.")
+    sources = []
+    for each in lesson.scans:
+        model.check_voxel_size(each.scan.info.voxel_size_um)
+        grey = scale.map_for(each.scan.profiles, "same" if each is own else lesson.grey)
+        sources.append(Source(each.scan.project.volume, grey, runner.device))
+    learnt, held = (lesson, lesson.validation) if lesson.validation else _split(lesson, protocol.held_out)
+    lessons = [learnt, *([lesson] if held and not lesson.validation and protocol.finish else [])]
+    unseen = {*own.labels.slices, *(held.slices if held else ())}
+    materials = [
+        (
+            [
+                Material(source, each.labels.patches, each.labels.ids)
+                for source, each in zip(sources, step.scans, strict=True)
+            ],
+            _guessed(runner, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
+        )
+        for step in lessons
+    ]
+    job = _Job(
+        model, settings, materials, sources[-1], held, survey.contrast(sources[-1].grey), scratch, runner.threads
+    )
+    model, held_out, curve = runner.gather("train", [job])[0] if runner.device.name == "gpu" else job()
+    others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
+    return Fit.of(model, settings, (*others, own.specimen("same", held)), held_out, kept=(), curve=curve)
+
+
+def _split(lesson: Lesson, share: float) -> tuple[Lesson, Labels | None]:
+    """Hold out slices of the last scan, from the middle if possible, but never all of a class."""
+    labels = lesson.scans[-1].labels
+    folds = assign_folds(list(labels.slices), round(1 / share)) if share else {}
+    for fold in sorted(set(folds.values()), key=lambda fold: abs(fold - max(folds.values()) / 2)):
+        rest = labels.on([plane for plane in folds if folds[plane] != fold])
+        if rest.ids == labels.ids:
+            scans = (*lesson.scans[:-1], replace(lesson.scans[-1], labels=rest))
+            return replace(lesson, scans=scans), labels.on([plane for plane in folds if folds[plane] == fold])
+    return lesson, None
+
+
+def _guessed(
+    runner: Runner, lesson: Lesson, settings: Settings, source: Source, given: set[int], scratch: Path
+) -> list[Material]:
+    """Other slices of the last scan, as a voxel model labels them that knows no held-out slice."""
+    plain = {
+        "network": None,
+        "folds": 0,
+        "shortcut": None,
+        "second_pass": None,
+        "smoothing": 0,
+        "islands": 0,
+        "holes": 0,
+    }
+    teacher = fit_voxel_model(
+        runner, replace(lesson, validation=None), settings.model_copy(update=plain), scratch
+    ).model
+    scan, rng = lesson.scans[-1].scan, np.random.default_rng(0)
+    tiles = list(Box.of(scan.info.shape).planes(0, 1).split_evenly(_GUESSED_PATCH))
+    free = sorted(set(range(scan.info.shape[0])) - given)
+    count = len(free) * len(tiles)
+    drawn = rng.choice(count, min(count, _GUESSED_VOXELS // tiles[0].size), replace=False)
+    boxes = [
+        tiles[tile].planes(free[at], free[at] + 1)
+        for at, tile in (divmod(int(each), len(tiles)) for each in sorted(drawn))
+    ]
+    assert teacher.history
+    as_taught = replace(source, grey=teacher.grey.map_for(scan.profiles, teacher.history.specimens[-1].grey))
+    teacher = teacher.model_copy(update={"history": None})  # Its samples need not travel with each job.
+    patches = runner.gather("model-labels", [partial(_guess, as_taught, teacher, box) for box in boxes])
+    return [Material(source, patches, teacher.ids.tolist())] if patches else []
+
+
+def _guess(source: Source, teacher: Model, box: Box) -> Patch:
+    with source.view(teacher, box) as volume:
+        winners = downloaded(decide(teacher.probabilities(volume, box, source.device))[0])
+    return Patch.of(box.start[0], box, teacher.ids.astype(np.uint16)[winners])
+
+
+@dataclass(frozen=True)
+class _Job:
+    """All that needs TensorFlow, for one process: the driver, or a worker that has a GPU."""
+
+    model: Model
+    settings: Settings
+    materials: list[tuple[list[Material], list[Material]]]
+    """By phase: labelled by the user, and by the voxel model."""
+    source: Source
+    held: Labels | None
+    contrast: float
+    scratch: Path
+    threads: int
+
+    def __call__(self) -> tuple[Model, HeldOut | None, tuple[Epoch, ...]]:
+        assert self.model.network
+        limit_threads(self.threads)
+        protocol, network, options = self.settings.training, self.model.network, Cleanup.options(self.settings)
+        stream = PatchStream(network, self.model.ids.tolist(), protocol)
+        counts = stream.counts(self.materials[-1][0])
+        steps = protocol.steps or math.ceil(counts.sum() / (stream.side**2 * protocol.batch_size))
+        weights = (
+            median_frequency_weights(counts) if protocol.weights == "median-frequency" else np.ones(network.classes)
+        )
+        first, *finish = (partial(stream.batches, *each, steps) for each in self.materials)
+        phases = [Phase(protocol.epochs, steps, protocol.learning_rate, first, self._score if self.held else None)]
+        phases += [
+            Phase(
+                math.ceil(protocol.finish * protocol.epochs), steps, _FINISH_RATE * protocol.learning_rate, each, None
+            )
+            for each in finish
+        ]
+        with self.source.device.turn(), computing_on(self.source.device.name):
+            trainer, models = Trainer(network.topology, protocol, weights, self.scratch / "checkpoint.npz"), []
+            with progress("epochs", sum(phase.epochs for phase in phases), len(trainer.curve)) as advance:
+                for number, phase in enumerate(phases):
+                    trained = network.model_copy(update={"weights": trainer.run(number, phase, advance)})
+                    models.append(self.model.model_copy(update={"network": trained}))
+            inline = InlineRunner(self.source.device)
+            held_out = None
+            if self.held:
+                held_out = hold_out(inline, self.source, self.held, lambda _: models[0], options, self.contrast)
+        cleanup = held_out.cleanup if held_out else options[0]
+        return cleanup.added_to(models[-1], self.contrast), held_out, tuple(trainer.curve)
+
+    def _score(self, forward: Forward) -> tuple[float, float]:
+        assert self.held and self.model.network
+        count, losses = len(self.model.classes), []
+        confusion, places = np.zeros((count, count)), np.searchsorted(self.model.ids, self.held.ids)
+        for patch in choose_patches(self.held, _SCORED_VOXELS):
+            with self.model.view(store.open_levels(self.source.image), self.source.grey, patch.box, CPU) as volume:
+                probabilities = self.model.network.probabilities(volume, patch.box, self.source.device.name, forward)
+            own = patch.classes(self.held.ids)
+            true, known = places[own[own >= 0]], probabilities[:, own >= 0]
+            confusion += confusion_matrix(true, known.argmax(axis=0), count)
+            losses.append(-np.log(known[true, np.arange(len(true))]))
+        return round(float(np.concatenate(losses).mean()), 5), round(mean_iou(confusion), 3)

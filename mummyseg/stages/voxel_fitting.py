@@ -1,0 +1,110 @@
+"""Training a voxel classifier with its features, clean-up and shortcut."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..cluster.runner import Runner
+from ..errors import MummysegError
+from ..io.labels.patches import Labels
+from ..model.grey import GreyChoice
+from ..model.model import Model
+from ..model.passes import Pass
+from ..settings import Settings
+from ..training.sampling import assign_folds
+from .fitting import Fitted
+from .held_out import Cleanup, HeldOut, hold_out
+from .labelled import GreySurvey, Source
+from .lesson import Fit, Lesson, classes_of
+from .shortcut import add_shortcut
+
+_PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
+
+logger = logging.getLogger(__name__)
+
+
+def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> Model:
+    scan, classes, old = lesson.scans[-1].scan, classes_of(lesson, settings), lesson.earlier
+    if old:
+        first = Pass(features=old.passes[0].features)
+        return Model(classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey, passes=(first,))
+    scale = survey.scale(scan.profiles, settings.drift)
+    values = survey.values(scale.map_for(scan.profiles, "same"))
+    first = Pass(features=tuple(feature.fitted(values) for feature in settings.features))
+    return Model(classes=classes, voxel_size_um=scan.info.voxel_size_um, grey=scale, passes=(first,))
+
+
+def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+    """Of several scans, each updates the model of those before it."""
+    *others, own = lesson.scans
+    unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
+    if others:
+        before = replace(lesson, scans=tuple(others), validation=None)
+        earlier = fit_voxel_model(runner, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
+        lesson = replace(lesson, scans=(own,), earlier=earlier)
+    check_update(lesson)
+    scan, labels, validation, old = own.scan, own.labels, lesson.validation, lesson.earlier
+    survey = GreySurvey.of(runner, scan, labels)
+    model = untrained_model(lesson, settings, survey)
+    if model.grey.drift_quantile is not None:
+        logger.info("train: levelling the brightness of the slices")
+    grey: GreyChoice = "match" if old and lesson.grey == "match" else "same"
+    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey), runner.device)
+    fitted = _fit_passes(
+        runner, source, labels, unfolded if validation else settings, model, old, scratch / "samples.npz"
+    )
+    options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
+    if validation:
+        held_out: HeldOut | None = hold_out(runner, source, validation, lambda _: fitted.model, options, contrast)
+    else:
+        held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
+    model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
+    # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
+    if settings.shortcut and len(model.passes) == 1 and not model.field:
+        rows = old.history.kept[0].features if old and old.history else None
+        model = add_shortcut(runner, source, labels, model, settings.shortcut, rows)
+    specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
+    return Fit.of(model, settings, specimens, held_out, kept=fitted.kept)
+
+
+def check_update(lesson: Lesson) -> None:
+    if not (old := lesson.earlier) or not old.history:
+        return
+    scan, labels = lesson.scans[0].scan, lesson.scans[0].labels
+    old.check_voxel_size(scan.info.voxel_size_um)
+    old.grey.map_for(scan.profiles, lesson.grey)
+    if any(map(scan.is_that_of, old.history.specimens)):
+        raise MummysegError(
+            f"The model has already learnt from the scan in {scan.project.root}. To correct its labels, train "
+            "without --update, or update the model that came before."
+        )
+    if len(old.passes) > 1 and (new := set(labels.ids) - set(old.ids.tolist())):
+        raise MummysegError(
+            f"{labels.path} has the new class {min(new)}, which a two-pass model cannot take on. Train anew."
+        )
+
+
+def _fit_passes(
+    runner: Runner,
+    source: Source,
+    labels: Labels,
+    settings: Settings,
+    model: Model,
+    earlier: Model | None,
+    scratch: Path,
+) -> Fitted:
+    kept = iter(earlier.history.kept if earlier and earlier.history else ())
+    fitted = Fitted.untrained(model, assign_folds(list(labels.slices), settings.folds))
+    fitted = fitted.fit_last_pass(runner, source, labels, settings, settings.classifier, next(kept, None), scratch)
+    if not settings.second_pass:
+        return fitted
+    if not fitted.folds:
+        logger.warning("Left out the second pass: it needs two labelled slices, and `folds` of 2 or more.")
+        return fitted
+    context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in settings.second_pass.context)
+    fitted = fitted.followed_by(Pass(features=model.passes[0].features, context=context))
+    return fitted.fit_last_pass(
+        runner, source, labels, settings, settings.second_pass.classifier, next(kept, None), scratch
+    )
