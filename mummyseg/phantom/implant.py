@@ -9,8 +9,8 @@ from ..arrays import Array
 OTHER, BONE, IMPLANT = 1, 2, 3
 
 # Attenuation across the field of view, for the soft and the hard half of the beam.
-_ATTENUATION = {OTHER: (0.9, 0.6), BONE: (3.6, 1.9), IMPLANT: (36.0, 10.0)}
-_PHOTONS = 20_000
+_ATTENUATION = {OTHER: (0.9, 0.6), BONE: (3.6, 1.9), IMPLANT: (50.0, 18.0)}
+_PHOTONS = 5000
 _PROJECTIONS = 150
 _GREY_OF_AIR, _GREY_PER_ATTENUATION = 8000, 2000
 
