@@ -121,7 +121,7 @@ def _print_plan(result: Any) -> None:
     )
     _print_table(["stage", "blocks", "files", "disk", "memory per worker", f"time on {result.workers} workers"], rows)
     print(f"The project will have {result.files:,} files. Times leave out start-up, queues and clean-up.")
-    if result.stages["segment"].disk_bytes is None:
+    if result.stages["segment"].worker_memory_bytes is None:
         print("For the rest, run `mummyseg plan` again after `mummyseg train`, without --scan.")
 
 

@@ -226,6 +226,7 @@ def test_validation_labels_are_scored_and_not_learnt_from(runner, specimen, file
         ("a.csv", 'id,name,colour\n2,air,#ff0000\n200,"os, é",0 0 255\n'),
         ("a.CSV", "\ufeffMy classes;;\r\n\r\nName; ID ;Color\r\nair;2;RED\r\n;;\r\nos, é;200;0000FF\r\n"),
         ("a.txt", "2\tair\tred\n200\tos, é\tblue"),
+        ("a.tsv", "id\tnotes\tname\tcolour\n2\tor void\tair\tred\n200\t\tos, é\tblue"),
         ("a.csv", 'id,name,r,g,b\n2,air,255,0,0\n200,"os, é",0,0,255\n'),
         ("a.yml", "- {id: 2, name: air, colour: red}\n- {id: 200, name: 'os, é', colour: [0, 0, 255]}"),
         ("a.yaml", "2: {name: air, colour: red}\n200: {name: 'os, é', colour: blue}"),

@@ -12,16 +12,22 @@ from support import LABELLED, QUICK_VALUES, ingested, labels_of, make_specimen, 
 
 import mummyseg
 from mummyseg.analysis.significance import significance
+from mummyseg.cluster.inline import InlineRunner
+from mummyseg.devices import CPU
 from mummyseg.geometry import Box
+from mummyseg.model.grey import GreyMap
 from mummyseg.networks import trainer
 from mummyseg.networks.augmenting import augmented
 from mummyseg.networks.base import Topology
 from mummyseg.networks.losses import loss_function, median_frequency_weights
-from mummyseg.networks.protocol import Augmentation
+from mummyseg.networks.protocol import Augmentation, Protocol
 from mummyseg.networks.trained import TrainedNetwork
 from mummyseg.settings import load_settings
+from mummyseg.stages import deep_fitting
 from mummyseg.stages.compare import compare
+from mummyseg.stages.labelled import Source
 from mummyseg.stages.lesson import LabelledScan
+from mummyseg.stages.patch_stream import Material, PatchStream
 from mummyseg.stages.report import report
 from mummyseg.stages.scan import Scan
 from mummyseg.stages.segment import SegmentOptions, segment
@@ -148,6 +154,7 @@ def test_a_killed_training_resumes_and_the_network_runs_like_any_model(
     assert np.mean(result == mummyseg.load_model(project.model).segment(specimen.scan)) >= 0.999
     assert np.mean(result == specimen.truth) > 0.9
     assert report(project).output.read_text(encoding="utf-8").count("<polyline") == 3
+    assert mummyseg.plan(project.root).stages["segment"].seconds is not None
 
 
 @needs_tensorflow
@@ -162,6 +169,30 @@ def test_training_stops_early_with_its_best_epoch(tmp_path):
     batch = np.ones((1, 8, 8, 1), "f4"), np.zeros((1, 8, 8), "i2")
     best = one.run(0, trainer.Phase(9, 1, 0.01, lambda _: [batch], score), lambda: None)
     assert len(one.curve) == 4 and np.array_equal(best, seen[1]) and not np.array_equal(best, seen[3])
+
+
+@needs_tensorflow
+def test_a_fold_that_pauses_goes_on(files, project, monkeypatch):
+    monkeypatch.setattr(deep_fitting, "SECONDS_AT_A_TIME", 0)
+    rounds, inline = [], InlineRunner(CPU)
+    monkeypatch.setattr(inline, "gather", lambda _, jobs: rounds.append(len(jobs)) or [job() for job in jobs])
+    scans = [LabelledScan(Scan.whole(project), labels_of(files.train, project))]
+    compare(project, inline, scans, {"net": quick(network=TINY["fcn"], training=BRIEF | {"epochs": 1, "steps": 1})}, 2)
+    assert rounds == [2, 2] and all(file.is_file() for file in project.compared_folds.iterdir())
+
+
+def test_cubes_keep_the_scans_axes_whichever_slices_are_labelled(specimen, finished, tmp_path):
+    ids = np.zeros_like(specimen.truth)
+    ids[:, 20] = specimen.truth[:, 20]
+    labels = labels_of(write_stack(tmp_path / "labels.tif", ids), finished)
+    network = TrainedNetwork(
+        topology=Topology.model_validate(TINY["unet-3d"]), classes=3, centre=0, spread=1e4, weights=[]
+    )
+    stream = PatchStream(network, labels.ids, Protocol(patch=8, batch_size=20, augment={"chance": 0}))
+    source = Source(finished.volume, GreyMap(np.zeros(70, "f4"), 1))
+    ((grey, classes),) = stream.batches([Material(source, labels.patches, labels.ids)], [], 1, 0)
+    assert {int(np.any(each >= 0, axis=(0, 2)).sum()) for each in classes} <= {0, 1}
+    assert np.mean((grey[..., 0] > np.arcsinh(2.7))[classes >= 0] == (classes[classes >= 0] == 2)) == 1
 
 
 def test_without_tensorflow_the_message_says_how_to_get_it(files, finished, monkeypatch):

@@ -82,18 +82,7 @@ class Model(Record):
             each.check(self.classes, self.spacing)
 
     def check_voxel_size(self, size: Spacing | None) -> None:
-        """Where the model knows no size, only the voxels' proportions can be compared."""
-        known = self.voxel_size_um
-        trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
-        if known and not size:
-            raise MummysegError(
-                f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`."
-            )
-        if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
-            raise MummysegError(
-                f"The model was trained on {trained}, but this scan's are "
-                f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."
-            )
+        check_voxel_size(self.voxel_size_um, size)
 
     def reads(self, box: Box, shape: Shape) -> dict[int, Box]:
         """What labelling `box` reads from each level of the scan."""
@@ -131,7 +120,9 @@ class Model(Record):
 
     def worked_on(self, box: Box, shape: Shape) -> Box:
         """Where voxels are classified so that those of `box` can be."""
-        return (self.passes[-1].context_box(box, self.spacing) if self.passes else box).clipped(shape)
+        if self.network:
+            return self.network.reads(box, shape)
+        return self.passes[-1].context_box(box, self.spacing).clipped(shape)
 
     def tile_shape(self, device: Device = CPU) -> Shape:
         """Smaller for a model with very many columns."""
@@ -182,3 +173,15 @@ class Model(Record):
             maps = [ClassMap(values, around, volume.shape) for values in probabilities]
         for tile in box.split_evenly(self.tile_shape(device) if min(box.shape) > 1 else SLICE_TILE):
             yield tile, last.tile_features(volume, maps, tile, self.spacing)
+
+
+def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:
+    """Where the model knows no size, only the voxels' proportions can be compared."""
+    trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
+    if known and not size:
+        raise MummysegError(f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`.")
+    if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
+        raise MummysegError(
+            f"The model was trained on {trained}, but this scan's are "
+            f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."
+        )

@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,11 +47,18 @@ def _without_standard_error() -> Iterator[None]:
         os.close(kept)
 
 
-def computing_on(device: str) -> AbstractContextManager[None]:
+@contextmanager
+def computing_on(device: str) -> Iterator[None]:
     load_keras()
     import tensorflow
 
     if device == "gpu" and not tensorflow.config.list_physical_devices("GPU"):
         raise MummysegError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
-    scope: AbstractContextManager[None] = tensorflow.device(f"/{device.upper()}:0")
-    return scope
+    try:
+        with tensorflow.device(f"/{device.upper()}:0"):
+            yield
+    except tensorflow.errors.ResourceExhaustedError as error:
+        raise MummysegError(
+            f"The network does not fit the {device.upper()}'s memory. Lower its `depth` or `width`, or for training, "
+            "`batch_size` or `patch`."
+        ) from error

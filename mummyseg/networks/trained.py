@@ -1,6 +1,7 @@
 """A network with its weights, and how it gives any box the same probabilities wherever blocks are cut."""
 
 import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable
@@ -25,6 +26,7 @@ Forward = Callable[[Floats], Floats]
 _MIRRORED = 8
 _BATCH_BYTES = 2**26
 _SIDE, _WIDE_SIDE, _LARGEST_CUBE = 512, 1024, 128
+_FIELD_ROOM = 16
 _IN_USE = threading.Lock()
 
 
@@ -59,6 +61,18 @@ class TrainedNetwork(Record):
         return max(int(voxels / side**2), 1), side, side
 
     @property
+    def _largest_part(self) -> Shape:
+        """A region, with room for the halo of a random field."""
+        return as_shape(side + _FIELD_ROOM for side in self.region_shape(2**30))
+
+    def computed_voxels(self, box: Box, shape: Shape) -> int:
+        """For which it runs, so as to give those of `box`."""
+        windows = {axis: self._window(box, shape, axis) for axis in self._axes()}
+        if self.topology.rank == 3:
+            return windows[0].size
+        return sum(window.size // window.shape[axis] * box.shape[axis] for axis, window in windows.items())
+
+    @property
     def has_wide_halo(self) -> bool:
         return self.topology.footprint().halo > _SIDE // 4
 
@@ -85,14 +99,14 @@ class TrainedNetwork(Record):
         with _IN_USE, computing_on(device):
             forward = forward or _loaded(self.topology, self.classes, device).holding(self.weights)
             total = np.zeros((self.classes, *box.shape), np.float32)
-            for axis in self._axes():
-                window = self._window(box, volume.shape, axis)
-                values, inner = self.normalised(downloaded(volume.read(0, window))), box.inside(window)
+            for part, axis in itertools.product(box.split_evenly(self._largest_part), self._axes()):
+                window, out = self._window(part, volume.shape, axis), total[:, *part.inside(box)]
+                values, inner = self.normalised(downloaded(volume.read(0, window))), part.inside(window)
                 if self.topology.rank == 3:
-                    total += _as_probabilities(forward(values[None, ..., None])[0][inner])
+                    out += _as_probabilities(forward(values[None, ..., None])[0][inner])
                 else:
-                    in_plane = [part for each, part in enumerate(inner) if each != axis]
-                    self._add_slices(forward, np.moveaxis(values, axis, 0), in_plane, np.moveaxis(total, axis + 1, 1))
+                    in_plane = [span for each, span in enumerate(inner) if each != axis]
+                    self._add_slices(forward, np.moveaxis(values, axis, 0), in_plane, np.moveaxis(out, axis + 1, 1))
             return total / np.float32(len(self._axes()))
 
     def _add_slices(self, forward: Forward, values: Floats, inner: list[slice], total: Floats) -> None:

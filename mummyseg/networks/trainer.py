@@ -26,6 +26,10 @@ _WARM_UP_STEPS = 50
 _SECONDS_BETWEEN_CHECKPOINTS = 20
 
 
+class PausedError(Exception):
+    """Its time is up. It goes on from its checkpoint when it is started again."""
+
+
 @dataclass(frozen=True)
 class Phase:
     epochs: int
@@ -37,7 +41,10 @@ class Phase:
 
 
 class Trainer:
-    def __init__(self, topology: Topology, protocol: Protocol, class_weights: Array, checkpoint: Path) -> None:
+    def __init__(
+        self, topology: Topology, protocol: Protocol, class_weights: Array, checkpoint: Path, seconds: float = math.inf
+    ) -> None:
+        self._deadline = time.monotonic() + seconds
         keras = load_keras()
         keras.utils.set_random_seed(0)
         self._protocol, self._checkpoint, self._model = protocol, checkpoint, topology.built(len(class_weights))
@@ -63,9 +70,12 @@ class Trainer:
             if mean_iou is not None and all(mean_iou > (each.mean_iou or 0) for each in self.curve):
                 self._best = flat_weights(self._model)
             self.curve.append(Epoch(phase=number, loss=loss, held_out_loss=held_out_loss, mean_iou=mean_iou))
-            if time.monotonic() - self._saved >= _SECONDS_BETWEEN_CHECKPOINTS:
+            is_late = time.monotonic() >= self._deadline
+            if is_late or time.monotonic() - self._saved >= _SECONDS_BETWEEN_CHECKPOINTS:
                 self._save()
             advance()
+            if is_late:
+                raise PausedError
         return self._best if phase.score else flat_weights(self._model)
 
     def _is_over(self, number: int, phase: Phase) -> bool:

@@ -1,7 +1,8 @@
 """Cross-validating several presets. Each preset's fold is one job, and a finished one is kept."""
 
+import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,12 +21,14 @@ from ..io.files import replacing
 from ..io.handing_over import handing_over
 from ..io.project import Project
 from ..io.spreadsheets import write_csv
-from ..model.grey import GreyChoice
+from ..model.grey import GreyChoice, GreyScale
+from ..model.model import check_voxel_size
 from ..page.render import render
 from ..planes import plane_name
 from ..scores import confusion_matrix
 from ..settings import Settings
 from ..training.sampling import assign_folds
+from .deep_fitting import unless_paused
 from .held_out import predictions
 from .labelled import Source
 from .lesson import LabelledScan, Lesson, classes_of
@@ -52,7 +55,7 @@ class Count(BaseModel):
 class Fold(BaseModel):
     counts: list[Count]
     seconds: float
-    """Of training, on one worker."""
+    """Of training, on one worker, since it last resumed."""
 
 
 class Contender(BaseModel):
@@ -83,7 +86,15 @@ def compare(
     out: Path | None = None,
 ) -> Comparison:
     out, splits = out or project.comparison, list(_splits(scans, folds, grey))
-    legend = classes_of(Lesson(tuple(scans)), next(iter(presets.values())))
+    named = {
+        each.id: each
+        for settings in list(presets.values())[::-1]
+        for each in classes_of(Lesson(tuple(scans)), settings)
+    }
+    legend, first = [named[label] for label in sorted(named)], scans[0].scan
+    for other in (each.scan for each in scans[1:]):  # Or a fold would only say so after its training.
+        check_voxel_size(first.info.voxel_size_um, other.info.voxel_size_um)
+        GreyScale.of(first.profiles, None).map_for(other.profiles, grey)
     classes = chosen_classes(legend, only) if only else tuple(each for each in legend if each.id)
     with handing_over(project, [out]) as scratch:
         jobs = {
@@ -91,7 +102,7 @@ def compare(
             for name, settings in presets.items()
             for number, split in enumerate(splits, 1)
         }
-        results = dict(zip(jobs, runner.gather("compare", list(jobs.values())), strict=True))
+        results = _finished(runner, jobs)
         counts = {
             name: [each for key, fold in results.items() if key[0] == name for each in fold.counts] for name in presets
         }
@@ -116,6 +127,14 @@ def compare(
         )
         _save(scratch / out.name, comparison, results, {each.id: each.name for each in legend})
     return comparison
+
+
+def _finished(runner: Runner, jobs: Mapping[tuple[str, int], Callable[[], Fold]]) -> dict[tuple[str, int], Fold]:
+    done: dict[tuple[str, int], Fold] = {}
+    while due := [key for key in jobs if key not in done]:
+        folds = runner.gather("compare", [partial(unless_paused, jobs[key]) for key in due])
+        done |= {key: fold for key, fold in zip(due, folds, strict=True) if fold}
+    return {key: done[key] for key in jobs}
 
 
 def _dice(counts: Sequence[Count], classes: Sequence[LabelClass]) -> list[float]:
@@ -147,7 +166,7 @@ def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Se
     key = digest(
         settings.model_dump(mode="json"),
         lesson.grey,
-        *([each.digest for each in part] for part in (lesson.scans, tested)),
+        *([(each.digest, each.scan.digest) for each in part] for part in (lesson.scans, tested)),
     )
     if (record := folder / f"{key}.json").exists():
         return Fold.model_validate_json(record.read_bytes())
@@ -178,6 +197,7 @@ def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Se
                 counts.append(Count(scan=scan.project.root.name, plane=plane, id=label, **numbers))
     with replacing(record) as scratch:
         scratch.write_text((fold := Fold(counts=counts, seconds=seconds)).model_dump_json(), encoding="utf-8")
+    shutil.rmtree(folder / key)
     return fold
 
 

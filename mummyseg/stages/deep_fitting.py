@@ -1,10 +1,12 @@
 """Training a deep network on one or several scans."""
 
-import logging
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +25,8 @@ from ..networks.backend import computing_on, limit_threads
 from ..networks.curve import Epoch
 from ..networks.losses import median_frequency_weights
 from ..networks.trained import Forward, TrainedNetwork
-from ..networks.trainer import Phase, Trainer
+from ..networks.trainer import PausedError, Phase, Trainer
+from ..planes import is_along_z
 from ..scores import confusion_matrix, mean_iou
 from ..settings import Settings
 from ..training.sampling import assign_folds
@@ -38,8 +41,10 @@ _GUESSED_VOXELS = 2**23
 _GUESSED_PATCH: Shape = (1, 256, 256)
 _FINISH_RATE = 0.4
 _MOST_UNEVEN = 1.5
+SECONDS_AT_A_TIME = 900.0
 
-logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+_Result = tuple[Model, HeldOut | None, tuple[Epoch, ...]]
 
 
 def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
@@ -61,6 +66,12 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     model = Model(classes=classes, voxel_size_um=own.scan.info.voxel_size_um, grey=scale, passes=(), network=network)
     if protocol.three_axes and max(model.spacing) > _MOST_UNEVEN:
         raise MummysegError("`three_axes` needs voxels that are nearly cubes. Leave it out for this scan.")
+    is_crossed = not all(is_along_z(patch.plane) for each in lesson.scans for patch in each.labels.patches)
+    if is_crossed and settings.network.rank == 2 and max(model.spacing) > _MOST_UNEVEN:
+        raise MummysegError(
+            f"{own.labels.path} has slices along y or x, whose pixels here differ from those along z. A 2D network "
+            "cannot learn from both: use `unet-3d`, or a voxel model."
+        )
     sources = []
     for each in lesson.scans:
         model.check_voxel_size(each.scan.info.voxel_size_um)
@@ -82,15 +93,30 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     job = _Job(
         model, settings, materials, sources[-1], held, survey.contrast(sources[-1].grey), scratch, runner.threads
     )
-    model, held_out, curve = runner.gather("train", [job])[0] if runner.device.name == "gpu" else job()
+    model, held_out, curve = _run(runner, job)
     others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
     return Fit.of(model, settings, (*others, own.specimen("same", held)), held_out, kept=(), curve=curve)
+
+
+def _run(runner: Runner, job: "_Job") -> "_Result":
+    """A worker trains for a while at a time, so that its cluster sees that the work goes on."""
+    if isinstance(runner, InlineRunner) or runner.device.name == "cpu":
+        return job(SECONDS_AT_A_TIME if isinstance(runner, InlineRunner) else math.inf)
+    while not (result := runner.gather("train", [partial(unless_paused, partial(job, SECONDS_AT_A_TIME))])[0]):
+        pass
+    return result
+
+
+def unless_paused(job: Callable[[], Result]) -> Result | None:
+    with suppress(PausedError):
+        return job()
+    return None
 
 
 def _split(lesson: Lesson, share: float) -> tuple[Lesson, Labels | None]:
     """Hold out slices of the last scan, from the middle if possible, but never all of a class."""
     labels = lesson.scans[-1].labels
-    folds = assign_folds(list(labels.slices), round(1 / share)) if share else {}
+    folds = assign_folds(list(labels.slices), round(1 / share)) if share * len(labels.slices) >= 0.5 else {}
     for fold in sorted(set(folds.values()), key=lambda fold: abs(fold - max(folds.values()) / 2)):
         rest = labels.on([plane for plane in folds if folds[plane] != fold])
         if rest.ids == labels.ids:
@@ -151,7 +177,7 @@ class _Job:
     scratch: Path
     threads: int
 
-    def __call__(self) -> tuple[Model, HeldOut | None, tuple[Epoch, ...]]:
+    def __call__(self, seconds: float) -> _Result:
         assert self.model.network
         limit_threads(self.threads)
         protocol, network, options = self.settings.training, self.model.network, Cleanup.options(self.settings)
@@ -170,7 +196,7 @@ class _Job:
             for each in finish
         ]
         with self.source.device.turn(), computing_on(self.source.device.name):
-            trainer, models = Trainer(network.topology, protocol, weights, self.scratch / "checkpoint.npz"), []
+            trainer, models = Trainer(network.topology, protocol, weights, self.scratch / "checkpoint.npz", seconds), []
             with progress("epochs", sum(phase.epochs for phase in phases), len(trainer.curve)) as advance:
                 for number, phase in enumerate(phases):
                     trained = network.model_copy(update={"weights": trainer.run(number, phase, advance)})
@@ -186,7 +212,7 @@ class _Job:
         assert self.held and self.model.network
         count, losses = len(self.model.classes), []
         confusion, places = np.zeros((count, count)), np.searchsorted(self.model.ids, self.held.ids)
-        for patch in choose_patches(self.held, _SCORED_VOXELS):
+        for patch in choose_patches(self.held, _SCORED_VOXELS, partial(self.model.worked_on, shape=self.held.shape)):
             with self.model.view(store.open_levels(self.source.image), self.source.grey, patch.box, CPU) as volume:
                 probabilities = self.model.network.probabilities(volume, patch.box, self.source.device.name, forward)
             own = patch.classes(self.held.ids)

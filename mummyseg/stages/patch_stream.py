@@ -18,6 +18,7 @@ from ..planes import axis_and_index
 from .labelled import Source, class_counts
 
 _POOL_BYTES = 2**28
+_FEWEST_STEPS = 10
 _CENTRES = 2000
 _JITTER = 0.35
 
@@ -48,6 +49,7 @@ class _Window:
     classes: Array
     centres: dict[int, Array]
     """By class: rows and columns of some of its voxels."""
+    axis: int
 
 
 class PatchStream:
@@ -66,10 +68,16 @@ class PatchStream:
         self, given: Sequence[Material], guessed: Sequence[Material], steps: int, epoch: int
     ) -> Iterator[tuple[Floats, Array]]:
         """`guessed` are model-labelled."""
-        rng, earlier, self._pool = np.random.default_rng(epoch), self._pool, {}
-        pools = [self._drawn(materials, earlier, rng) for materials in (given, guessed) if materials]
-        del earlier
-        for _ in range(steps):
+        rng, due = np.random.default_rng(epoch), 0
+        for step in range(steps):
+            if step == due:
+                earlier, self._pool = self._pool, {}
+                pools = [self._drawn(materials, earlier, rng) for materials in (given, guessed) if materials]
+                earlier.clear()
+                # Where not all labels fit, others take their turn once these have been covered.
+                covering = int(pools[0][1].sum()) // (self.side**2 * self._protocol.batch_size)
+                is_all = len(pools[0][0]) == sum(len(each.patches) for each in given)
+                due = steps if is_all else step + max(covering, _FEWEST_STEPS)
             is_guessed = (rng.random(self._protocol.batch_size) < self._protocol.model_labelled) & bool(guessed)
             inputs, classes = zip(*(self._sample(*pools[int(each)], rng) for each in is_guessed), strict=True)
             yield np.array(inputs), np.array(classes)
@@ -81,6 +89,7 @@ class PatchStream:
         keys = [(each, index) for each in materials for index in range(len(each.patches))]
         counts = self.counts(materials)
         interest = (counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=1)
+        interest = interest if self._protocol.rare_share else np.sign(interest)
         windows, chosen, held = [], [], 0
         for place in np.argsort(rng.exponential(size=len(keys)) / np.maximum(interest, 1e-30))[
             : np.count_nonzero(interest)
@@ -113,6 +122,7 @@ class PatchStream:
             self._network.normalised(packed(np.moveaxis(grey, axis, -1))),
             packed(np.moveaxis(classes, axis, -1)),
             centres,
+            axis,
         )
 
     def _sample(self, windows: list[_Window], counts: Array, rng: np.random.Generator) -> tuple[Floats, Array]:
@@ -125,5 +135,5 @@ class PatchStream:
         if not self._is_3d:
             return grey, classes[..., 0]
         first = rng.integers(grey.shape[2] - self.side + 1)
-        grey, classes = (np.moveaxis(each[..., first : first + self.side], -1, 0) for each in (grey, classes))
+        grey, classes = (np.moveaxis(each[..., first : first + self.side], -1, window.axis) for each in (grey, classes))
         return grey[..., None], classes

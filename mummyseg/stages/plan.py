@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ..cluster.base import Cluster
+from ..cluster.local import allocated_memory
 from ..devices import CPU, Device
 from ..errors import MummysegError
 from ..geometry import Box, Shape
@@ -17,13 +18,15 @@ from ..io import store
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..io.stack import Stack
+from ..networks.trained import TrainedNetwork
 from ..pyramid import level_count
 from ..volumes import halved_grey
 from . import ingest
-from .segment import SegmentOptions, Setup, block_shape, output_bytes
+from .segment import SegmentOptions, Setup, block_for, block_shape
 
 _SAMPLES = 6
 _SAMPLE: Shape = (32, 128, 256)
+_SLICE_SAMPLE: Shape = (2, 256, 256)
 _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
 # project.json, the lock, the last request, the model, the report, the list of label images and the records.
@@ -110,7 +113,7 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
 def _untimed(shape: Shape, options: SegmentOptions, device: Device) -> StageEstimate:
     if options.model:
         model, probabilities = load_model(options.model), bool(options.probabilities)
-        block = options.block or block_shape(shape, device, output_bytes(model, probabilities))
+        block = options.block or block_for(model, shape, device, probabilities)
         return _counted(shape, block, 2 + probabilities * len(model.classes), bool(model.islands))
     if options.probabilities:
         raise MummysegError("The files of --probabilities depend on the classes. Train first, or give --model.")
@@ -125,9 +128,21 @@ def _counted(shape: Shape, block: Shape, images: int, cleans: bool) -> StageEsti
 
 def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     whole = Box.of(setup.scan.info.shape)
-    blocks = list(whole.split(setup.block))
+    blocks, network = list(whole.split(setup.block)), setup.model.network
+    estimate = _counted(
+        whole.shape, setup.block, 2 + setup.probabilities * len(setup.model.classes), bool(setup.model.islands)
+    )
+    estimate.worker_memory_bytes = setup.worker_memory
+    if network and replace(setup, device=CPU).worker_memory > allocated_memory():
+        return estimate  # Not even a sample would fit here.
     chosen = (blocks[int(len(blocks) * math.modf(0.5 + index * _GOLDEN)[0])] for index in range(_SAMPLES))
-    samples, seconds, size = list(dict.fromkeys(block.middle(_SAMPLE) for block in chosen)), 0.0, 0
+    samples, seconds, size = (
+        list(
+            dict.fromkeys(block.middle(_SLICE_SAMPLE if network and network.is_planar else _SAMPLE) for block in chosen)
+        ),
+        0.0,
+        0,
+    )
     with tempfile.TemporaryDirectory() as folder:
         job, image = replace(setup, device=CPU).labelling(Project(Path(folder))), Path(folder) / "sample"
         job.values(samples[0].middle(_WARM_UP))  # Loads the kernels, which a worker does only once.
@@ -139,8 +154,13 @@ def _segmenting(setup: Setup, workers: int) -> StageEstimate:
                 store.create_levels(image, box.shape, values.dtype.name, store.Layout.of(_SAMPLE))
                 size += store.write_shards(image, 0, Box.of(box.shape), values)[0].stat().st_size
     scale = whole.size / sum(box.size for box in samples)
-    estimate = _counted(whole.shape, setup.block, 1 + len(job.outputs.grey_images), bool(setup.model.islands))
-    estimate.disk_bytes, estimate.worker_memory_bytes = int(size * scale * _WITH_PYRAMID), setup.worker_memory
+    estimate.disk_bytes = int(size * scale * _WITH_PYRAMID)
+    if network:  # Its halo weighs far more on a sample than on a block.
+        scale = _computed(network, blocks, whole.shape) / _computed(network, samples, whole.shape)
     if setup.device.name == "cpu":  # The samples say nothing of a GPU's pace.
         estimate.seconds = round(seconds * scale / min(workers, len(blocks)), 1)
     return estimate
+
+
+def _computed(network: TrainedNetwork, boxes: list[Box], shape: Shape) -> int:
+    return sum(network.computed_voxels(box, shape) for box in boxes)

@@ -18,7 +18,7 @@ from ..model.grey import grey_range
 from ..page import pictures
 from .labelling import Labelling
 from .result import StageResult
-from .segment import SegmentOptions, Setup, block_shape
+from .segment import SegmentOptions, Setup, block_for
 
 # Islands and holes are judged on this much more than the region.
 _MARGIN = 32
@@ -30,7 +30,7 @@ def preview(project: Project, runner: Runner, options: SegmentOptions, region: B
     runner.cluster.check_memory(setup.worker_memory)
     info, islands = setup.scan.info, setup.model.islands
     around = region.grown(as_shape([_MARGIN if islands else 0] * 3)).clipped(info.shape)
-    boxes = list(around.split_evenly(options.block or block_shape(around.shape, runner.device)))
+    boxes = list(around.split_evenly(options.block or block_for(setup.model, around.shape, runner.device)))
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
     labels = np.empty(around.shape, setup.model.ids.dtype)

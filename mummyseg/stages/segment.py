@@ -78,10 +78,8 @@ class Setup:
         choice = model.history.specimens[-1].grey if is_own and model.history else options.grey
         grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
-        per_voxel = output_bytes(model, probabilities)
-        is_flat = model.network and model.network.is_planar and model.network.has_wide_halo
-        preferred = _FLAT_BLOCK if is_flat else _held_block(project)
-        block = options.block or block_shape(scan.info.shape, device, per_voxel, preferred)
+        held = _held_block(project, file_digest(model_file) if _is_flat(model) else None)
+        block = options.block or block_for(model, scan.info.shape, device, probabilities, held)
         return cls(scan, model_file, trained, model, grey, probabilities, block, device)
 
     @property
@@ -104,10 +102,22 @@ def output_bytes(model: Model, probabilities: bool) -> int:
     return _BYTES_PER_VOXEL + probabilities * len(model.classes)
 
 
-def _held_block(project: Project) -> Shape | None:
-    """That of the unfinished or else the last result, whose blocks another shape would throw away."""
+def _held_block(project: Project, model: str | None) -> Shape | None:
+    """That of the unfinished or else the last result, whose blocks another shape would throw away. With a `model`'s
+    digest, only if that made it."""
     plan = Ledger(project.records, "segment").plan
-    return parse_block(plan.needs["block"]) if plan else None
+    return parse_block(plan.needs["block"]) if plan and model in (None, plan.needs["model"]) else None
+
+
+def _is_flat(model: Model) -> bool:
+    return bool(model.network and model.network.is_planar and model.network.has_wide_halo)
+
+
+def block_for(
+    model: Model, shape: Shape, device: Device, probabilities: bool = False, held: Shape | None = None
+) -> Shape:
+    preferred = held or (_FLAT_BLOCK if _is_flat(model) else None)
+    return block_shape(shape, device, output_bytes(model, probabilities), preferred)
 
 
 def block_shape(

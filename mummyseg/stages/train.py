@@ -60,11 +60,9 @@ class Update:
 
 
 def fit(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
-    """`scratch` is a folder for these inputs alone. It stays if this fails, since a network resumes from it."""
+    """`scratch` is a folder for these inputs alone. Keep it until the result is saved: a network resumes."""
     scratch.mkdir(parents=True, exist_ok=True)
-    result = (fit_network if settings.network else fit_voxel_model)(runner, lesson, settings, scratch)
-    shutil.rmtree(scratch)
-    return result
+    return (fit_network if settings.network else fit_voxel_model)(runner, lesson, settings, scratch)
 
 
 def train(

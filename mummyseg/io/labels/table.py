@@ -1,6 +1,7 @@
 """A class table: the ids, names and colours of the classes, as CSV or YAML."""
 
 import csv
+import difflib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,19 @@ from ..spreadsheets import as_typed, write_csv
 
 TABLE_NAMES = ("classes.csv", "classes.yaml", "classes.yml")
 _SEPARATORS = ",;\t|"
+_COLUMNS = ("id", "name", "colour", "r", "g", "b")
 _SYNONYMS = {"color": "colour", "value": "id", "index": "id", "red": "r", "green": "g", "blue": "b"}
 
 
 class _Table(Record):
-    classes: ClassNames = Field(min_length=1, max_length=MOST_CLASSES)
+    classes: ClassNames = Field(max_length=MOST_CLASSES)
 
 
 def read_table(path: Path) -> ClassNames:
     values: Any = read_values(path) if path.suffix.lower() in (".yaml", ".yml", ".json") else list(_rows(path))
-    if isinstance(values, dict) and values and all(str(key).isdecimal() for key in values):
+    if not values:
+        raise MummysegError(f"{path} lists no class. Write a row such as `2,bone,#ffe119` for each.")
+    if isinstance(values, dict) and all(str(key).isdecimal() for key in values):
         values = [{"id": key, **(each if isinstance(each, dict) else {"name": each})} for key, each in values.items()]
     return checked(_Table, values if isinstance(values, dict) else {"classes": values}, path).classes
 
@@ -51,10 +55,14 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
     header = titles[start - 1] if start else ["id", "name", "colour"]
     if repeated := [title for title in header if title and header.count(title) > 1]:
         raise MummysegError(f"{path} has the column {repeated[0]} twice. Remove one.")
+    # Other columns are the user's notes, unless they look like a slip.
+    notes = {title for title in header if title and not difflib.get_close_matches(title, _COLUMNS, 1, 0.7)}
     for number, row in enumerate(rows[start:], start + 1):
         if not any(row) or row[0].startswith("# "):
             continue
-        cells: dict[str, Any] = {title: as_typed(cell) for title, cell in zip(header, row, strict=False) if cell}
+        cells: dict[str, Any] = {
+            title: as_typed(cell) for title, cell in zip(header, row, strict=False) if cell and title not in notes
+        }
         if "" in cells or any(row[len(header) :]) or not cells.get("id", "").replace(".0", "").isdecimal():
             raise MummysegError(
                 f"Line {number} of {path} does not fit the columns {', '.join(filter(None, header))}. Write a whole "
