@@ -4,12 +4,12 @@ from harness import HERE, LABELLED_SETS, arguments, header, measure, mummyseg, r
 
 
 def main() -> None:
-    options = arguments(__doc__, sets=LABELLED_SETS, presets=("default", "fast", "best"))
+    options = arguments(__doc__, sets=LABELLED_SETS, presets=("default", "fast", "best"), workers=2)
     header("Preset", "Set", "Accuracy", "Mean IoU", "Held-out mean IoU", "Training, s", "Segmenting, s")
     for preset in options.presets:
         for name in options.sets:
-            project, training = trained(options.data / name, preset, options.scratch)
-            segmenting = mummyseg("segment", project)
+            project, training = trained(options.data / name, preset, options.scratch, "--workers", options.workers)
+            segmenting = mummyseg("segment", project, "--workers", options.workers)
             (labels := project / "labels.tif").unlink(missing_ok=True)
             mummyseg("export", project, labels)
             scores = measure(HERE / "score.py", options.data / name, labels).result

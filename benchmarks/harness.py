@@ -89,11 +89,11 @@ def mummyseg(*command: object) -> Measured:
     return measure("-m", "mummyseg", *command, "--json")
 
 
-def trained(data_set: Path, preset: str, scratch: Path) -> tuple[Path, Measured]:
+def trained(data_set: Path, preset: str, scratch: Path, *options: object) -> tuple[Path, Measured]:
     """A project of the data set with a model from its train.tif."""
     project = scratch / f"{data_set.name}-{preset}"
     mummyseg("ingest", data_set / "volume.tif", project)
-    return project, mummyseg("train", project, "--labels", data_set / "train.tif", "--preset", preset)
+    return project, mummyseg("train", project, "--labels", data_set / "train.tif", "--preset", preset, *options)
 
 
 def row(*cells: object) -> None:

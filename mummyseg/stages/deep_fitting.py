@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import downloaded
+from ..arrays import Array, downloaded
 from ..cluster.inline import InlineRunner
 from ..cluster.progress import progress
 from ..cluster.runner import Runner
@@ -59,7 +59,7 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
         topology=settings.network,
         classes=len(classes),
         centre=centre,
-        spread=float(np.abs(values - centre).mean()) or 1,
+        spread=_spread(values - centre),
         three_axes=protocol.three_axes,
         weights=np.empty(0),
     )
@@ -96,6 +96,12 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     model, held_out, curve = _run(runner, job)
     others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
     return Fit.of(model, settings, (*others, own.specimen("same", held)), held_out, kept=(), curve=curve)
+
+
+def _spread(deviations: Array) -> float:
+    """Small, so that the faint steps among the commonest greys stand out. Padding of one value does not count."""
+    sizes = np.abs(deviations[deviations != 0])
+    return float(np.quantile(sizes, 0.25)) if len(sizes) else 1.0
 
 
 def _run(runner: Runner, job: "_Job") -> "_Result":
