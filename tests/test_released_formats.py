@@ -15,6 +15,8 @@ from mummyseg.stages.segment import SegmentOptions, segment
 
 @pytest.mark.parametrize("archive", sorted(Path(__file__).with_name("released").glob("*.zip")), ids=lambda at: at.stem)
 def test_a_stored_project_and_its_model_open_whole(runner, archive, tmp_path):
+    if "network" in archive.stem:
+        pytest.importorskip("tensorflow")
     shutil.unpack_archive(archive, tmp_path)
     project, expected = Project(tmp_path), tifffile.imread(tmp_path / "expected.tif")
     assert mummyseg.status(tmp_path).complete and mummyseg.report(tmp_path).output.exists()

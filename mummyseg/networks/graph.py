@@ -20,7 +20,7 @@ class Graph:
     def __init__(self, dimensions: int, layers: Any = None) -> None:
         """`layers` is Keras's module of that name. Without it, nothing is built."""
         self._dimensions, self._layers = dimensions, layers
-        self.coarsest, self.floats_per_voxel = 1, 0.0
+        self.coarsest, self.floats_per_voxel, self._count = 1, 0.0, 0
 
     def conv(self, x: Node, channels: int, size: int = 3, step: int = 1, rate: int = 1, bias: bool = True) -> Node:
         result = Node(None, channels, x.stride * step, x.reach + size // 2 * rate * x.stride)
@@ -74,5 +74,8 @@ class Graph:
         self.floats_per_voxel = max(self.floats_per_voxel, result.channels / result.stride**self._dimensions)
         if not self._layers:
             return result
-        layer = getattr(self._layers, name.format(self._dimensions))(*arguments, **options)
+        self._count += 1
+        layer = getattr(self._layers, name.format(self._dimensions))(
+            *arguments, name=f"step{self._count:05}", **options
+        )
         return replace(result, tensor=layer(x.tensor))

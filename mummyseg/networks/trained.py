@@ -37,7 +37,7 @@ class TrainedNetwork(Record):
     spread: float = Field(gt=0)
     three_axes: bool = False
     weights: Vector
-    """Keras's, flattened and end to end."""
+    """Each layer's, flattened and end to end."""
 
     def normalised(self, grey: Array) -> Floats:
         """Metal and dense bone are drawn in, so that they cannot drown the rest."""
@@ -129,16 +129,22 @@ def forward_of(model: Any) -> Forward:
     return lambda inputs: compiled(inputs).numpy()
 
 
+def _variables(model: Any) -> list[Any]:
+    """In the order in which `Graph` made the layers. Keras's own order is not ours to keep."""
+    return [each for layer in sorted(model.layers, key=lambda layer: layer.name) for each in layer.weights]
+
+
 def flat_weights(model: Any) -> Floats:
-    return np.concatenate([np.ravel(each) for each in model.get_weights()])
+    return np.concatenate([each.numpy().ravel() for each in _variables(model)])
 
 
 def set_flat_weights(model: Any, weights: Floats) -> None:
-    shapes = [tuple(each.shape) for each in model.weights]
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    variables = _variables(model)
+    ends = np.cumsum([math.prod(each.shape) for each in variables])
     if ends[-1] != len(weights):
         raise MummysegError("The model's weights do not fit its network. Copy the model file again, or train anew.")
-    model.set_weights([part.reshape(shape) for part, shape in zip(np.split(weights, ends[:-1]), shapes, strict=True)])
+    for variable, part in zip(variables, np.split(weights, ends[:-1]), strict=True):
+        variable.assign(part.reshape(variable.shape))
 
 
 class _Loaded:
