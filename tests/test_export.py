@@ -182,9 +182,9 @@ def test_a_mesh_is_smooth_and_has_few_faces(runner, tmp_path):
     assert mesh.area == pytest.approx(16 * np.pi, rel=0.02) and len(mesh.faces) < 4 * np.pi * 20**2
 
 
-def test_meshes_of_noise_are_closed(runner, finished, tmp_path, monkeypatch):
+def test_meshes_of_noise_are_closed(runner, project, tmp_path, monkeypatch):
     monkeypatch.setattr(meshes, "_BLOCK", (30, 30, 30))
-    for file in export(finished, runner, tmp_path / "a.ply", ExportOptions()).files:
+    for file in export(project, runner, tmp_path / "a.ply", ExportOptions()).files:
         assert trimesh.load(file, process=False).is_watertight
 
 

@@ -41,7 +41,7 @@ TINY = {
     "unet-3d": {"kind": "unet", "width": 4, "depth": 1, "dimensions": 3},
     "densenet": {"kind": "densenet", "width": 4, "depth": 1, "layers": 1},
     "resnet": {"kind": "resnet", "width": 4, "depth": 1, "blocks": 1},
-    "deeplab": {"kind": "deeplab", "width": 1, "depth": 0, "stride": 4, "rates": [2]},
+    "deeplab": {"kind": "deeplab", "width": 2, "depth": 0, "stride": 4, "rates": [2]},
     "fcn": {"kind": "fcn", "width": 6, "depth": 3, "dropout": 0},
 }
 BRIEF = {"patch": 24, "batch_size": 4, "epochs": 3, "steps": 50, "learning_rate": 0.015, "held_out": 0}
@@ -50,7 +50,7 @@ BRIEF = {"patch": 24, "batch_size": 4, "epochs": 3, "steps": 50, "learning_rate"
 @needs_tensorflow
 @pytest.mark.parametrize("name", TINY)
 def test_each_topology_learns_survives_its_file_and_shows_no_seams(runner, specimen, files, project, name):
-    training = BRIEF | ({"epochs": 10, "learning_rate": 0.004} if name == "fcn" else {})
+    training = BRIEF | ({"epochs": 10, "learning_rate": 0.004} if name in ("fcn", "deeplab") else {})
     train(project, runner, labels_of(files.train, project), quick(network=TINY[name], training=training))
     model = mummyseg.load_model(project.model)
     assert np.mean(model.segment(specimen.scan) == specimen.truth) > 0.8  # The commonest class has 45%.
@@ -214,7 +214,7 @@ def other(runner, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("network", [None, pytest.param(TINY["resnet"], marks=needs_tensorflow)])
+@pytest.mark.parametrize("network", [None, pytest.param(TINY["resnet"] | {"width": 12}, marks=needs_tensorflow)])
 def test_several_scans_are_one_training_set(runner, specimen, files, project, other, network):
     settings = quick(
         network=network, training=BRIEF | {"epochs": 4, "augment": {"contrast": 0}}, shortcut=None, drift=False

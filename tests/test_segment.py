@@ -60,7 +60,7 @@ def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, pr
 @pytest.mark.parametrize("part", [np.s_[:1], np.s_[:3, :2], np.s_[:, :, :2]])
 def test_volumes_thinner_than_the_halo(runner, specimen, finished, tmp_path, part):
     scan = specimen.scan[part]
-    tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata=None, imagej=True)
+    tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata={"axes": "ZYX"}, imagej=True)
     thin = ingested(runner, tmp_path / "thin.tif", tmp_path / "thin", (20, 20, 20))
     segment(thin, runner, SegmentOptions(finished.model, "same", (8, 16, 16)))
     assert np.array_equal(stored(thin.segmentation), load_model(finished.model).segment(scan, grey="same"))
