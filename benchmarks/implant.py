@@ -1,4 +1,4 @@
-"""Train on six slices of one generated implant scan, and measure the bone of another, beside thresholding."""
+"""Train on six slices of one generated implant scan, and measure the bone of others, beside thresholding."""
 
 import numpy as np
 import tifffile
@@ -11,7 +11,7 @@ _VOXEL_MM = 0.05
 
 
 def main() -> None:
-    options = arguments(__doc__, False, presets=("unet", "default"), seeds=(2, 3), workers=2)
+    options = arguments(__doc__, False, presets=("small-unet", "unet", "default"), seeds=(2, 3, 4, 5), workers=1)
     scratch, size, cores = options.scratch, ["--voxel-size", f"{_VOXEL_MM}mm"], ["--workers", options.workers]
     scans = {seed: generate_implant(seed=seed) for seed in (1, *options.seeds)}
     for seed, (scan, _) in scans.items():
