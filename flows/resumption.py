@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from mummyseg.devices import DeviceName
 from mummyseg.errors import MummysegError
-from mummyseg.io.files import replacing
+from mummyseg.files import replacing
 from mummyseg.io.project import Project
 from mummyseg.stages.status import status
 

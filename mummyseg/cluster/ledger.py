@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ..digests import digest, file_digest
-from ..io.files import replacing
+from ..files import replacing
 
 
 class Plan(BaseModel):

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import MummysegError
+from ..files import replacing
 from ..model.model import Model
-from .files import replacing
 
 _DOCUMENT = "model.json"
 _LARGEST_UNPACKED = 8 * 2**30

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from ..errors import MummysegError
+from ..files import replacing
 from ..geometry import Shape, Spacing
 from ..placement import Orientation, Placement
-from .files import replacing
 from .header import Pick
 from .numbering import Numbering
 

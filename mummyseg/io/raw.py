@@ -15,7 +15,7 @@ from ..arrays import Array
 from ..errors import MummysegError
 from .header import Axes, Header, Pick, damaged, parsing, stamp
 
-_BEST_GZIP_RATIO = 1100
+BEST_DEFLATE_RATIO = 1100
 # A worker's blocks come in rising order, so with the stream kept open it passes through the file only once.
 _kept = threading.local()
 
@@ -39,7 +39,7 @@ class Raw:
 
     def header(self, dtype: Any = None, **others: Any) -> Header:
         held = self.path.stat().st_size - self.start
-        if held * {None: 1, "gzip": _BEST_GZIP_RATIO, "bzip2": math.inf}[self.compression] < self.bytes:
+        if held * {None: 1, "gzip": BEST_DEFLATE_RATIO, "bzip2": math.inf}[self.compression] < self.bytes:
             raise damaged(self.path, f"it has {held:,} bytes for {self.bytes:,} of declared voxels")
         others = {"companions": str(stamp(self.path)), "is_stream": bool(self.compression), "layout": self} | others
         return self.axes.header(dtype or self.dtype, **others)

@@ -16,10 +16,10 @@ from zarr.codecs import ZstdCodec
 from ..arrays import Array
 from ..classes import LabelClass
 from ..errors import MummysegError
+from ..files import flush_to_disk
 from ..geometry import Box, Shape, Spacing, as_shape, level_shape
 from ..pyramid import level_count
 from ..volumes import Levels
-from .files import flush_to_disk
 
 METADATA = "zarr.json"
 _CHUNK: Shape = (32, 64, 64)

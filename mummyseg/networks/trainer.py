@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array, Floats
 from ..errors import MummysegError
+from ..files import replacing
 from .backend import load_keras
 from .base import Topology
 from .curve import Epoch
@@ -98,10 +98,7 @@ class Trainer:
         return round(float(np.mean(losses)), 5)
 
     def _save(self) -> None:
-        curve, scratch = json.dumps([dict(each) for each in self.curve]), self._checkpoint.with_suffix(".partial")
-        with scratch.open("wb") as file:
+        curve = json.dumps([dict(each) for each in self.curve])
+        with replacing(self._checkpoint) as scratch, scratch.open("wb") as file:
             np.savez(file, *(each.numpy() for each in self._variables), curve=curve, best=self._best)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(self._checkpoint)
         self._saved = time.monotonic()

@@ -17,7 +17,7 @@ from ..cluster.runner import Runner
 from ..devices import Device
 from ..digests import digest
 from ..errors import MummysegError
-from ..io.files import replacing
+from ..files import replacing
 from ..io.handing_over import handing_over
 from ..io.project import Project
 from ..io.spreadsheets import write_csv

@@ -12,9 +12,9 @@ from ..cleanup.islands import Islands
 from ..cluster.runner import Written
 from ..devices import Device
 from ..digests import digest, file_digest
+from ..files import replacing
 from ..geometry import Box
 from ..io import store
-from ..io.files import replacing
 from ..io.model_file import load_model, save_model
 from ..kernels.decisions import decide
 from ..model.grey import GreyMap

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..cluster.ledger import Ledger
+from ..files import flush_to_disk
 from ..geometry import Shape
 from ..io import store
-from ..io.files import flush_to_disk
 from ..io.project import Project
 from ..model.model import Model
 from .scan import Scan

@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Array
 from ..cluster.runner import Runner
 from ..errors import MummysegError
+from ..files import replacing
 from ..geometry import Box, as_shape
 from ..io import store
-from ..io.files import replacing
 from ..io.project import Project
 from ..io.tiff_export import is_our_tiff, write_tiff
 from ..model.grey import grey_range

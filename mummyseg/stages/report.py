@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from ..classes import LabelClass
 from ..cluster.ledger import Ledger
 from ..digests import file_digest
+from ..files import replacing
 from ..geometry import Box, as_shape, level_shape, relative_spacing
 from ..io import store
-from ..io.files import replacing
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..model.grey import grey_range

@@ -13,7 +13,7 @@ from ..cluster.ledger import Done, Ledger, Plan
 from ..cluster.runner import Runner
 from ..digests import digest, file_digest
 from ..errors import MummysegError
-from ..io.files import replacing
+from ..files import replacing
 from ..io.labels.patches import Labels
 from ..io.model_file import load_model, save_model
 from ..io.project import Project

@@ -22,7 +22,7 @@ from ..cluster.runner import Runner
 from ..digests import digest
 from ..errors import MummysegError
 from ..features.voxel import Voxel
-from ..io.files import replacing
+from ..files import replacing
 from ..io.labels.patches import Labels
 from ..io.project import Project
 from ..model.passes import Pass

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from ..io.files import replacing
+from ..files import replacing
 from ..io.project import Project
 
 _FILE = "history.json"

@@ -12,11 +12,10 @@ import numpy as np
 from ...arrays import Array
 from ...placement import Placement
 from ..header import Axes, Header, Pick, damaged, parsing, stamp
-from ..raw import data_file
+from ..raw import BEST_DEFLATE_RATIO, data_file
 
 SUFFIXES = (".mha", ".mhd")
 _LONGEST_HEADER = 2**16
-_BEST_ZLIB_RATIO = 1100
 
 
 def _reader(path: Path) -> Any:
@@ -41,7 +40,7 @@ def survey(path: Path, pick: Pick) -> Header:
         is_compressed = bool(re.search(rb"CompressedData\s*=\s*[Tt1]", text))
         name = re.findall(rb"ElementDataFile\s*=\s*([^\r\n]*)", text)[0].decode().strip()
         data, size = path if name.upper() == "LOCAL" else data_file(path, name), math.prod(axes.shape) * dtype.itemsize
-        if data.stat().st_size * (_BEST_ZLIB_RATIO if is_compressed else 1) < size:
+        if data.stat().st_size * (BEST_DEFLATE_RATIO if is_compressed else 1) < size:
             raise damaged(data, f"it is too short for {size:,} bytes of declared voxels")
         affine = np.eye(4)
         if rank >= 3:
