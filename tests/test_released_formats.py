@@ -14,6 +14,7 @@ import mummyseg
 from mummyseg.classifiers.base import Learner
 from mummyseg.io.project import Project
 from mummyseg.networks.base import Topology
+from mummyseg.settings import load_settings
 from mummyseg.stages.segment import SegmentOptions, segment
 
 RELEASED = Path(__file__).with_name("released")
@@ -31,6 +32,28 @@ def test_a_stored_project_and_its_model_open_whole(runner, archive, tmp_path):
     if project.model.exists():
         segment(project, runner, SegmentOptions(block=(8, 8, 8)))
         assert np.mean(stored(project.segmentation) == expected) > 0.999
+
+
+def test_tuned_settings_probabilities_and_named_results_open_whole(tmp_path):
+    shutil.unpack_archive(RELEASED / "format-1-everything.zip", tmp_path)
+    project = Project(tmp_path)
+    assert load_settings(config=project.tuned_settings) == mummyseg.load_model(project.model).history.settings
+    shares = np.array([stored(project.probability(label)) for label in (1, 2, 3)])
+    assert np.mean(1 + shares.argmax(axis=0) == tifffile.imread(tmp_path / "expected.tif")) > 0.999
+    for name in ("threshold", "two-greys"):
+        exported = mummyseg.export(tmp_path, tmp_path / f"{name}.tif", result=name).output
+        assert np.array_equal(tifffile.imread(exported), tifffile.imread(tmp_path / f"expected-{name}.tif"))
+    assert not mummyseg.verify(tmp_path).damaged and mummyseg.measure(tmp_path).output.exists()
+
+
+def test_a_half_finished_run_keeps_its_earlier_result_and_its_blocks(runner, tmp_path):
+    shutil.unpack_archive(RELEASED / "unfinished/format-1-segmenting.zip", tmp_path)
+    project, stage = Project(tmp_path), mummyseg.status(tmp_path).stages["segment"]
+    assert 0 < stage.done < stage.total
+    earlier = tifffile.imread(mummyseg.export(tmp_path, tmp_path / "labels.tif").output)
+    assert np.array_equal(earlier, tifffile.imread(tmp_path / "expected-earlier.tif"))
+    assert segment(project, runner, SegmentOptions()).computed == stage.total - stage.done
+    assert np.array_equal(stored(project.segmentation), tifffile.imread(tmp_path / "expected.tif"))
 
 
 @pytest.mark.parametrize("file", sorted(MODELS.glob("*.mummyseg")), ids=lambda at: at.stem)
