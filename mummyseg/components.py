@@ -23,6 +23,10 @@ from .arrays import Array
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def replaced(self, **fields: Any) -> Self:
+        """A checked copy. Unlike `model_copy`, it keeps nothing that was cached from the old fields."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | fields)
+
 
 class Component(Record):
     """A direct subclass founds a family. Its members are its subclasses anywhere in its package.

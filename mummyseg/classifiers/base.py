@@ -67,6 +67,10 @@ class Classifier(Component):
     def importances(self, column_count: int) -> Array:
         """Each column's share in the decisions."""
 
+    @abstractmethod
+    def shifted(self, shifts: Array) -> "Classifier":
+        """One that adds these, by class, to its log probabilities, and is no slower for it."""
+
     def predict(self, features: Floats) -> Floats:
         """As `probabilities`, with voxels first on both sides."""
         batches = np.array_split(features, len(features) // 16384 + 1)
@@ -116,6 +120,9 @@ class Subset(Classifier):
 
     def importances(self, column_count: int) -> Array:
         return self.inner.importances(column_count) if self.inner else np.zeros(column_count)
+
+    def shifted(self, shifts: Array) -> Classifier:
+        return self.model_copy(update={"inner": self.inner and self.inner.shifted(shifts[list(self.present)])})
 
 
 def require(condition: object) -> None:

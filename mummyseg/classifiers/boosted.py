@@ -50,3 +50,9 @@ class BoostedTrees(Classifier):
 
     def importances(self, column_count: int) -> Array:
         return shares(self.gains)
+
+    def shifted(self, shifts: Array) -> Classifier:
+        """Every voxel ends in one leaf of each class's first tree."""
+        by_leaf, leaf_values = np.repeat(shifts, self.split_counts[: self.class_count] + 1), self.leaf_values.copy()
+        leaf_values[: len(by_leaf)] += by_leaf
+        return self.replaced(leaf_values=leaf_values)

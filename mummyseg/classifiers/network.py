@@ -81,3 +81,7 @@ class Network(Classifier):
         for layer in reversed(self.layers):
             reach = layer.weights**2 @ reach
         return shares(reach)
+
+    def shifted(self, shifts: Array) -> Classifier:
+        *hidden, last = self.layers
+        return self.replaced(layers=(*hidden, last.replaced(biases=last.biases + shifts)))

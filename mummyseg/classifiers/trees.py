@@ -86,3 +86,7 @@ class Forest(Classifier):
 
     def importances(self, column_count: int) -> Array:
         return shares(self.gains)
+
+    def shifted(self, shifts: Array) -> Classifier:
+        """No vote grows past 1, which the early exit counts on."""
+        return self.replaced(values=self.values * np.exp(shifts - shifts.max()))

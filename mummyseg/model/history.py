@@ -59,3 +59,5 @@ class History(Record):
     """By pass."""
     curve: tuple[Epoch, ...] = ()
     """Of a deep network."""
+    from_strokes: bool = False
+    """There are no held-out scores, since the slices to score on have only strokes."""

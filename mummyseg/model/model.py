@@ -30,7 +30,7 @@ _ARRAY_BLOCK: Shape = (256, 512, 512)
 
 
 class Model(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
     grey: GreyScale
@@ -78,6 +78,7 @@ class Model(Record):
     def check(self) -> None:
         require(min(self.voxel_size_um or (1,)) > 0 and bool(self.passes) != bool(self.network))
         require(self.network.classes == len(self.classes) if self.network else not self.passes[0].context)
+        require(not self.network or len(self.network.shifts) in (0, len(self.classes)))
         for each in self.passes:
             each.check(self.classes, self.spacing)
 

@@ -38,6 +38,8 @@ class TrainedNetwork(Record):
     three_axes: bool = False
     weights: Vector
     """Each layer's, flattened and end to end."""
+    shifts: tuple[float, ...] = Field(default=(), exclude_if=lambda shifts: not shifts)
+    """By class: what is added to its log probability, so that its volume is right."""
 
     def normalised(self, grey: Array) -> Floats:
         """Metal and dense bone are drawn in, so that they cannot drown the rest."""
@@ -107,7 +109,10 @@ class TrainedNetwork(Record):
                 else:
                     in_plane = [span for each, span in enumerate(inner) if each != axis]
                     self._add_slices(forward, np.moveaxis(values, axis, 0), in_plane, np.moveaxis(out, axis + 1, 1))
+        if not self.shifts:
             return total / np.float32(len(self._axes()))
+        total *= np.exp(np.array(self.shifts, np.float32))[:, None, None, None]
+        return np.asarray(total / functools.reduce(np.add, total))  # `sum` would change its order with the shape.
 
     def _add_slices(self, forward: Forward, values: Floats, inner: list[slice], total: Floats) -> None:
         stacks = np.lib.stride_tricks.sliding_window_view(values, 2 * self.topology.neighbours + 1, axis=0)

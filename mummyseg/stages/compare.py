@@ -19,6 +19,7 @@ from ..digests import digest
 from ..errors import MummysegError
 from ..files import replacing
 from ..io.handing_over import handing_over
+from ..io.labels.coverage import scorable_slices
 from ..io.project import Project
 from ..io.spreadsheets import write_csv
 from ..model.grey import GreyChoice, GreyScale
@@ -31,7 +32,7 @@ from ..training.sampling import assign_folds
 from .deep_fitting import unless_paused
 from .held_out import predictions
 from .labelled import Source
-from .lesson import LabelledScan, Lesson, classes_of
+from .lesson import TRAINING_VERSION, LabelledScan, Lesson, classes_of
 from .train import fit
 
 
@@ -144,17 +145,18 @@ def _dice(counts: Sequence[Count], classes: Sequence[LabelClass]) -> list[float]
 
 def _splits(scans: Sequence[LabelledScan], count: int, grey: GreyChoice) -> Iterator[tuple[Lesson, list[LabelledScan]]]:
     """What each fold learns from, and is tested on: whole scans if there are several, or else whole slices."""
+    scored = [replace(each, labels=each.labels.on(scorable_slices(each.labels))) for each in scans]
     if len(scans) > 1:
         for fold in range(count := min(count, len(scans))):
             learnt = tuple(each for index, each in enumerate(scans) if index % count != fold)
-            yield Lesson(learnt, grey=grey), list(scans[fold::count])
+            yield Lesson(learnt, grey=grey), scored[fold::count]
         return
     (own,), labels = scans, scans[0].labels
-    if not (folds := assign_folds(list(labels.slices), count)):
-        raise MummysegError(f"{labels.path} has one labelled slice, and folds hold whole slices. Label more.")
+    if not (folds := assign_folds(list(scored[0].labels.slices), count)):
+        raise MummysegError(f"{labels.path} has one wholly labelled slice, and folds hold whole slices. Label more.")
     for fold in sorted(set(folds.values())):
         held = {plane for plane in folds if folds[plane] == fold}
-        rest = labels.on(folds.keys() - held)
+        rest = labels.on(labels.slices.keys() - held)
         if len(rest.ids) < 2:
             raise MummysegError(
                 f"Without slice {plane_name(min(held))}, {labels.path} has one class. Label more slices."
@@ -165,12 +167,13 @@ def _splits(scans: Sequence[LabelledScan], count: int, grey: GreyChoice) -> Iter
 def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Settings, device: Device) -> Fold:
     key = digest(
         settings.model_dump(mode="json"),
+        TRAINING_VERSION,
         lesson.grey,
         *([(each.digest, each.scan.digest) for each in part] for part in (lesson.scans, tested)),
     )
     if (record := folder / f"{key}.json").exists():
         return Fold.model_validate_json(record.read_bytes())
-    # Folds within a fold would only repeat its scores, unless a choice depends on them.
+    # Folds within a fold would take five times as long, for little more than a finer calibration of volumes.
     if not settings.second_pass and "auto" not in (settings.smoothing, settings.islands, settings.holes):
         settings = settings.model_copy(update={"folds": 0})
     started = time.monotonic()

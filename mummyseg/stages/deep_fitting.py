@@ -1,7 +1,7 @@
 """Training a deep network on one or several scans."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +18,7 @@ from ..devices import CPU
 from ..errors import MummysegError
 from ..geometry import Box, Shape
 from ..io import store
+from ..io.labels.coverage import whole_slices
 from ..io.labels.patches import Labels, Patch
 from ..kernels.decisions import decide
 from ..model.model import Model
@@ -29,6 +30,7 @@ from ..networks.trainer import PausedError, Phase, Trainer
 from ..planes import is_along_z
 from ..scores import confusion_matrix, mean_iou
 from ..settings import Settings
+from ..training.calibration import Predictions, class_shifts
 from ..training.sampling import assign_folds
 from .held_out import Cleanup, HeldOut, hold_out
 from .labelled import GreySurvey, Source, choose_patches
@@ -37,6 +39,7 @@ from .patch_stream import Material, PatchStream
 from .voxel_fitting import fit_voxel_model
 
 _SCORED_VOXELS = 2**20
+_CALIBRATED_VOXELS = 2**22
 _GUESSED_VOXELS = 2**23
 _GUESSED_PATCH: Shape = (1, 256, 256)
 _FINISH_RATE = 0.4
@@ -83,7 +86,7 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     materials = [
         (
             [
-                Material(source, each.labels.patches, each.labels.ids)
+                Material(source, each.labels.patches, each.labels.ids, whole_slices(each.labels))
                 for source, each in zip(sources, step.scans, strict=True)
             ],
             _guessed(runner, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
@@ -95,7 +98,9 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     )
     model, held_out, curve = _run(runner, job)
     others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
-    return Fit.of(model, settings, (*others, own.specimen("same", held)), held_out, kept=(), curve=curve)
+    return Fit.of(
+        model, settings, (*others, own.specimen("same", held)), held_out, held or own.labels, kept=(), curve=curve
+    )
 
 
 def _spread(deviations: Array) -> float:
@@ -122,9 +127,10 @@ def unless_paused(job: Callable[[], Result]) -> Result | None:
 def _split(lesson: Lesson, share: float) -> tuple[Lesson, Labels | None]:
     """Hold out slices of the last scan, from the middle if possible, but never all of a class."""
     labels = lesson.scans[-1].labels
-    folds = assign_folds(list(labels.slices), round(1 / share)) if share * len(labels.slices) >= 0.5 else {}
+    planes = whole_slices(labels) or list(labels.slices)  # Strokes give no score, but can choose an epoch.
+    folds = assign_folds(planes, round(1 / share)) if share * len(planes) >= 0.5 else {}
     for fold in sorted(set(folds.values()), key=lambda fold: abs(fold - max(folds.values()) / 2)):
-        rest = labels.on([plane for plane in folds if folds[plane] != fold])
+        rest = labels.on([plane for plane in labels.slices if folds.get(plane) != fold])
         if rest.ids == labels.ids:
             scans = (*lesson.scans[:-1], replace(lesson.scans[-1], labels=rest))
             return replace(lesson, scans=scans), labels.on([plane for plane in folds if folds[plane] == fold])
@@ -135,15 +141,7 @@ def _guessed(
     runner: Runner, lesson: Lesson, settings: Settings, source: Source, given: set[int], scratch: Path
 ) -> list[Material]:
     """Other slices of the last scan, as a voxel model labels them that knows no held-out slice."""
-    plain = {
-        "network": None,
-        "folds": 0,
-        "shortcut": None,
-        "second_pass": None,
-        "smoothing": 0,
-        "islands": 0,
-        "holes": 0,
-    }
+    plain = {"network": None, "shortcut": None, "second_pass": None, "smoothing": 0, "islands": 0, "holes": 0}
     teacher = fit_voxel_model(
         runner, replace(lesson, validation=None), settings.model_copy(update=plain), scratch
     ).model
@@ -160,13 +158,30 @@ def _guessed(
     as_taught = replace(source, grey=teacher.grey.map_for(scan.profiles, teacher.history.specimens[-1].grey))
     teacher = teacher.model_copy(update={"history": None})  # Its samples need not travel with each job.
     patches = runner.gather("model-labels", [partial(_guess, as_taught, teacher, box) for box in boxes])
-    return [Material(source, patches, teacher.ids.tolist())] if patches else []
+    return [Material(source, patches, teacher.ids.tolist(), free)] if patches else []
 
 
 def _guess(source: Source, teacher: Model, box: Box) -> Patch:
     with source.view(teacher, box) as volume:
         winners = downloaded(decide(teacher.probabilities(volume, box, source.device))[0])
     return Patch.of(box.start[0], box, teacher.ids.astype(np.uint16)[winners])
+
+
+def _predictions(model: Model, material: Material) -> Iterator[Predictions]:
+    """For an even draw of the wholly labelled patches."""
+    assert model.network
+    source, whole, spent = material.source, set(material.whole), 0
+    patches = [patch for patch in material.patches if patch.plane in whole]
+    levels, rng = store.open_levels(source.image), np.random.default_rng(0)
+    for patch in (patches[index] for index in rng.permutation(len(patches))):
+        with model.view(levels, source.grey, patch.box, CPU) as volume:
+            probabilities = model.network.probabilities(volume, patch.box, source.device.name)
+        own = patch.classes(material.ids)
+        classes = np.searchsorted(model.ids, material.ids)[own[own >= 0]]
+        yield Predictions(probabilities[:, own >= 0].T, classes, np.ones(len(classes)))
+        computed = model.network.computed_voxels(patch.box, levels.shape)
+        if (spent := spent + computed) >= _CALIBRATED_VOXELS:
+            return
 
 
 @dataclass(frozen=True)
@@ -206,13 +221,21 @@ class _Job:
             with progress("epochs", sum(phase.epochs for phase in phases), len(trainer.curve)) as advance:
                 for number, phase in enumerate(phases):
                     trained = network.model_copy(update={"weights": trainer.run(number, phase, advance)})
-                    models.append(self.model.model_copy(update={"network": trained}))
+                    models.append(self._calibrated(trained, *self.materials[number]))
             inline = InlineRunner(self.source.device)
             held_out = None
             if self.held:
                 held_out = hold_out(inline, self.source, self.held, lambda _: models[0], options, self.contrast)
         cleanup = held_out.cleanup if held_out else options[0]
         return cleanup.added_to(models[-1], self.contrast), held_out, tuple(trainer.curve)
+
+    def _calibrated(self, network: TrainedNetwork, given: list[Material], guessed: list[Material]) -> Model:
+        """Model-labelled slices lie all over the scan, and the volumes in them are calibrated already."""
+        model = self.model.model_copy(update={"network": network})
+        if seen := [part for each in guessed or given for part in _predictions(model, each)]:
+            shifts = class_shifts(Predictions.joined(seen), None, np.zeros(network.classes))
+            model = model.model_copy(update={"network": network.model_copy(update={"shifts": tuple(shifts.tolist())})})
+        return model
 
     def _score(self, forward: Forward) -> tuple[float, float]:
         assert self.held and self.model.network

@@ -6,26 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
+from ..arrays import Array
 from ..classifiers.base import Classifier, Learner, Samples, thinned
 from ..cluster.progress import progress
 from ..cluster.runner import Runner, worker_threads
 from ..devices import GPU
+from ..io.labels.coverage import whole_slices
 from ..io.labels.patches import Labels
 from ..model.history import KeptSamples
 from ..model.model import Model
 from ..model.passes import Pass
 from ..settings import Settings
+from ..training.calibration import Predictions, class_shifts, usual_shifts
 from ..training.sampling import balanced, sample_cap
 from .labelled import Source, sample_features
 
 _KEPT_SAMPLES = 20_000
+_EARLIER_SPECIMENS = -1
+"""The slice of samples that an updated model brings along."""
 
 
 @dataclass(frozen=True)
 class Fitted:
     model: Model
     folds: dict[int, int]
-    """By slice."""
+    """By slice, for those that are wholly labelled."""
     without_fold: list[Model]
     kept: tuple[KeptSamples, ...] = ()
 
@@ -35,7 +40,7 @@ class Fitted:
 
     def blind_to(self, z: int) -> Model:
         """A second pass must learn from first-pass results as they are on slices without labels."""
-        return self.without_fold[self.folds[z]] if self.folds else self.model
+        return self.without_fold[self.folds[z]] if z in self.folds else self.model
 
     def followed_by(self, untrained: Pass) -> "Fitted":
         model, *without_fold = (
@@ -52,20 +57,40 @@ class Fitted:
         learner: Learner,
         earlier: KeptSamples | None,
         scratch: Path,
+        is_final: bool,
     ) -> "Fitted":
+        """The final pass decides the labels, so its volumes are calibrated."""
         cap = sample_cap(settings.samples_per_class, len(self.model.classes), len(self.model.columns()))
         samples = sample_features(runner, source, labels, self.blind_to, cap)
         if earlier:
             samples = Samples.joined([earlier.as_samples(self.model.ids.tolist()), samples])
-        kept = _keep(samples, self.model)
-        samples = balanced(samples, settings.balance)
+        kept, weighed = _keep(samples, self.model), balanced(samples, settings.balance)
         left_out = [[], *([z for z in self.folds if self.folds[z] == fold] for fold in range(len(self.without_fold)))]
         if runner.device.name == "gpu" and (gpu_learner := learner.on_gpu()):
-            classifiers = _fit_on_gpus(runner, gpu_learner, samples, left_out, scratch)
+            classifiers = _fit_on_gpus(runner, gpu_learner, weighed, left_out, scratch)
         else:
-            classifiers = _fit_here(learner, samples, left_out, runner.threads)
+            classifiers = _fit_here(learner, weighed, left_out, runner.threads)
+        if is_final and (whole := whole_slices(labels)):
+            shifts = _shifts(classifiers, samples, [*whole, _EARLIER_SPECIMENS], left_out, settings.balance)
+            classifiers = [each.shifted(shifts) for each in classifiers]
         model, *without_fold = map(_trained, (self.model, *self.without_fold), classifiers)
         return Fitted(model, self.folds, without_fold, (*self.kept, kept))
+
+
+def _shifts(
+    classifiers: list[Classifier], samples: Samples, whole: list[int], left_out: list[list[int]], balance: float
+) -> Array:
+    """The first classifier has seen all samples. Each other lacks the slices that are `left_out` for it."""
+    usual = usual_shifts(np.bincount(samples.classes, samples.weights, samples.class_count), balance)
+    if len(classifiers) == 1:
+        return usual
+
+    def predictions(classifier: Classifier, slices: list[int]) -> Predictions:
+        part = samples[np.isin(samples.slices, slices)]
+        return Predictions(classifier.predict(part.features), part.classes, part.weights)
+
+    held_out = Predictions.joined(list(map(predictions, classifiers[1:], left_out[1:])))
+    return class_shifts(predictions(classifiers[0], whole), held_out, usual)
 
 
 def _fit_here(learner: Learner, samples: Samples, left_out: list[list[int]], threads: int) -> list[Classifier]:

@@ -13,6 +13,7 @@ from ..cleanup.islands import Islands
 from ..cluster.runner import Runner
 from ..filters import trimmed
 from ..geometry import Box, as_shape
+from ..io.labels.coverage import whole_slices
 from ..io.labels.patches import Labels, Patch
 from ..kernels.decisions import decide
 from ..model.history import CleanupTrial
@@ -71,7 +72,10 @@ def hold_out(
     model_for: Callable[[int], Model],
     options: list[Cleanup],
     contrast: float,
-) -> HeldOut:
+) -> HeldOut | None:
+    """Of the wholly labelled slices. None if there are only strokes."""
+    if not (labels := labels.on(whole_slices(labels))).patches:
+        return None
     fullest = options[-1].added_to(model_for(labels.patches[0].plane), contrast)
 
     def worked_on(box: Box) -> Box:

@@ -7,6 +7,7 @@ from ..arrays import Array
 from ..classes import MOST_CLASSES, ClassName, LabelClass, merged
 from ..digests import digest
 from ..errors import MummysegError
+from ..io.labels.coverage import whole_slices
 from ..io.labels.patches import Labels
 from ..model.grey import GreyChoice
 from ..model.history import History, Specimen
@@ -14,6 +15,9 @@ from ..model.model import Model
 from ..settings import Settings
 from .held_out import HeldOut
 from .scan import Scan
+
+TRAINING_VERSION = 2
+"""Part of a model's key. Raise it when the same inputs should give another model."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +63,22 @@ class Fit:
 
     @classmethod
     def of(
-        cls, model: Model, settings: Settings, specimens: tuple[Specimen, ...], held_out: HeldOut | None, **others: Any
+        cls,
+        model: Model,
+        settings: Settings,
+        specimens: tuple[Specimen, ...],
+        held_out: HeldOut | None,
+        scored: Labels,
+        **others: Any,
     ) -> Self:
+        """`scored` are the labels that `held_out` is of, or would be."""
         history = History(
             settings=settings,
             specimens=specimens,
             held_out=held_out.scores if held_out else None,
             held_out_share=held_out.share if held_out else 0,
             cleanup_trials=held_out.trials if held_out else (),
+            from_strokes=not held_out and len(whole_slices(scored)) < len(scored.slices),
             **others,
         )
         return cls(model.model_copy(update={"history": history}), held_out.pictures if held_out else {})

@@ -31,6 +31,8 @@ class Material:
     patches: Sequence[Patch]
     ids: Sequence[int]
     """Those that count, since 0 may not."""
+    whole: Sequence[int] = ()
+    """The planes that have more than strokes."""
 
     @functools.cached_property
     def _corners(self) -> Array:

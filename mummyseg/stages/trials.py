@@ -19,6 +19,7 @@ from ..model.model import Model
 from ..model.passes import Pass
 from ..scores import confusion_matrix, mean_iou
 from ..settings import Settings
+from ..training.calibration import usual_shifts
 from ..training.sampling import balanced
 from ..volumes import Levels
 from .labelled import Source, feature_samples
@@ -52,7 +53,8 @@ class Bench:
             held = samples.slices == fold
             training = balanced(samples[~held], settings.balance)
             training = thinned(training, balanced(training, 1).weights, int(share * len(training.classes)) + 100)
-            classifier = settings.classifier.fit(training)
+            sizes = np.bincount(samples.classes[~held], samples.weights[~held], samples.class_count)
+            classifier = settings.classifier.fit(training).shifted(usual_shifts(sizes, settings.balance))
             classifier.predict(samples.features[:1])  # Loads the kernel, which must not be timed.
             started = time.process_time()
             predicted[held] = classifier.predict(samples.features[held]).argmax(axis=1)

@@ -2,12 +2,14 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ..cluster.runner import Runner
 from ..errors import MummysegError
+from ..io.labels.coverage import whole_slices
 from ..io.labels.patches import Labels
 from ..model.grey import GreyChoice
 from ..model.model import Model
@@ -15,7 +17,7 @@ from ..model.passes import Pass
 from ..settings import Settings
 from ..training.sampling import assign_folds
 from .fitting import Fitted
-from .held_out import Cleanup, HeldOut, hold_out
+from .held_out import Cleanup, hold_out
 from .labelled import GreySurvey, Source
 from .lesson import Fit, Lesson, classes_of
 from .shortcut import add_shortcut
@@ -39,8 +41,8 @@ def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> M
 def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
     """Of several scans, each updates the model of those before it."""
     *others, own = lesson.scans
-    unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
     if others:
+        unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
         before = replace(lesson, scans=tuple(others), validation=None)
         earlier = fit_voxel_model(runner, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
         lesson = replace(lesson, scans=(own,), earlier=earlier)
@@ -52,12 +54,10 @@ def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch:
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if old and lesson.grey == "match" else "same"
     source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey), runner.device)
-    fitted = _fit_passes(
-        runner, source, labels, unfolded if validation else settings, model, old, scratch / "samples.npz"
-    )
+    fitted = _fit_passes(runner, source, labels, settings, model, old, scratch / "samples.npz")
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     if validation:
-        held_out: HeldOut | None = hold_out(runner, source, validation, lambda _: fitted.model, options, contrast)
+        held_out = hold_out(runner, source, validation, lambda _: fitted.model, options, contrast)
     else:
         held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
     model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
@@ -66,7 +66,7 @@ def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch:
         rows = old.history.kept[0].features if old and old.history else None
         model = add_shortcut(runner, source, labels, model, settings.shortcut, rows)
     specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
-    return Fit.of(model, settings, specimens, held_out, kept=fitted.kept)
+    return Fit.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
 
 
 def check_update(lesson: Lesson) -> None:
@@ -96,15 +96,14 @@ def _fit_passes(
     scratch: Path,
 ) -> Fitted:
     kept = iter(earlier.history.kept if earlier and earlier.history else ())
-    fitted = Fitted.untrained(model, assign_folds(list(labels.slices), settings.folds))
-    fitted = fitted.fit_last_pass(runner, source, labels, settings, settings.classifier, next(kept, None), scratch)
-    if not settings.second_pass:
+    fitted = Fitted.untrained(model, assign_folds(whole_slices(labels), settings.folds))
+    second = settings.second_pass if fitted.folds else None
+    if settings.second_pass and not second:
+        logger.warning("Left out the second pass: it needs two wholly labelled slices, and `folds` of 2 or more.")
+    fit = partial(Fitted.fit_last_pass, runner=runner, source=source, labels=labels, settings=settings, scratch=scratch)
+    fitted = fit(fitted, learner=settings.classifier, earlier=next(kept, None), is_final=not second)
+    if not second:
         return fitted
-    if not fitted.folds:
-        logger.warning("Left out the second pass: it needs two labelled slices, and `folds` of 2 or more.")
-        return fitted
-    context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in settings.second_pass.context)
+    context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in second.context)
     fitted = fitted.followed_by(Pass(features=model.passes[0].features, context=context))
-    return fitted.fit_last_pass(
-        runner, source, labels, settings, settings.second_pass.classifier, next(kept, None), scratch
-    )
+    return fit(fitted, learner=second.classifier, earlier=next(kept, None), is_final=True)
