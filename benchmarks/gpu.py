@@ -70,12 +70,12 @@ def resident_block(folder: Path, model_file: Path, shape: tuple[int, ...]) -> It
     from mummyseg.geometry import Box
     from mummyseg.io.model_file import load_model
     from mummyseg.kernels.decisions import decide
-    from mummyseg.model.grey import slice_profile
+    from mummyseg.model.grey import ScanGreys
     from mummyseg.volumes import Levels
 
     model, scan, block = load_model(model_file), Mirrored(folder, shape).volume(), Box.of(shape)
     levels = Levels.build(scan, max(model.reads(block, shape)))
-    grey = model.grey.map_for(np.array([slice_profile(image) for image in scan]), "same")
+    grey = model.grey.map_for(ScanGreys.of(scan), "same")
     expected, found = np.empty(shape, np.uint8), cupy.empty(shape, np.uint8)
 
     def label(volume, box, device, out):

@@ -127,7 +127,7 @@ def test_drift_is_levelled_in_a_masked_scan(runner, specimen, tmp_path):
     masked, labels = (np.pad(each, ((0, 0), (0, 0), (0, 15))) for each in (scan, specimen.sparse))
     project = ingested(runner, write_stack(tmp_path / "scan.tif", masked), tmp_path / "project")
     train(project, runner, labels_of(write_stack(tmp_path / "labels.tif", labels), project, "unlabelled"), QUICK)
-    grey = load_model(project.model).grey.map_for(Scan.of(project).profiles, "same")
+    grey = load_model(project.model).grey.map_for(Scan.of(project).greys, "same")
     assert np.corrcoef(grey.offsets, np.sin(np.arange(70) / 5))[0, 1] > 0.95
 
 

@@ -1,5 +1,7 @@
 """Bringing a scan's grey values onto the scale that a model was trained on."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -9,9 +11,11 @@ from pydantic import Field
 from ..arrays import Array, Floats
 from ..components import Record
 from ..errors import MummysegError
-from ..geometry import Box
+from ..geometry import Box, as_shape
 from ..pyramid import BLUR_HALO, TAPS
-from ..volumes import Volume, mirror
+from ..volumes import Sliceable, Volume, mirror
+from .drift import KnownDrift
+from .matching import GreySignature, Match, match
 
 GreyChoice = Literal["check", "same", "match"]
 
@@ -21,6 +25,10 @@ _PROFILE_PIXELS = 2**15
 _PADDED_SLICES = 0.9
 # As shares of the grey range. Air is much the same in any specimen; the brightest matter is not.
 _DARK_TOLERANCE, _BRIGHT_TOLERANCE = 0.03, 0.25
+# A match that moves the greys by less than this share of their range says that the scale is the same.
+_NO_CHANGE = 0.03
+_WINDOW, _WINDOWS = (1, 64, 64), 256
+OWN_MODEL = "Give `--grey same` if the scale is the same, or else train on labels of this scan."
 
 
 def slice_profile(image: Array) -> list[float]:
@@ -50,34 +58,86 @@ class GreyMap:
     gain: float
 
 
+@dataclass(frozen=True)
+class ScanGreys:
+    """What a scan shows of its grey scale."""
+
+    profiles: Array
+    """(slice, quantile)"""
+    values: Sliceable
+    """(z, y, x). Only a few windows are read, and only if the profiles leave doubt."""
+
+    @classmethod
+    def of(cls, scan: Array) -> Self:
+        return cls(np.array([slice_profile(image) for image in scan]), scan)
+
+    @property
+    def slice_pixels(self) -> int:
+        return math.prod(self.values.shape[1:])
+
+    def windows(self, offsets: Array) -> Iterator[Array]:
+        """(y, x) parts from all over the scan, less their slice's offset. They lie within the store's chunks."""
+        grid = [-(-side // most) for side, most in zip(self.values.shape, _WINDOW, strict=True)]
+        drawn = np.random.default_rng(0).choice(math.prod(grid), min(math.prod(grid), _WINDOWS), replace=False)
+        for start in np.column_stack(np.unravel_index(np.sort(drawn), grid)) * _WINDOW:
+            box = Box(as_shape(start), as_shape(start + _WINDOW)).clipped(as_shape(self.values.shape))
+            yield np.asarray(self.values[box.slices], float)[0] - offsets[start[0]]
+
+
 class GreyScale(Record):
     dark: float
     bright: float
     drift_quantile: int | None = Field(ge=0, lt=len(_SHARES))
     """If set, each slice is shifted to bring this quantile to 0."""
+    # Format 1 has neither of these, and its models must keep their bytes, by which results know them.
+    signature: GreySignature | None = Field(default=None, exclude_if=lambda signature: signature is None)
+    drifts: tuple[KnownDrift, ...] = Field(default=(), exclude_if=lambda drifts: not drifts)
 
     @classmethod
-    def of(cls, profiles: Array, drift_quantile: int | None) -> Self:
-        dark, bright = grey_range(profiles - _drift(profiles, drift_quantile)[:, None])
-        return cls(dark=dark, bright=bright, drift_quantile=drift_quantile)
+    def of(cls, greys: ScanGreys, drift_quantile: int | None) -> Self:
+        offsets = _drift(greys.profiles, drift_quantile)
+        dark, bright = grey_range(greys.profiles - offsets[:, None])
+        signature = GreySignature.of(greys.windows(offsets))
+        return cls(dark=dark, bright=bright, drift_quantile=drift_quantile, signature=signature).knowing(greys)
 
-    def map_for(self, profiles: Array, choice: GreyChoice) -> GreyMap:
-        other, offsets = self.of(profiles, self.drift_quantile), _drift(profiles, self.drift_quantile)
-        span = self.bright - self.dark
-        if choice == "match":
-            gain = span / (other.bright - other.dark)
-            return GreyMap((offsets + other.dark - self.dark / gain).astype(np.float32), gain)
+    def knowing(self, greys: ScanGreys) -> Self:
+        """With this scan's drift, so that crops of it are levelled as it is."""
+        if self.drift_quantile is None:
+            return self
+        own = KnownDrift(offsets=greys.profiles[:, self.drift_quantile], slice_pixels=greys.slice_pixels)
+        return self.model_copy(update={"drifts": (*self.drifts, own)})
+
+    def map_for(self, greys: ScanGreys, choice: GreyChoice) -> GreyMap:
+        span, offsets = self.bright - self.dark, _drift(greys.profiles, self.drift_quantile)
+        for drift in self.drifts if choice != "match" else ():
+            if (known := drift.of_crop(offsets, greys.slice_pixels, _BRIGHT_TOLERANCE * span)) is not None:
+                return GreyMap(known, 1)
+        dark, bright = grey_range(greys.profiles - offsets[:, None])
         dark_tolerance = _DARK_TOLERANCE if self.drift_quantile is None else _BRIGHT_TOLERANCE
-        if choice == "check" and (
-            abs(other.dark - self.dark) > dark_tolerance * span
-            or abs(other.bright - self.bright) > _BRIGHT_TOLERANCE * span
-        ):
+        ends_agree = (
+            abs(dark - self.dark) <= dark_tolerance * span and abs(bright - self.bright) <= _BRIGHT_TOLERANCE * span
+        )
+        unchanged = GreyMap(offsets.astype(np.float32), 1)
+        if choice == "same" or (choice == "check" and ends_agree):
+            return unchanged
+        if self.signature:
+            other = GreySignature.of(greys.windows(offsets))
+            found = other and match(self.signature, other)
+        else:  # The ends are all that format 1 knows. `Model.grey_map` tests what they give.
+            found = Match(gain := span / (bright - dark), self.dark - gain * dark, math.inf)
+        if found and found.change <= _NO_CHANGE:
+            return unchanged
+        if found and choice == "match":
+            return GreyMap((offsets - found.offset / found.gain).astype(np.float32), found.gain)
+        ranges = f"The model knows grey values from {self.dark:g} to {self.bright:g}, but this scan's run from {dark:g}"
+        if choice == "match":
             raise MummysegError(
-                f"The model knows grey values from {self.dark:g} to {self.bright:g}, but this scan's run from "
-                f"{other.dark:g} to {other.bright:g}. Give `--grey match` if it shows the same materials on "
-                "another scale, or `--grey same` if the scale is the same and the content differs."
+                f"{ranges} to {bright:g}, and the two scans share too little to match them. {OWN_MODEL}"
             )
-        return GreyMap(offsets.astype(np.float32), 1)
+        raise MummysegError(
+            f"{ranges} to {bright:g}. Give `--grey match` if it shows the same materials on another scale, or "
+            "`--grey same` if the scale is the same and the content differs."
+        )
 
 
 def _drift(profiles: Array, quantile: int | None) -> Array:

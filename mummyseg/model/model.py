@@ -17,15 +17,17 @@ from ..devices import CPU, Device, DeviceName, usable_device
 from ..errors import MummysegError
 from ..features.bank import SLICE_TILE, FeatureBank
 from ..features.tile import TileFeatures
+from ..features.voxel import Voxel
 from ..geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
 from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
 from ..volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
-from .grey import GreyChoice, GreyMap, GreyScale, Regraded, slice_profile
+from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, Regraded, ScanGreys
 from .history import History
 from .passes import ClassMap, Pass
 
 _VOXEL_SIZE_TOLERANCE = 0.05
+_COMPARED_BINS, _LEAST_OVERLAP = 24, 0.98
 _ARRAY_BLOCK: Shape = (256, 512, 512)
 
 
@@ -52,7 +54,7 @@ class Model(Record):
                 f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give finite grey values as (z, y, x)."
             )
         self.check_voxel_size(voxel_size_um or self.voxel_size_um)
-        grey_map = self.grey.map_for(np.array([slice_profile(image) for image in scan]), grey)
+        grey_map = self.grey_map(ScanGreys.of(scan), grey)
         whole, place = Box.of(scan.shape), usable_device(device)
         levels = Levels.build(scan, max(self.reads(whole, whole.shape)), place)
         labels = np.empty(scan.shape, self.ids.dtype)
@@ -84,6 +86,28 @@ class Model(Record):
 
     def check_voxel_size(self, size: Spacing | None) -> None:
         check_voxel_size(self.voxel_size_um, size)
+
+    def grey_map(self, greys: ScanGreys, choice: GreyChoice) -> GreyMap:
+        """For a scan that is new to the model."""
+        found = self.grey.map_for(greys, choice)
+        if choice == "match" and not self.grey.signature and not self._has_histogram_of(greys, found):
+            raise MummysegError(
+                "The model holds too little of its own scan's greys to match this scan's safely. Train it again with "
+                f"this release. {OWN_MODEL}"
+            )
+        return found
+
+    def _has_histogram_of(self, greys: ScanGreys, grey: GreyMap) -> bool:
+        """Two scans' ends are the same materials if all between agrees too. The kept samples tell."""
+        if not self.history or not self.history.kept or not isinstance(self.passes[0].features[0], Voxel):
+            return False
+        kept, values = self.history.kept[0], np.concatenate([each.ravel() for each in greys.windows(grey.offsets)])
+        edges = np.linspace(self.grey.dark, self.grey.bright, _COMPARED_BINS + 1)[1:-1]
+        own, other = (
+            np.bincount(np.digitize(each, edges), weights, _COMPARED_BINS)
+            for each, weights in ((kept.features[:, 0], kept.voxels), (values * grey.gain, None))
+        )
+        return bool(np.sqrt(own / own.sum() * other / other.sum()).sum() >= _LEAST_OVERLAP)
 
     def reads(self, box: Box, shape: Shape) -> dict[int, Box]:
         """What labelling `box` reads from each level of the scan."""

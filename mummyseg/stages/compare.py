@@ -95,7 +95,7 @@ def compare(
     legend, first = [named[label] for label in sorted(named)], scans[0].scan
     for other in (each.scan for each in scans[1:]):  # Or a fold would only say so after its training.
         check_voxel_size(first.info.voxel_size_um, other.info.voxel_size_um)
-        GreyScale.of(first.profiles, None).map_for(other.profiles, grey)
+        GreyScale.of(first.greys, None).map_for(other.greys, grey)
     classes = chosen_classes(legend, only) if only else tuple(each for each in legend if each.id)
     with handing_over(project, [out]) as scratch:
         jobs = {
@@ -182,7 +182,7 @@ def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Se
     for each in tested:
         scan, labels = each.scan, each.labels
         model.check_voxel_size(scan.info.voxel_size_um)
-        source = Source(scan.project.volume, model.grey.map_for(scan.profiles, lesson.grey), device)
+        source = Source(scan.project.volume, model.grey.map_for(scan.greys, lesson.grey), device)
         # A class that training never saw still counts, as missed.
         ids, confusions = sorted({*model.ids.tolist(), *labels.ids}), dict[int, np.ndarray]()
         for patch in labels.patches:

@@ -55,8 +55,8 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     assert settings.network
     protocol, own = settings.training, lesson.scans[-1]
     survey = GreySurvey.of(runner, own.scan, own.labels)
-    scale = survey.scale(own.scan.profiles, settings.drift)
-    values, classes = survey.values(scale.map_for(own.scan.profiles, "same")), classes_of(lesson, settings)
+    scale = survey.scale(own.scan.greys, settings.drift)
+    values, classes = survey.values(scale.map_for(own.scan.greys, "same")), classes_of(lesson, settings)
     centre = float(np.median(values))
     network = TrainedNetwork(
         topology=settings.network,
@@ -78,7 +78,7 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     sources = []
     for each in lesson.scans:
         model.check_voxel_size(each.scan.info.voxel_size_um)
-        grey = scale.map_for(each.scan.profiles, "same" if each is own else lesson.grey)
+        grey = scale.map_for(each.scan.greys, "same" if each is own else lesson.grey)
         sources.append(Source(each.scan.project.volume, grey, runner.device))
     learnt, held = (lesson, lesson.validation) if lesson.validation else _split(lesson, protocol.held_out)
     lessons = [learnt, *([lesson] if held and not lesson.validation and protocol.finish else [])]
@@ -155,7 +155,7 @@ def _guessed(
         for at, tile in (divmod(int(each), len(tiles)) for each in sorted(drawn))
     ]
     assert teacher.history
-    as_taught = replace(source, grey=teacher.grey.map_for(scan.profiles, teacher.history.specimens[-1].grey))
+    as_taught = replace(source, grey=teacher.grey.map_for(scan.greys, teacher.history.specimens[-1].grey))
     teacher = teacher.model_copy(update={"history": None})  # Its samples need not travel with each job.
     patches = runner.gather("model-labels", [partial(_guess, as_taught, teacher, box) for box in boxes])
     return [Material(source, patches, teacher.ids.tolist(), free)] if patches else []

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats, Indexes, downloaded
+from ..arrays import Floats, Indexes, downloaded
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
 from ..devices import CPU, Device
@@ -16,7 +16,7 @@ from ..features.tile import TileFeatures
 from ..geometry import Box, Shape
 from ..io import store
 from ..io.labels.patches import Labels, Patch
-from ..model.grey import GreyMap, GreyScale, steadiest_quantile
+from ..model.grey import GreyMap, GreyScale, ScanGreys, steadiest_quantile
 from ..model.model import Model
 from ..training.drift import levelling_helps
 from ..training.sampling import draw, quotas, standing_for
@@ -98,11 +98,12 @@ class GreySurvey:
         ]
         return cls(standing_for(Samples.joined(runner.gather("survey", jobs)), counts.sum(axis=0)))
 
-    def scale(self, profiles: Array, drift: str | bool) -> GreyScale:
-        quantile, samples = steadiest_quantile(profiles), self.samples
+    def scale(self, greys: ScanGreys, drift: str | bool) -> GreyScale:
+        profiles, samples = greys.profiles, self.samples
+        quantile = steadiest_quantile(profiles)
         if drift == "auto":
             drift = levelling_helps(profiles, quantile, samples.features[:, 0], samples.slices, samples.classes)
-        return GreyScale.of(profiles, quantile if drift else None)
+        return GreyScale.of(greys, quantile if drift else None)
 
     def values(self, grey: GreyMap) -> Floats:
         """Values, with classes in their true proportions, on the model's scale."""

@@ -17,7 +17,7 @@ from ..geometry import Box
 from ..io import store
 from ..io.model_file import load_model, save_model
 from ..kernels.decisions import decide
-from ..model.grey import GreyMap
+from ..model.grey import GreyMap, GreyScale
 from ..model.model import Model
 from ..volumes import Volume
 from .outputs import Outputs
@@ -40,7 +40,7 @@ class Labelling:
     ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
-        unscaled = model.grey.model_copy(update={"dark": 0.0, "bright": 1.0})
+        unscaled = GreyScale(dark=0, bright=1, drift_quantile=model.grey.drift_quantile)
         save_model(model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled}), folder / "model")
         model_file = (folder / "model").replace(folder / f"{file_digest(folder / 'model')}.mummyseg")
         offsets = folder / f"{digest(grey.offsets.tolist())}.npy"

@@ -12,7 +12,9 @@ from ..cluster.ledger import Done, Ledger
 from ..digests import digest
 from ..errors import MummysegError
 from ..geometry import Box
+from ..io import store
 from ..io.project import Project, ScanInfo
+from ..model.grey import ScanGreys
 from ..model.history import Specimen
 from ..planes import is_along_z
 from ..pyramid import BLUR_HALO
@@ -54,6 +56,10 @@ class Scan:
     @cached_property
     def profiles(self) -> Array:
         return np.array([profile for slab in self.slabs for profile in slab.notes["profiles"]])
+
+    @cached_property
+    def greys(self) -> ScanGreys:
+        return ScanGreys(self.profiles, store.open_level(self.project.volume, 0))
 
     def digest_near(self, slices: Iterable[int]) -> str:
         """A model stands for as long as its labelled slices and their neighbours do, so that mending some other

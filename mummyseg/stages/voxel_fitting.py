@@ -31,9 +31,11 @@ def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> M
     scan, classes, old = lesson.scans[-1].scan, classes_of(lesson, settings), lesson.earlier
     if old:
         first = Pass(features=old.passes[0].features)
-        return Model(classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey, passes=(first,))
-    scale = survey.scale(scan.profiles, settings.drift)
-    values = survey.values(scale.map_for(scan.profiles, "same"))
+        return Model(
+            classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey.knowing(scan.greys), passes=(first,)
+        )
+    scale = survey.scale(scan.greys, settings.drift)
+    values = survey.values(scale.map_for(scan.greys, "same"))
     first = Pass(features=tuple(feature.fitted(values) for feature in settings.features))
     return Model(classes=classes, voxel_size_um=scan.info.voxel_size_um, grey=scale, passes=(first,))
 
@@ -53,7 +55,7 @@ def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch:
     if model.grey.drift_quantile is not None:
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if old and lesson.grey == "match" else "same"
-    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, grey), runner.device)
+    source = Source(scan.project.volume, model.grey.map_for(scan.greys, grey), runner.device)
     fitted = _fit_passes(runner, source, labels, settings, model, old, scratch / "samples.npz")
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     if validation:
@@ -74,7 +76,7 @@ def check_update(lesson: Lesson) -> None:
         return
     scan, labels = lesson.scans[0].scan, lesson.scans[0].labels
     old.check_voxel_size(scan.info.voxel_size_um)
-    old.grey.map_for(scan.profiles, lesson.grey)
+    old.grey_map(scan.greys, lesson.grey)
     if any(map(scan.is_that_of, old.history.specimens)):
         raise MummysegError(
             f"The model has already learnt from the scan in {scan.project.root}. To correct its labels, train "
