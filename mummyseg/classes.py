@@ -33,10 +33,15 @@ class LabelClass(Record):
 
 
 def _as_channels(colour: Any) -> Any:
+    if isinstance(colour, str) and re.fullmatch(r"[\[( ]*[\d.]+([\s,;]+[\d.]+){2}[]) ]*", colour):
+        colour = re.findall(r"[\d.]+", colour)
+    if isinstance(colour, list | tuple) and any("." in str(part) for part in colour):
+        # Programs that draw give shares of 1.
+        return (
+            [round(255 * float(part)) for part in colour] if max(float(str(part)) for part in colour) <= 1 else colour
+        )
     if not isinstance(colour, str):
         return colour
-    if len(numbers := re.split(r"[\s,;]+", colour.strip("[]() "))) == 3 and all(map(str.isdecimal, numbers)):
-        return numbers
     from PIL import ImageColor
 
     try:
@@ -59,7 +64,23 @@ def _distinct(classes: tuple[ClassName, ...]) -> tuple[ClassName, ...]:
     return classes
 
 
-ClassNames = Annotated[tuple[ClassName, ...], AfterValidator(_distinct)]
+def _as_listed(classes: Any) -> Any:
+    """From a list, or from a mapping of each id to its name or its fields. Keys take any case, and `color`."""
+    if isinstance(classes, dict):
+        if not all(str(key).isdecimal() for key in classes):
+            raise ValueError("give each class under its id, such as `2: bone`")
+        classes = [{"id": key, **(each if isinstance(each, dict) else {"name": each})} for key, each in classes.items()]
+    if not isinstance(classes, list):
+        return classes
+    return [
+        {str(key).casefold().replace("color", "colour"): value for key, value in each.items()}
+        if isinstance(each, dict)
+        else each
+        for each in classes
+    ]
+
+
+ClassNames = Annotated[tuple[ClassName, ...], BeforeValidator(_as_listed), AfterValidator(_distinct)]
 
 
 def merged(*sources: Iterable[ClassName | LabelClass]) -> tuple[ClassName, ...]:

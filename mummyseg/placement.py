@@ -3,12 +3,14 @@
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .arrays import Array
 from .geometry import Box, Spacing
 
 LARGEST_RATIO = 100
+_UPRIGHT = 0.9999
+"""A cosine. Rounded positions tilt a scan less than this."""
 MICROMETRES = {
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
     **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0),
@@ -29,13 +31,16 @@ class Orientation(BaseModel):
     origin_mm: Spacing = (0, 0, 0)
     """The centre of the first voxel."""
     directions: tuple[Spacing, Spacing, Spacing] = ((0, 0, 1), (0, 1, 0), (1, 0, 0))
-    """Unit vectors along z, y and x."""
+    """Steps along z, y and x, divided by the voxel size. Their length is 1 unless the slices are tilted."""
+    alternative: "Orientation | None" = Field(default=None, exclude_if=lambda other: other is None)
+    """A second one that the file gives, and that other programs may go by."""
 
 
 class Placement(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     voxel_size_um: Spacing | None = None
+    """Along z it is the distance between the slices' planes, so the product is a voxel's volume under a tilt too."""
     orientation: Orientation | None = None
 
     @classmethod
@@ -54,9 +59,16 @@ class Placement(BaseModel):
         steps = affine[:3, 2::-1].T
         if not np.isfinite(affine).all() or not np.linalg.det(steps):
             return cls()
-        sides = np.linalg.norm(steps, axis=1)
+        lengths = np.linalg.norm(steps, axis=1)
+        heights = np.abs(np.diag(np.linalg.qr(affine[:3, :3], "r")))[::-1]
+        sides = np.where(heights < _UPRIGHT * lengths, heights, lengths)
         origin = affine[:3, 3] * MICROMETRES.get(unit.strip().casefold(), 1e3) / 1e3
         return cls.of(sides, unit, Orientation(origin_mm=origin.tolist(), directions=(steps / sides[:, None]).tolist()))
+
+    def or_at(self, other: "Placement") -> Self:
+        """With the orientation of `other` as the alternative."""
+        orientation = (self.orientation or Orientation()).model_copy(update={"alternative": other.orientation})
+        return self.model_copy(update={"orientation": orientation})
 
     @property
     def sides_mm(self) -> Array:

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import json
+import re
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
@@ -16,6 +17,9 @@ from .errors import MummysegError
 
 _LARGEST_FILE = 2**20
 _MOST_VALUES, _DEEPEST = 100_000, 32
+# YAML would take it for a comment.
+_BARE_COLOUR = re.compile(r"(\bcolou?r *:[ \t]+)(#[0-9a-f]{3,8})\b", re.IGNORECASE)
+_TAG = "tag:yaml.org,2002:"
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -55,9 +59,13 @@ def read_values(path: str | Path | None) -> Any:
         return {}
     content, is_json = _bytes_of(Path(path)), Path(path).suffix.lower() == ".json"
     try:
-        values = json.loads(content, object_pairs_hook=_unrepeated) if is_json else yaml.load(content, _NoRepeats)
+        text = content.decode(json.detect_encoding(content))
+        if is_json:
+            values = json.loads(text, object_pairs_hook=_unrepeated)
+        else:
+            values = yaml.load(_BARE_COLOUR.sub(r"\1'\2'", text), _AsTyped)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split()).replace('in "<byte string>", ', "")
+        cause = " ".join(str(error).split()).replace('in "<unicode string>", ', "")
         raise MummysegError(f"{path} is not valid {'JSON' if is_json else 'YAML'} in UTF-8: {cause[:300]}") from None
     _check_size(values, path)
     return values or {}
@@ -96,16 +104,28 @@ def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-class _NoRepeats(yaml.SafeLoader):
-    """YAML libraries let the last of two equal keys win in silence."""
+class _AsTyped(yaml.SafeLoader):
+    """YAML 1.1 reads 010 as 8 and the name `no` as false, and lets the last of two equal keys win in silence."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.YAMLError(f"{key.value} is given twice (line {key.start_mark.line + 1})")
-            seen.add(str(key.value))
+        for key, value in node.value:
+            word = str(key.value)
+            if (same := str(int(word)) if word.isdecimal() else word) in seen:
+                raise yaml.YAMLError(f"{word} is given twice (line {key.start_mark.line + 1})")
+            seen.add(same)
+            is_text = word.isdecimal() or word.casefold() in ("name", "colour", "color")
+            if is_text and isinstance(value, yaml.ScalarNode) and value.tag != f"{_TAG}null":
+                value.tag = f"{_TAG}str"
         return super().construct_mapping(node, deep)
+
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        if ":" in node.value:  # Such as a time, which would count in sixties.
+            return node.value
+        return int(node.value) if re.fullmatch(r"[-+]?[0-9]+", node.value) else super().construct_yaml_int(node)
+
+
+_AsTyped.add_constructor(f"{_TAG}int", _AsTyped.construct_yaml_int)
 
 
 def _explain(error: ValidationError) -> str:

@@ -214,10 +214,8 @@ def test_absurd_sizes_are_refused_from_the_header(tmp_path):
             open_stack(path)
 
 
-def test_nan_is_met_at_once_and_can_be_replaced(tmp_path):
+def test_nan_can_be_replaced_by_a_given_value(tmp_path):
     path = write_stack(tmp_path / "a.tif", np.where(VOLUME > 2000, np.nan, VOLUME).astype("f4"))
-    with pytest.raises(MummysegError, match=r"NaN.*--nan"):
-        open_stack(path).probe()
     assert np.array_equal(read(path, nan=-1000), np.where(VOLUME > 2000, -1000, VOLUME))
 
 

@@ -108,8 +108,8 @@ def test_other_refusals(tmp_path):
         read(tmp_path / "nowhere")
     with pytest.raises(MummysegError, match="holds no volume"):
         read(tmp_path)
-    with pytest.raises(MummysegError, match=r"nan\.tif \(page 2\) holds NaN"):
-        read(write_stack(tmp_path / "nan.tif", np.array([[[1, 2]], [[np.nan, 3]]], "f4").repeat(2, 1)))
+    with pytest.raises(MummysegError, match=r"nan\.tif holds only NaN"):
+        open_stack(write_stack(tmp_path / "nan.tif", np.full((2, 5, 5), np.nan, "f4"))).probe()
     with pytest.raises(MummysegError, match=r"2 channels.*--channel"):
         read(write_stack(tmp_path / "4d.tif", VOLUME.reshape(6, 2, 30, 41), imagej=True))
 

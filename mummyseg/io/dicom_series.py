@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,14 +72,20 @@ def numbering_of(slices: list[Slice], headers: Mapping[Path, Header]) -> Numberi
     """Viewers go by names or by instance numbers, and either may run against the positions."""
     files = [path for path, _ in slices]
     if len(set(files)) < len(files):
-        return Numbering(reordered=None if slices == sorted(slices) else [])
+        return Numbering() if slices == sorted(slices) else Numbering(reordered=[], direction=_direction(slices))
     names = [(file.stem if file.suffix.lower() in SUFFIXES else file.name).casefold() for file in files]
     series = numbering.split_series(Path(f"{name}.dcm") for name in names)
     numbers = [series[0].numbers.get(Path(f"{name}.dcm"), -1) for name in names] if len(series) == 1 else []
     instances = [headers[file].layout.order for file in files]
     if numbers and set(np.diff(numbers)) <= {1} and instances == sorted(instances):
         return series[0].numbering
-    return Numbering(reordered=names)
+    ways = {_direction(instances), _direction([numbering.numbers_in(name) for name in names])}
+    return Numbering(reordered=names, direction=sum(ways))
+
+
+def _direction(keys: list[Any]) -> int:
+    """1 if they rise, -1 if they fall, and else 0."""
+    return int(keys == sorted(keys)) - int(keys == sorted(keys, reverse=True))
 
 
 def _by_place(heights: Array) -> list[list[int]]:
@@ -91,7 +98,9 @@ def _by_place(heights: Array) -> list[list[int]]:
 def _check_even(slices: list[Slice], heights: Array) -> None:
     if len(steps := np.diff(heights)):
         usual = np.sort(steps)[(len(steps) - 1) // 2]
-        if abs(steps[worst := np.abs(steps - usual).argmax()] - usual) > _EVEN * usual:
+        # Small differences add up, where the step changes along the scan.
+        strays = np.abs(heights - np.linspace(heights[0], heights[-1], len(heights))).max() > usual / 2
+        if abs(steps[worst := np.abs(steps - usual).argmax()] - usual) > _EVEN * usual or strays:
             raise MummysegError(
                 f"{slices[worst][0]} and {slices[worst + 1][0].name} are {steps[worst]:.4g} mm apart, and other "
                 f"slices {usual:.4g}. Add the missing slices, or resample the series evenly."

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ..classes import ClassName
 from ..errors import MummysegError
 from ..placement import Placement
+
+if TYPE_CHECKING:
+    from .imagej import Calibration
 
 READ_AT_ONCE = 2**29
 RAMPS = tuple(np.arange(256, dtype=np.uint8)[::way].repeat(3).tobytes() for way in (1, -1))
@@ -30,7 +33,16 @@ class Pick:
     channel: int | None = None
     time: int | None = None
     nan: float | None = None
-    """What takes the place of NaN and infinity."""
+    """What takes the place of NaN and other marks of missing data, instead of a value from the scan."""
+
+
+class Segment(NamedTuple):
+    """Where a file with several layers keeps a class."""
+
+    id: int
+    layer: int
+    value: int | None
+    """None if any but 0 is the class."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,20 @@ class Header:
     """Those that the file names."""
     palette: bytes = field(default=b"", compare=False)
     """Red, green and blue of each value."""
+    segments: tuple[Segment, ...] = field(default=(), compare=False)
+    """If there are any, the samples are their layers and not colours."""
+    calibration: "Calibration | None" = field(default=None, compare=False)
+    """Turns what the reader gives into values of `dtype`."""
+    conversion: str = field(default="", compare=False)
+    """How the stored values are changed, other than by rescaling. A project that lacks the change is renewed."""
+    is_grey: bool = field(default=False, compare=False)
+    """Its colours are all grey, so one stands for them."""
+    is_in_project_order: bool = field(default=False, compare=False)
+    """Its slices are known to run like those of a project's copy of the scan."""
+    declared_pages: int = field(default=0, compare=False)
+    """Of the stack that a file of one page says it is, or came from."""
+    size_conflict: str = field(default="", compare=False)
+    """How the file contradicts itself about the voxel size."""
     companions: str = field(default="", compare=False)
     """Changes with any other files that hold its values."""
     reader_bytes: int = field(default=0, compare=False)
@@ -94,6 +120,12 @@ class Axes:
 
     def bytes_read_at_once(self, dtype: Any) -> int:
         return min(READ_AT_ONCE, math.prod(self.shape) * np.dtype(dtype).itemsize)
+
+
+def smallest_type(low: float, high: float) -> str:
+    """The name of the smallest type that holds the whole numbers from `low` to `high`."""
+    kinds = [np.iinfo(name) for name in ("uint8", "uint16", "int16", "uint32", "int32")]
+    return next((kind.dtype.name for kind in kinds if kind.min <= low and high <= kind.max), "float64")
 
 
 def stamp(path: Path) -> tuple[int, int, int]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..errors import MummysegError
 
@@ -22,16 +22,21 @@ class Numbering(BaseModel):
     """A file's name in lower case, with a star for its number and no suffix."""
     reordered: list[str] | None = None
     """Where DICOM files do not count up along z: their names in the order of z, or none for the frames of one."""
+    direction: int = Field(default=0, exclude_if=lambda direction: not direction)
+    """Of those files, as viewers list them: 1 along z, -1 against it, and 0 if it is neither or not known."""
+    step: int = Field(default=1, exclude_if=lambda step: step == 1)
+    """From the number of one slice to that of the next."""
 
 
 @dataclass(frozen=True)
 class Series:
     pattern: str
     numbers: dict[Path, int]
+    step: int = 1
 
     @property
     def numbering(self) -> Numbering:
-        return Numbering(first=min(self.numbers.values()), pattern=self.pattern)
+        return Numbering(first=min(self.numbers.values()), pattern=self.pattern, step=self.step)
 
     def in_order(self) -> list[Path]:
         ordered = sorted(self.numbers, key=self.numbers.__getitem__)
@@ -39,7 +44,7 @@ class Series:
             last, number = self.numbers[before], self.numbers[after]
             if number == last:
                 raise MummysegError(f"{before} and {after.name} are both slice {number}. Move one of them away.")
-            if number > last + 1:
+            if number != last + self.step:
                 missing = f"Slice {last + 1} is" if number == last + 2 else f"Slices {last + 1} to {number - 1} are"
                 raise MummysegError(f"{missing} missing between {before} and {after.name}. Fill the gap.")
         return ordered

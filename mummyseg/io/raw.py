@@ -2,6 +2,7 @@
 
 import bz2
 import math
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ..errors import MummysegError
 from .header import Axes, Header, Pick, damaged, parsing, stamp
 
 BEST_DEFLATE_RATIO = 1100
+_LONGEST_DESCRIPTION = 2**20
 # A worker's blocks come in rising order, so with the stream kept open it passes through the file only once.
 _kept = threading.local()
 
@@ -73,6 +75,23 @@ class Raw:
             with held[1]:
                 held[2].read(1)  # Reaching the end tests the checksum.
         return data
+
+
+def read_sections(path: Path) -> dict[str, dict[str, str]]:
+    """The `key=value` lines of a scanner's text file, by section and key in lower case. The first section is "".
+
+    configparser would stop at the free text between them. Scanners write in Windows' own encoding.
+    """
+    sections: dict[str, dict[str, str]] = {"": {}}
+    fields = sections[""]
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for line in map(str.strip, file.read(_LONGEST_DESCRIPTION).splitlines()):
+            if title := re.match(r"\[(.*)]", line):
+                fields = sections.setdefault(title[1].lower(), {})
+            elif re.match(r"\w.*=", line):
+                key, _, value = line.partition("=")
+                fields[key.strip().lower()] = value.strip()
+    return sections
 
 
 def data_file(header: Path, name: str) -> Path:

@@ -1,6 +1,6 @@
 """A volume as the user keeps it, in any format, read slice by slice. Used for scans and labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MummysegError
 from ..geometry import Shape, describe_shape
+from ..no_data import has_data
 from .header import Header, Pick, damaged, stamp
 from .numbering import Numbering
 from .readers import reader_named
@@ -26,30 +27,45 @@ class Pages:
 
     def read(self) -> Iterator[Array]:
         """With colours as a last axis, if there are any and none is picked."""
+        return map(self._calibrated, self._decoded())
+
+    def read_grey(self) -> Iterator[Array]:
+        """As `read`, with the checks that suit a scan but not labels."""
+        for stored in self._decoded():
+            if self.format == "tiff" and self.header.samples == 1:
+                reader_named("tiff").check_tail(self.path, stored)
+            image = self._calibrated(stored)
+            if self.header.is_grey:
+                if not is_grey(image):
+                    raise MummysegError(f"{self.path} holds colours, unlike other slices. Pick one with --channel.")
+                image = image[..., 0]
+            if self.pick.nan is not None and image.dtype.kind == "f" and not np.isfinite(image).all():
+                image = np.where(np.isfinite(image), image, image.dtype.type(self.pick.nan))
+            yield image
+
+    def identity(self) -> tuple[object, ...]:
+        others = self.header.companions, None if self.pick == Pick() else str(self.pick), self.header.conversion
+        return self.path.name, self.pages.start, *stamp(self.path), *filter(None, others)
+
+    def _decoded(self) -> Iterator[Array]:
         header = self.header
         for image in reader_named(self.format).read(self.path, header, self.pages, self.pick):
             if image.shape[:2] != header.size or image.size != np.prod(header.size) * header.samples:
                 raise damaged(self.path, f"it decodes to {describe_shape(image.shape)}, against its header")
             if image.ndim > 2 and (header.samples == 1 or self.pick.channel):
                 image = image[..., (self.pick.channel or 1) - 1 if header.samples > 1 else 0]
-            yield image.astype(header.dtype, copy=False)
-
-    def read_grey(self) -> Iterator[Array]:
-        """As `read`, with the checks that suit a scan but not labels."""
-        for page, image in zip(self.pages, self.read(), strict=True):
-            if image.dtype.kind == "f" and not np.isfinite(image).all():
-                if self.pick.nan is None:
-                    raise MummysegError(
-                        f"{self.path} (page {page + 1}) holds NaN or infinity. Give --nan with the grey value of air."
-                    )
-                image = np.where(np.isfinite(image), image, image.dtype.type(self.pick.nan))
-            if self.format == "tiff" and self.header.samples == 1:
-                reader_named("tiff").check_tail(self.path, image)
             yield image
 
-    def identity(self) -> tuple[object, ...]:
-        others = self.header.companions, None if self.pick == Pick() else str(self.pick)
-        return self.path.name, self.pages.start, *stamp(self.path), *filter(None, others)
+    def _calibrated(self, image: Array) -> Array:
+        if self.header.calibration:
+            image = self.header.calibration.table[image]
+        with np.errstate(over="ignore"):  # What overflows marks missing data.
+            return image.astype(self.header.dtype, copy=False)
+
+
+def is_grey(image: Array) -> bool:
+    """Whether red, green and blue of a (y, x, colour) image are equal."""
+    return np.array_equal(image[..., 0], image[..., 1]) and np.array_equal(image[..., 0], image[..., 2])
 
 
 @dataclass(frozen=True)
@@ -78,8 +94,12 @@ class Stack:
         for pages in self.runs:
             yield from pages.read()
 
+    def with_headers(self, change: Callable[[Header], Header]) -> "Stack":
+        runs = [replace(run, header=change(run.header)) for run in self.runs]
+        return replace(self, runs=runs, header=change(self.header))
+
     def probe(self) -> None:
-        """Meet NaN now where that is cheap: it mostly fills the corners of every slice."""
-        if np.dtype(self.header.dtype).kind == "f":
-            for z in {0, 0 if self.header.is_stream else self.shape[0] // 2}:
-                self.grey_slice(z)
+        """Refuse a scan without any data. Nearly always, its first slice settles that."""
+        images = (self.grey_slice(z) for z in range(self.shape[0]))
+        if np.dtype(self.header.dtype).kind == "f" and not any(map(has_data, images)):
+            raise MummysegError(f"{self.path} holds only NaN, infinity or numbers beyond 1e19. Export it again.")

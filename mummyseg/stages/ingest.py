@@ -3,26 +3,33 @@
 import logging
 import math
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
+from ..arrays import Array
 from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Done, Ledger
-from ..cluster.runner import Block, Runner, Written
+from ..cluster.ledger import Done, Failed, Ledger
+from ..cluster.runner import Block, Runner, Written, keys_of
 from ..digests import digest
 from ..errors import MummysegError
 from ..geometry import Box, Spacing, describe_shape
 from ..io import store
 from ..io.project import Project, ScanInfo
-from ..io.stack import Pages, Stack
+from ..io.slab import Slab
+from ..io.stack import Stack
 from ..model.grey import slice_profile
+from ..no_data import no_data_in
 from .result import StageResult
 
 # OpenJPEG works in 32-bit values, beside the file and the result.
 _DECODER_BYTES_PER_PIXEL = 8
+_FILLED = "gaps_filled"
+"""A note in the record of each slab that is known to have a grey value in every voxel."""
+_SECONDS_PER_VOXEL = 5e-9
 
 logger = logging.getLogger(__name__)
 
@@ -38,15 +45,25 @@ def check_same_scan(stack: Stack, project: Project) -> None:
         return
     held = project.info()
     same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
-    if same and (held.source, held.pick) != (stack.path, stack.pick):
+    if (held.source, held.pick) == (stack.path, stack.pick):
+        # A project may hold the same file without its conversion, in another type.
+        same |= held.shape == stack.shape and bool(stack.header.conversion)
+    elif same:
         stored = store.open_level(project.volume, 0)
         probes = {middles[len(middles) * part // 4] for part in (1, 2, 3) if middles}
-        same = any(np.ptp(stored[z]) and np.array_equal(stack.grey_slice(z), stored[z]) for z in probes)
+        same = any(_is_stored(stack, z, stored[z]) for z in probes)
     if not same:
         raise MummysegError(
             f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "
             f"{stack.path} ({describe_shape(stack.shape)} {stack.header.dtype}). Name a new folder for the project."
         )
+
+
+def _is_stored(stack: Stack, z: int, stored: Array) -> bool:
+    """Gaps do not count, since they may have been filled otherwise."""
+    (filled,), (own,) = Slab.of(stack, z, z + 1).slices(), stack.part(z, z + 1)[0].read()
+    values = stored[has_data := filled == (own[..., 0] if own.ndim > 2 else own)]
+    return bool(values.size and values.min() < values.max() and np.array_equal(values, filled[has_data]))
 
 
 def worker_memory(stack: Stack) -> int:
@@ -65,6 +82,8 @@ def scan_info(project: Project, stack: Stack, voxel_size_um: Spacing | None) -> 
     """A voxel size given now or earlier takes the place of the files' own."""
     if voxel_size_um is None and project.info_file.exists() and project.info().size_is_given:
         voxel_size_um = project.info().voxel_size_um
+    if stack.header.size_conflict and not voxel_size_um:
+        raise MummysegError(f"{stack.path} disagrees with itself: {stack.header.size_conflict}. Give --voxel-size.")
     placement = stack.header.placement
     return ScanInfo(
         source=stack.path,
@@ -85,12 +104,14 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     project.save_info(scan_info(project, stack, voxel_size_um))
     layout = store.Layout.for_slices(shape, dtype)
     store.create_levels(project.volume, shape, dtype, layout)
-    blocks = []
-    for slab in Box.of(shape).split((layout.shard[0], *shape[1:])):
-        sources = stack.part(*slab.ranges[0])
-        key = digest(layout, dtype, [source.identity() for source in sources])
-        blocks.append(Block(str(slab), key, partial(_write_slab, project.volume, slab, sources)))
+    blocks, slabs = [], {}
+    for box in Box.of(shape).split((layout.shard[0], *shape[1:])):
+        slabs[str(box)] = slab = Slab.of(stack, *box.ranges[0])
+        key = digest(layout, dtype, [source.identity() for source in slab.sources])
+        blocks.append(Block(str(box), key, partial(_write_slab, project.volume, box, slab)))
     ledger = Ledger(project.records, "ingest")
+    if np.dtype(dtype).kind != "u":
+        _drop_slabs_with_gaps(project, runner, ledger, ledger.holding(keys_of([blocks]), project.root), slabs)
     computed = runner.write_blocks(ledger, project.root, [blocks], needs={})
     ledger.finish(started, computed, Done.of_metadata(project.root, store.level_metadata(project.volume)))
     size = project.info().voxel_size_um
@@ -99,10 +120,30 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
 
 
-def _write_slab(image: Path, slab: Box, sources: list[Pages]) -> Written:
-    values = np.empty(slab.shape, sources[0].header.dtype)
-    for z, decoded in enumerate(picture for source in sources for picture in source.read_grey()):
+def _drop_slabs_with_gaps(
+    project: Project, runner: Runner, ledger: Ledger, held: list[Done], slabs: dict[str, Slab]
+) -> None:
+    """Release 0.3.0 stored marks of missing data as they were. Its slabs are looked through once."""
+    unchecked = [done for done in held if _FILLED not in done.notes]
+    jobs = [partial(_has_gaps, project.volume, slabs[done.block]) for done in unchecked]
+    seconds = _SECONDS_PER_VOXEL * math.prod(project.info().shape)
+    for index, has_gaps in runner.spread("ingest", jobs, seconds) if jobs else ():
+        done = unchecked[index]
+        if has_gaps:
+            ledger.add(Failed(block=done.block, error="It holds marks of missing data."))
+        else:
+            ledger.add(replace(done, notes=done.notes | {_FILLED: True}))
+
+
+def _has_gaps(image: Path, slab: Slab) -> bool:
+    stored = store.open_level(image, 0)[slab.heights.start : slab.heights.stop]
+    return any(no_data_in(picture, slab.limits) is not None for picture in stored)
+
+
+def _write_slab(image: Path, box: Box, slab: Slab) -> Written:
+    values = np.empty(box.shape, slab.sources[0].header.dtype)
+    for z, decoded in enumerate(slab.slices()):
         values[z] = decoded
-    notes = {"first": slab.start[0], "profiles": [slice_profile(picture) for picture in values]}
+    notes = {"first": box.start[0], "profiles": [slice_profile(picture) for picture in values], _FILLED: True}
     notes["digests"] = [xxhash.xxh3_64_hexdigest(picture.data) for picture in values]
-    return Written(store.write_shards(image, 0, slab, values), notes)
+    return Written(store.write_shards(image, 0, box, values), notes)

@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...classes import ClassName
 from ...errors import MummysegError
 from ..header import RAMPS
+from .edges import painted, soft_edges, soft_edges_error
 from .patches import as_ids
 
 _MOST_COLOURS = 32
@@ -37,9 +38,23 @@ class Picture:
             return np.asarray(_packed(self.palette_colours)[self.values])
         values = self.values >> 8 if self.values.dtype == np.uint16 else self.values
         codes = _packed(values[..., :3] if values.shape[2] > 2 else values[..., [0, 0, 0]])
-        if values.shape[2] % 2 or (is_painted := values[..., -1] > 0).all():
+        if values.shape[2] % 2 or (is_painted := painted(values[..., -1])).all():
             return codes
         return np.maximum(codes, _PAINTED_BLACK) * is_painted
+
+    def flat(self) -> Array:
+        """(y, x): its values, or the codes of its colours."""
+        return self.codes() if self.has_colours else self.values
+
+    def check_edges(self, known: Sequence[ClassName]) -> None:
+        """Refuse soft edges. What is known as a class is no blend."""
+        listed = [each.id for each in known]
+        if self.has_colours:
+            colours = [each.colour for each in known if each.colour]
+            colours += [self.palette_colours[label] if self.palette else (label,) * 3 for label in listed if label < 256]
+            listed = _packed(np.reshape(colours, (-1, 3))).tolist()
+        if not np.isin(blends := soft_edges(self.flat()), listed).all():
+            raise soft_edges_error(self.name, blends)
 
     @property
     def palette_colours(self) -> Array:

@@ -60,9 +60,11 @@ def by_plane(files: Sequence[Path], scan: ScanInfo) -> dict[int, Pages]:
     placed: dict[int, Pages] = {}
     for file in numbered:
         axis, number, first = _named(file, numbered, scan.numbering)
-        if number > (last := first + scan.shape[axis] - 1) or number < first:
-            raise MummysegError(f"{file} names slice {number}, but the scan's run from {first} to {last}. Rename it.")
-        if (plane := plane_of(axis, number - first)) in placed:
+        step = 1 if axis else scan.numbering.step
+        if number not in (numbers := range(first, first + step * scan.shape[axis], step)):
+            own = f"from {first} to {numbers[-1]}" + f" in steps of {step}" * (step > 1)
+            raise MummysegError(f"{file} names slice {number}, but the scan's run {own}. Rename it.")
+        if (plane := plane_of(axis, numbers.index(number))) in placed:
             raise MummysegError(
                 f"{placed[plane].path} and {file.name} are both slice {plane_name(plane_of(axis, number - 1))}. "
                 "Move one away. Masks of several classes go in a folder for each class."

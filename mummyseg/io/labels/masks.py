@@ -1,7 +1,6 @@
 """A folder of masks for each class, as ASEMI's users keep them."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,9 @@ from ..numbering import numbers_in
 from ..project import ScanInfo
 from ..stack import Pages
 from .colours import Picture
+from .edges import painted
 from .images import by_plane, images_in, open_slice
-from .patches import LEFT_OUT
-
-_LEAST_KEPT = 0.1
+from .overlaps import Overlaps
 
 logger = logging.getLogger(__name__)
 
@@ -85,27 +83,21 @@ class Masks:
         if len(set(planes)) < len(planes):
             one, other, *_ = (self.subvolume[at].path for at in keys if planes.count(planes[at]) > 1)
             raise MummysegError(f"{one} and {other.name} are the same slice of the scan. Remove one, with its masks.")
-        backgrounds, claimed, kept = self._backgrounds(), Counter[int](), Counter[int]()
+        backgrounds, overlaps = self._backgrounds(), Overlaps()
         for plane, key in sorted(zip(planes, keys, strict=True)):
-            result, claims = np.zeros((), np.int32), np.zeros((), np.uint8)
-            for label, background, (name, masks) in zip(ids, backgrounds, self.by_class.items(), strict=True):
-                if key not in masks:
-                    other = next(each[key].path for each in self.by_class.values() if key in each)
-                    raise MummysegError(
-                        f"{other} has no counterpart in {name}. Add a mask of slice {plane_name(key)}, even if blank."
-                    )
-                inside = _grey(masks[key]) > background
-                result, claims = np.where(inside, np.int32(label), result), claims + inside
-                claimed[label] += int(np.count_nonzero(inside))
-            result = np.where(claims > 1, np.int32(LEFT_OUT), result)
-            kept.update({label: int(np.count_nonzero(result == label)) for label in ids})
-            yield plane, result
-        for label, masks in zip(ids, self.by_class.values(), strict=True):
-            if kept[label] < _LEAST_KEPT * claimed[label]:
+            if name := next((name for name, masks in self.by_class.items() if key not in masks), None):
+                other = next(each[key].path for each in self.by_class.values() if key in each)
                 raise MummysegError(
-                    f"The masks in {next(iter(masks.values())).path.parent} lie almost wholly within other classes. "
-                    "Each folder must hold the masks of one class, brighter than their background."
+                    f"{other} has no counterpart in {name}. Add a mask of slice {plane_name(key)}, even if blank."
                 )
+            images = (_grey(masks[key]) for masks in self.by_class.values())
+            yield plane, overlaps.joined(zip(ids, map(painted, images, backgrounds), strict=True))
+        if (label := overlaps.swallowed()) is not None:
+            first, *_ = list(self.by_class.values())[ids.index(label)].values()
+            raise MummysegError(
+                f"The masks in {first.path.parent} lie almost wholly within other classes. "
+                "Each folder must hold the masks of one class, brighter than their background."
+            )
 
     def _backgrounds(self) -> list[float]:
         """Each class's lowest value. A class with no other is blank, or if the others know a lower one, full."""
@@ -119,8 +111,7 @@ class Masks:
 
 def _grey(pages: Pages) -> Array:
     (image,) = pages.read()
-    picture = Picture(pages.path, image, pages.header.palette)
-    return picture.codes() if picture.has_colours else image
+    return Picture(pages.path, image, pages.header.palette).flat()
 
 
 def _folders(folder: Path) -> dict[str, Path]:

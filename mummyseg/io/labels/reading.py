@@ -1,6 +1,6 @@
 """Telling the forms of labels apart, and bringing each to patches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,14 +20,17 @@ from ..project import ScanInfo
 from ..readers import format_of, omezarr
 from ..stack import Pages
 from .colours import Legend, Picture
+from .dicom_seg import DicomSegmentation
 from .images import by_plane, images_in, is_crossing
 from .masks import Locator, Masks
+from .overlaps import Overlaps
 from .patches import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
 from .table import TABLE_NAMES, read_table
-from .volume import LabelVolume, Profile, along_labelled_axes
+from .volume import LabelVolume, Profile, along_labelled_axes, whole_numbers
 
 Planes = Callable[[], Iterator[tuple[int, Array]]]
 """Gives each labelled plane with its ids, and can do so again."""
+Content = LabelVolume | Masks | DicomSegmentation | dict[int, Pages]
 
 
 def anywhere(images: Sequence[Pages]) -> list[int]:
@@ -40,7 +43,7 @@ class LabelFiles:
 
     path: Path
     shape: Shape
-    content: LabelVolume | Masks | dict[int, Pages]
+    content: Content
     table: tuple[ClassName, ...]
 
     @classmethod
@@ -58,10 +61,11 @@ class LabelFiles:
 
     @property
     def plain_volume(self) -> LabelVolume | None:
-        """If it is a volume of ids, with no colours to look up."""
+        """If it is a volume of ids that covers the scan, with no colours or layers to look up."""
         if not isinstance(volume := self.content, LabelVolume) or volume.stack.header.samples > 1:
             return None
-        return None if any(run.header.palette for run in volume.stack.runs) else volume
+        is_coded = any(run.header.palette or run.header.segments for run in volume.stack.runs)
+        return None if is_coded or volume.crop else volume
 
     def read(self, zero: Zero | None, known: Sequence[ClassName] = (), locate: Locator = anywhere) -> Labels:
         """Names and colours that are `known` keep their ids. Without `locate`, a subvolume's files are only checked."""
@@ -75,7 +79,7 @@ class LabelFiles:
             check_id_count(self.path, len(seen))
             if isinstance(self.content, LabelVolume):
                 profile.add(plane, ids)
-            elif ids.dtype.kind == "i":
+            if ids.dtype.kind == "i":
                 overlaps += int(np.count_nonzero(ids == LEFT_OUT))
         if cross_planes := profile.cross_planes():
             patches = along_labelled_axes(patches, cross_planes, self.shape)
@@ -99,6 +103,11 @@ class LabelFiles:
             ids = [each.id for each in classes]
             is_crossed = not all(is_along_z(key) for masks in content.by_class.values() for key in masks)
             return _agreed(lambda: content.planes(ids, locate), is_crossed), classes
+        if isinstance(content, DicomSegmentation):
+            return lambda: _joined(self.path, content.classes, content.masks()), content.classes
+        if isinstance(content, LabelVolume) and content.stack.header.segments:
+            listed = content.stack.header.classes
+            return lambda: _joined(self.path, listed, content.masks()), listed
         if isinstance(content, LabelVolume):
 
             def pictures() -> Iterator[tuple[int, Picture]]:
@@ -112,18 +121,44 @@ class LabelFiles:
             def pictures() -> Iterator[tuple[int, Picture]]:
                 for plane, pages in content.items():
                     (image,) = pages.read()
-                    yield plane, Picture(pages.path, image, pages.header.palette)
+                    yield plane, Picture(pages.path, whole_numbers(image), pages.header.palette)
 
             is_crossed, named = not all(map(is_along_z, content)), ()
-        legend = Legend() if self.plain_volume else Legend.of((picture for _, picture in pictures()), known)
+
+        def checked() -> Iterator[tuple[int, Picture]]:
+            for plane, picture in pictures():
+                picture.check_edges((*known, *named))
+                yield plane, picture
+
+        is_plain = bool(self.plain_volume)
+        legend = Legend() if is_plain else Legend.of((picture for _, picture in checked()), known)
 
         def planes() -> Iterator[tuple[int, Array]]:
-            return ((plane, ids) for plane, picture in pictures() if (ids := legend.ids_of(picture)).any())
+            source = checked() if is_plain else pictures()
+            return ((plane, ids) for plane, picture in source if (ids := legend.ids_of(picture)).any())
 
         return _agreed(planes, is_crossed), merged(legend.classes, named)
 
 
-def _content(path: Path, scan: ScanInfo) -> LabelVolume | Masks | dict[int, Pages]:
+def _joined(
+    path: Path, classes: Sequence[ClassName], masks: Iterable[tuple[int, Iterable[tuple[int, Array]]]]
+) -> Iterator[tuple[int, Array]]:
+    """Each slice's ids, from the masks of its segments."""
+    overlaps = Overlaps()
+    for z, of_slice in masks:
+        if (ids := overlaps.joined(of_slice)).any():
+            yield z, ids
+    if (label := overlaps.swallowed()) is not None:
+        name = next((each.name for each in classes if each.id == label), None) or label
+        raise MummysegError(
+            f"The segment {name} of {path} lies almost wholly within others, and a voxel can have only one class. "
+            "Subtract it from them."
+        )
+
+
+def _content(path: Path, scan: ScanInfo) -> Content:
+    if segmentation := DicomSegmentation.found_in(path, scan):
+        return segmentation
     if path.is_dir() and not omezarr.is_zarr(path):
         if masks := Masks.found_in(path, scan):
             return masks

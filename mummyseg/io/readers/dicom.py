@@ -1,5 +1,6 @@
 """DICOM files, by pydicom, with their values rescaled. `io.dicom_series` puts their frames in order."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
-from ..header import Header, Pick, damaged, parsing
+from ...errors import MummysegError
+from ..header import Header, Pick, damaged, parsing, smallest_type
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
+_AIR_HU, _LOWEST_AIR_HU = -1000, -1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +35,18 @@ class Frames:
     order: tuple[float, ...]
     """In time."""
     thickness: float
+    is_segmentation: bool
+    is_deep_jpeg: bool
+    padding: tuple[float, float] | None
+    """The lowest and the highest stored value that lie outside the picture."""
+    air: float
+    """As a rescaled value."""
 
 
-def is_dicom(path: Path) -> bool:
+def is_dicom(path: Path, kind: str | None) -> bool:
+    """`kind` is the format that its suffix names, if any."""
+    if kind or not path.is_file():
+        return kind == "dicom"
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
 
@@ -57,16 +69,71 @@ def survey(path: Path, pick: Pick) -> Header:
         needed = count * data.Rows * data.Columns * samples * data.BitsAllocated // 8 if is_plain else 8 * count
         if size < needed or not {"PixelData", "FloatPixelData", "DoubleFloatPixelData"} & set(data.dir("PixelData")):
             raise damaged(path, "it is cut short")
+        if syntax and syntax.is_compressed and not _has_decoder(data):
+            raise MummysegError(
+                f"{path} is compressed as {syntax.name}, which mummyseg cannot decode. Export it plain."
+            )
         frames = tuple(_frame(data, index) for index in range(count))
         name = " ".join(str(data.get(key) or "") for key in ("Modality", "SeriesNumber", "SeriesDescription"))
         order = tuple(float(data.get(key) or 0) for key in ("TemporalPositionIdentifier", "InstanceNumber"))
-        measures = _group(data, 0, "PixelMeasuresSequence")
+        measures = frame_group(data, 0, "PixelMeasuresSequence")
         thickness = abs(float(measures.get("SpacingBetweenSlices") or measures.get("SliceThickness") or 0))
-        layout = Frames(frames, str(data.get("SeriesInstanceUID")), " ".join(name.split()), order, thickness)
-        return Header(count, (data.Rows, data.Columns), _dtype(data, frames), samples, layout=layout)
+        dtype, series = _dtype(data, frames), str(data.get("SeriesInstanceUID"))
+        air = _AIR_HU if data.get("Modality") == "CT" and not dtype.startswith("uint") else 0
+        padding, kinds = _padding(data, frames[0], air), ("SegmentSequence" in data, _is_deep_jpeg(data))
+        layout = Frames(frames, series, " ".join(name.split()), order, thickness, *kinds, padding, air)
+        conversion = "padding as air" if padding else ""
+        return Header(count, (data.Rows, data.Columns), dtype, samples, conversion=conversion, layout=layout)
 
 
-def _group(data: Any, frame: int, name: str) -> Any:
+def _is_deep_jpeg(data: Any) -> bool:
+    """pydicom's own decoders stop at 8 bits in lossy JPEG."""
+    import pydicom
+
+    return bool(data.file_meta.get("TransferSyntaxUID") == pydicom.uid.JPEGExtended12Bit and data.BitsStored > 8)
+
+
+def _has_decoder(data: Any) -> bool:
+    import pydicom
+
+    try:
+        return _is_deep_jpeg(data) or pydicom.pixels.get_decoder(data.file_meta.TransferSyntaxUID).is_available
+    except NotImplementedError:
+        return False
+
+
+def _padding(data: Any, frame: Frame, air: float) -> tuple[float, float] | None:
+    """None also if the padding has the value of air already."""
+    kinds = ("", "Float", "DoubleFloat")
+    given = (data.get(f"{kind}PixelPadding{end}") for kind in kinds for end in ("Value", "RangeLimit"))
+    ends = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in given if end is not None]
+    if data.get("PixelRepresentation"):  # Writers often give a negative value as an unsigned one.
+        ends = [end - 2**16 if end >= 2**15 else end for end in ends]
+    if all((_LOWEST_AIR_HU if air else 0) <= end * frame.slope + frame.intercept <= air for end in ends):
+        return None
+    return min(ends), max(ends)
+
+
+def without_padding(image: Array, header: Header, page: int) -> Array:
+    """A rescaled (y, x) slice, with air where the file declares padding, such as outside the field of view."""
+    if not header.layout.padding:
+        return image
+    frame = header.layout.frames[page]
+    low, high = np.sort(np.array(header.layout.padding) * frame.slope + frame.intercept)
+    if image.dtype.kind == "f":
+        low, high = image.dtype.type(low), image.dtype.type(high)
+    else:
+        low, high = int(low), int(high)
+    if not (is_padding := (image >= low) & (image <= high)).any():
+        return image
+    if image.min() < low and high < image.max():
+        # Matter has that value too, against the standard. So only what reaches the side of the slice is padding.
+        left, right = (np.logical_and.accumulate(is_padding[:, ::way], axis=1)[:, ::way] for way in (1, -1))
+        is_padding = left | right
+    return np.where(is_padding, image.dtype.type(header.layout.air), image)
+
+
+def frame_group(data: Any, frame: int, name: str) -> Any:
     """Where an enhanced file keeps a frame's attributes, or else the file itself."""
     own, shared = (data.get(f"{kind}FunctionalGroupsSequence") for kind in ("PerFrame", "Shared"))
     for groups in (own[frame] if own else None, shared[0] if shared else None):
@@ -77,9 +144,12 @@ def _group(data: Any, frame: int, name: str) -> Any:
 
 def _frame(data: Any, index: int) -> Frame:
     def numbers(group: str, name: str) -> tuple[float, ...]:
-        return tuple(map(float, _group(data, index, f"{group}Sequence").get(name) or ()))
+        return tuple(map(float, frame_group(data, index, f"{group}Sequence").get(name) or ()))
 
-    rescale, is_enhanced = _group(data, index, "PixelValueTransformationSequence"), "PerFrameFunctionalGroupsSequence"
+    rescale, is_enhanced = (
+        frame_group(data, index, "PixelValueTransformationSequence"),
+        "PerFrameFunctionalGroupsSequence",
+    )
     has_own_position = is_enhanced in data or int(data.get("NumberOfFrames") or 1) == 1
     return Frame(
         float(rescale.get("RescaleSlope") or 1),
@@ -96,8 +166,16 @@ def _dtype(data: Any, frames: tuple[Frame, ...]) -> str:
         return "float32"
     low = -(2 ** (data.BitsStored - 1)) * data.PixelRepresentation
     ends = [each.slope * end + each.intercept for each in frames for end in (low, low + 2**data.BitsStored - 1)]
-    kinds = [np.iinfo(name) for name in ("uint8", "uint16", "int16", "uint32", "int32")]
-    return next((kind.dtype.name for kind in kinds if kind.min <= min(ends) and max(ends) <= kind.max), "float64")
+    return smallest_type(min(ends), max(ends))
+
+
+def _deep_jpeg(path: Path, data: Any, stream: bytes) -> Array:
+    import imagecodecs
+
+    if b"\xff\xd9" not in stream[-8:]:  # The decoder would make up the rest.
+        raise damaged(path, "it is cut short")
+    image, half = imagecodecs.jpeg8_decode(stream).astype(np.int32), 2 ** (data.BitsStored - 1)
+    return np.asarray((image ^ half) - half if data.PixelRepresentation else image)
 
 
 def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
@@ -106,10 +184,14 @@ def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array
     with parsing(path, "DICOM"), warnings.catch_warnings(action="ignore"):
         # From a path, pydicom reads only the frames asked for, but cannot inflate a file or do without its preamble.
         source: Any = path
-        if header.pages == 1:
+        if header.pages == 1 or header.layout.is_deep_jpeg:
             source = pydicom.dcmread(path, force=True)
             source.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-        images = list(pydicom.pixels.iter_pixels(source, indices=pages))
+        if header.layout.is_deep_jpeg:
+            streams = pydicom.encaps.generate_frames(source.PixelData, number_of_frames=header.pages)
+            images = [_deep_jpeg(path, source, each) for each in itertools.islice(streams, pages.start, pages.stop)]
+        else:
+            images = list(pydicom.pixels.iter_pixels(source, indices=pages))
     for index, image in zip(pages, images, strict=True):
         frame = header.layout.frames[index]
         yield image * np.float64(frame.slope) + frame.intercept

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Array
+from ...geometry import describe_shape
 from ...placement import RAS_TO_LPS, Placement
 from ..header import Axes, Header, Pick, parsing
 from ..raw import Raw
 
 SUFFIXES = (".nii", ".nii.gz")
+_SCANNER, _SAME_SIZE = 1, 1e-3
 
 
 def survey(path: Path, pick: Pick) -> Header:
@@ -29,17 +31,31 @@ def survey(path: Path, pick: Pick) -> Header:
         start, skipped = (0, values.offset) if compression else (values.offset, 0)
         raw = Raw(path, Axes.of(path, names, shape), dtype.str, start, compression, skipped)  # type: ignore[arg-type]
         scaling = None if (values.slope, values.inter) == (1, 0) else (float(values.slope), float(values.inter))
-        return raw.header("float32" if scaling else None, placement=_placement(image), layout=(raw, scaling))
+        placement, conflict = _placement(image.header)
+        dtype = "float32" if scaling else None
+        return raw.header(dtype, placement=placement, size_conflict=conflict, layout=(raw, scaling))
 
 
-def _placement(image: Any) -> Placement:
-    header = image.header
+def _placement(header: Any) -> tuple[Placement, str]:
+    """With the conflict between the file's two transforms, if nothing tells which gives the voxel size."""
     sides, unit = header["pixdim"][3:0:-1], header.get_xyzt_units()[0]
     if unit == "unknown":  # Millimetres are the custom, but sides of 1 are what a writer leaves if it knows none.
         unit = "" if (sides == 1).all() else "mm"
-    if header["sform_code"] or header["qform_code"]:
-        return Placement.of_affine(RAS_TO_LPS @ image.affine, unit)
-    return Placement.of(sides, unit)
+    affines = [affine for affine, code in (header.get_sform(True), header.get_qform(True)) if code]
+    forms = [Placement.of_affine(RAS_TO_LPS @ affine, unit) for affine in affines]
+    if len(forms) < 2 or not all(form.orientation for form in forms):
+        return next((form for form in forms if form.orientation), Placement.of(sides, unit)), ""
+    (sform, qform), steps = forms, np.linalg.norm(np.array(affines)[:, :3, :3], axis=1)
+    # A qform cannot hold a tilt, so its writer keeps either the steps or the voxel's volume.
+    is_same_size = np.allclose(steps[0], steps[1], rtol=_SAME_SIZE) or np.allclose(sform.sides_mm, qform.sides_mm, rtol=_SAME_SIZE)
+    if np.allclose(affines[0], affines[1], atol=1e-4) or np.array_equal(np.abs(affines[1]), np.eye(4)):
+        return sform, ""
+    if is_same_size:
+        return sform.or_at(qform), ""
+    if header["qform_code"] == _SCANNER != header["sform_code"]:  # The sform fits the specimen to some other one.
+        return qform.or_at(sform), ""
+    sizes = (describe_shape(f"{side:g}" for side in form.sides_mm) for form in forms)
+    return sform.or_at(qform), "its sform gives voxels of {} mm, and its qform of {} mm".format(*sizes)
 
 
 def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:

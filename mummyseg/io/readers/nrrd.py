@@ -1,6 +1,7 @@
 """NRRD, with the segments that 3D Slicer names in it. pynrrd reads the header."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from ...arrays import Array
 from ...classes import ClassName
 from ...errors import MummysegError
 from ...placement import Placement
-from ..header import Axes, Header, Pick, parsing
+from ..header import Axes, Header, Pick, Segment, damaged, parsing
 from ..raw import Raw, data_file
 
 SUFFIXES = (".nrrd", ".nhdr")
@@ -45,7 +46,8 @@ def survey(path: Path, pick: Pick) -> Header:
             raw = replace(raw, skipped=skipped)
         else:
             raw = replace(raw, start=start + skipped if skipped >= 0 else max(data.stat().st_size - raw.bytes, start))
-        return raw.header(placement=_placement(fields), classes=_segments(path, fields))
+        classes, segments = _segments(path, fields, raw.axes["s"])
+        return raw.header(placement=_placement(fields), classes=classes, segments=segments)
 
 
 def _axes(path: Path, fields: dict[str, Any]) -> Axes:
@@ -77,18 +79,29 @@ def _placement(fields: dict[str, Any]) -> Placement:
     return Placement.of_affine(np.diag([*_TO_LPS.get(fields.get("space", "").lower(), (1, 1, 1)), 1]) @ affine, unit)
 
 
-def _segments(path: Path, fields: dict[str, Any]) -> tuple[ClassName, ...]:
-    keys = [key.removesuffix("LabelValue") for key in fields if key.endswith("_LabelValue")]
-    if any(int(fields.get(f"{key}Layer", 0)) for key in keys):
-        raise MummysegError(f"{path} has segments in several layers. In Slicer, collapse them to a single layer.")
-    return tuple(
-        ClassName(
-            id=fields[f"{key}LabelValue"],
-            name=fields.get(f"{key}Name", "")[:200] or None,
-            colour=_colour(fields[f"{key}Color"]) if f"{key}Color" in fields else None,
-        )
-        for key in keys
-    )
+def _segments(path: Path, fields: dict[str, Any], layers: int) -> tuple[tuple[ClassName, ...], tuple[Segment, ...]]:
+    """The classes, and where each is kept unless the file's values are their ids.
+
+    Up to version 4.10, Slicer gave each segment a layer and no label value. Since then, layers may repeat a value.
+    """
+    numbers = sorted({int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_\w+", key))})
+    if not numbers and layers > 1 and fields.get("kinds", [])[:1] == ["list"]:
+        numbers = list(range(layers))
+    keys = [f"Segment{number}_" for number in numbers]
+    values = [int(fields[f"{key}LabelValue"]) if f"{key}LabelValue" in fields else None for key in keys]
+    spare = (label for label in itertools.count(1) if label not in values)
+    classes, segments = [], []
+    for at, (number, key, value) in enumerate(zip(numbers, keys, values, strict=True)):
+        label = next(spare) if value is None or value in values[:at] else value
+        colour = _colour(fields[f"{key}Color"]) if f"{key}Color" in fields else None
+        classes.append(ClassName(id=label, name=fields.get(f"{key}Name", "")[:200] or None, colour=colour))
+        if value is None and layers == 1 < len(keys):  # A label map with names, whose values count the segments.
+            value = label
+        segments.append(Segment(label, int(fields.get(f"{key}Layer", number if value is None else 0)), value))
+    if any(each.layer >= layers for each in segments):
+        raise damaged(path, "it names a layer that it does not hold")
+    is_plain = layers == 1 and all(each.id == each.value for each in segments)
+    return tuple(classes), () if is_plain else tuple(segments)
 
 
 def _colour(shares: str) -> tuple[int, int, int]:

@@ -43,6 +43,7 @@ def survey(path: Path, pick: Pick) -> Header:
             node.dtype,
             placement=placement,
             classes=_classes(ome.get("image-label", {})),
+            is_in_project_order="image-label" in ome,
             companions=digest(sorted(stamp(file) for file in folder.rglob("*") if file.is_file())),
             reader_bytes=axes.bytes_read_at_once(node.dtype),
             layout=(folder, axes),

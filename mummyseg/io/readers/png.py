@@ -22,16 +22,21 @@ def survey(path: Path, pick: Pick) -> Header:
         samples = 2 if stored.startswith("LA") else len(image.getbands())
         header = Header(1, image.size[::-1], "uint16" if "16" in stored else "uint8", samples)
         if image.mode == "P":
-            colours = _palette(image)
-            # Optimisers store grey images by a palette.
-            is_grey = not np.ptp(colours, axis=1).any() and colours.tobytes() not in RAMPS
-            header = (
-                replace(header, layout=colours[:, 0].tobytes())
-                if is_grey
-                else replace(header, palette=colours.tobytes())
-            )
+            header = with_palette(header, _palette(image))
         image.verify()
         return header
+
+
+def with_palette(header: Header, colours: Array) -> Header:
+    """`colours` is (index, 3). Optimisers store grey images by a palette, which then gives the values."""
+    is_grey = not np.ptp(colours, axis=1).any() and colours.tobytes() not in RAMPS
+    return replace(header, layout=colours[:, 0].tobytes()) if is_grey else replace(header, palette=colours.tobytes())
+
+
+def grey_values(image: Any, header: Header) -> Array:
+    """Of one of Pillow's images."""
+    values = np.asarray(image).astype(header.dtype, copy=False)
+    return np.frombuffer(header.layout, np.uint8)[values] if header.layout else values
 
 
 def _palette(image: Any) -> Array:
@@ -50,5 +55,4 @@ def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array
             yield imagecodecs.png_decode(path.read_bytes())[..., : header.samples]
         else:
             with PngImageFile(path) as image:
-                values = np.asarray(image).astype(header.dtype, copy=False)
-            yield np.frombuffer(header.layout, np.uint8)[values] if header.layout else values
+                yield grey_values(image, header)

@@ -16,6 +16,7 @@ from ...arrays import Array
 from ...errors import MummysegError
 from ...placement import MICROMETRES, Placement
 from ..header import Axes, Header, Pick, damaged, parsing
+from ..imagej import Calibration
 
 SUFFIXES = (".tif", ".tiff", ".btf")
 _DISK_SECTOR = 512
@@ -55,11 +56,28 @@ def survey(path: Path, pick: Pick) -> Header:
             pages, end = len(tiff.pages), max(_end_of(path, page, first) for page in tiff.pages)
         if end > tiff.filehandle.size:
             raise damaged(path, "it is cut short")
+        fields = (tiff.imagej_metadata if first.is_imagej else None) or {}
+        declared, calibration = int(fields.get("images", 0)), Calibration.of(fields, first.dtype)
+        if 1 < pages < declared:
+            raise cut_short(path, pages, declared)
         names, counts = _page_axes(tiff, pages)
         axes = Axes.of(path, names + "yxs", (*counts, *size, first.samplesperpixel))
         is_indexed = first.photometric == tifffile.PHOTOMETRIC.PALETTE or (tiff.is_imagej and first.dtype == np.uint8)
         palette = _palette(first.colormap) if is_indexed and first.colormap is not None else b""
-        return axes.header(first.dtype, placement=_placement(tiff), palette=palette, layout=axes)
+        return axes.header(
+            calibration.table.dtype if calibration else first.dtype,
+            placement=_placement(tiff),
+            palette=palette,
+            calibration=calibration,
+            conversion="ImageJ calibration" if calibration else "",
+            is_in_project_order=first.software == "mummyseg",
+            declared_pages=declared,
+            layout=axes,
+        )
+
+
+def cut_short(path: Path, pages: int, declared: int) -> MummysegError:
+    return MummysegError(f"{path} is cut short: it holds {pages} of its {declared} images. Copy or save it again.")
 
 
 def _page_axes(tiff: tifffile.TiffFile, pages: int) -> tuple[str, tuple[int, ...]]:

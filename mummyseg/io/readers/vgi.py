@@ -1,7 +1,5 @@
 """Raw data with the .vgi description of VGStudio."""
 
-import configparser
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from ...arrays import Array
 from ...errors import MummysegError
 from ...placement import Placement
 from ..header import Axes, Header, Pick, parsing
-from ..raw import Raw, data_file
+from ..raw import Raw, data_file, read_sections
 
 SUFFIXES = (".vgi",)
 _KINDS = {"unsigned integer": "u", "integer": "i", "signed integer": "i", "float": "f"}
@@ -17,13 +15,7 @@ _KINDS = {"unsigned integer": "u", "integer": "i", "signed integer": "i", "float
 
 def survey(path: Path, pick: Pick) -> Header:
     with parsing(path, "a .vgi file"):
-        # Lines in braces only group the sections. Scanners write it in Windows' own encoding.
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
-        text = "\n".join(
-            line.lower() if line.startswith("[") else line for line in lines if re.match(r"\[|\w.*=", line)
-        )
-        sections = configparser.ConfigParser(strict=False, interpolation=None, delimiters="=")
-        sections.read_string(text)
+        sections = read_sections(path)
         # [representation] says how VGStudio shows the values, which may not be how they are stored.
         file = sections["file1"]
         if "file2" in sections or file.get("fileformat", "raw").lower() != "raw":
@@ -33,8 +25,8 @@ def survey(path: Path, pick: Pick) -> Header:
         raw = Raw(data_file(path, file["name"].strip('"')), axes, dtype, int(file.get("skipheader", "0")))
         if raw.path.stat().st_size > raw.start + raw.bytes:
             raise MummysegError(f"{raw.path} is larger than {path.name} says. Check its Size and BitsPerElement.")
-        sides = sections.get("geometry", "resolution", fallback="").replace(",", ".").split()[::-1]
-        unit = sections.get("geometry", "unit", fallback="").replace("\ufffd", "u")
+        sides = sections.get("geometry", {}).get("resolution", "").replace(",", ".").split()[::-1]
+        unit = sections.get("geometry", {}).get("unit", "").replace("\ufffd", "u")
         return raw.header(placement=Placement.of(sides, unit))
 
 

@@ -1,0 +1,70 @@
+"""Some slices of a scan as the project stores them: with their padding and their gaps filled."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from ..arrays import Array
+from ..digests import digest
+from ..no_data import GreyLimits, fill_no_data, surveyed_slices
+from .readers import dicom
+from .stack import Pages, Stack
+
+# A worker surveys a scan once, and not for each slab.
+_surveyed: dict[str, GreyLimits | None] = {}
+
+
+@dataclass(frozen=True)
+class Slab:
+    """It is small enough to send to a worker, however many files the scan has."""
+
+    heights: range
+    sources: list[Pages]
+    single: dict[int, Pages]
+    """By z: its own slices, one on each side, and the surveyed ones."""
+    surveyed: list[int]
+
+    @classmethod
+    def of(cls, stack: Stack, start: int, stop: int) -> Self:
+        depth = stack.shape[0]
+        if stack.header.dtype.startswith("uint"):  # These have no gaps.
+            return cls(range(start, stop), stack.part(start, stop), {}, [])
+        surveyed = surveyed_slices(depth)
+        single = {z: stack.part(z, z + 1)[0] for z in (*range(max(start - 1, 0), min(stop + 1, depth)), *surveyed)}
+        return cls(range(start, stop), stack.part(start, stop), single, surveyed)
+
+    def slices(self) -> Iterator[Array]:
+        """Each as (y, x)."""
+        images = (image for source in self.sources for image in _unpadded(source))
+        if not self.single:
+            yield from images
+            return
+        before = None
+        for z, (image, after) in zip(self.heights, itertools.pairwise(itertools.chain(images, [None])), strict=True):
+            assert image is not None
+            beside = self._beside({z + 1: after, z - 1: before})
+            yield fill_no_data(image, self.limits, self.sources[0].pick.nan, beside)
+            before = image
+
+    def limits(self) -> GreyLimits | None:
+        """Those of the whole scan."""
+        if self._key not in _surveyed:
+            _surveyed[self._key] = GreyLimits.of(image for z in self.surveyed for image in _unpadded(self.single[z]))
+        return _surveyed[self._key]
+
+    @cached_property
+    def _key(self) -> str:
+        return digest([(self.single[z].path, self.single[z].identity()) for z in self.surveyed])
+
+    def _beside(self, held: dict[int, Array | None]) -> Iterator[Array]:
+        """Only those beyond the slab are read, since going back in a compressed stream means starting it again."""
+        for z, image in held.items():
+            if z in self.single:
+                yield from _unpadded(self.single[z]) if image is None else [image]
+
+
+def _unpadded(source: Pages) -> Iterator[Array]:
+    for page, image in zip(source.pages, source.read_grey(), strict=True):
+        yield dicom.without_padding(image, source.header, page) if source.format == "dicom" else image
