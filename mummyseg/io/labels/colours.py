@@ -51,7 +51,9 @@ class Picture:
         listed = [each.id for each in known]
         if self.has_colours:
             colours = [each.colour for each in known if each.colour]
-            colours += [self.palette_colours[label] if self.palette else (label,) * 3 for label in listed if label < 256]
+            colours += [
+                self.palette_colours[label] if self.palette else (label,) * 3 for label in listed if label < 256
+            ]
             listed = _packed(np.reshape(colours, (-1, 3))).tolist()
         if not np.isin(blends := soft_edges(self.flat()), listed).all():
             raise soft_edges_error(self.name, blends)

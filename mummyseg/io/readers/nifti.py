@@ -39,15 +39,18 @@ def survey(path: Path, pick: Pick) -> Header:
 def _placement(header: Any) -> tuple[Placement, str]:
     """With the conflict between the file's two transforms, if nothing tells which gives the voxel size."""
     sides, unit = header["pixdim"][3:0:-1], header.get_xyzt_units()[0]
-    if unit == "unknown":  # Millimetres are the custom, but sides of 1 are what a writer leaves if it knows none.
-        unit = "" if (sides == 1).all() else "mm"
     affines = [affine for affine, code in (header.get_sform(True), header.get_qform(True)) if code]
+    steps = np.linalg.norm(np.reshape(affines, (-1, 4, 4))[:, :3, :3], axis=1)
+    if unit == "unknown":  # Millimetres are the custom, but sides of 1 are what a writer leaves if it knows none.
+        unit = "" if (sides == 1).all() and np.allclose(steps, 1) else "mm"
     forms = [Placement.of_affine(RAS_TO_LPS @ affine, unit) for affine in affines]
     if len(forms) < 2 or not all(form.orientation for form in forms):
         return next((form for form in forms if form.orientation), Placement.of(sides, unit)), ""
-    (sform, qform), steps = forms, np.linalg.norm(np.array(affines)[:, :3, :3], axis=1)
+    sform, qform = forms
     # A qform cannot hold a tilt, so its writer keeps either the steps or the voxel's volume.
-    is_same_size = np.allclose(steps[0], steps[1], rtol=_SAME_SIZE) or np.allclose(sform.sides_mm, qform.sides_mm, rtol=_SAME_SIZE)
+    is_same_size = np.allclose(steps[0], steps[1], rtol=_SAME_SIZE) or np.allclose(
+        sform.sides_mm, qform.sides_mm, rtol=_SAME_SIZE
+    )
     if np.allclose(affines[0], affines[1], atol=1e-4) or np.array_equal(np.abs(affines[1]), np.eye(4)):
         return sform, ""
     if is_same_size:
