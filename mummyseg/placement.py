@@ -1,9 +1,9 @@
 """Where a volume's voxels lie in the world."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .arrays import Array
 from .geometry import Box, Spacing
@@ -43,6 +43,21 @@ class Placement(BaseModel):
     """Along z it is the distance between the slices' planes, so the product is a voxel's volume under a tilt too."""
     orientation: Orientation | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _measured_across(cls, given: Any) -> Any:
+        """Files, and projects of release 0.3.0, give the length of a tilted step in place of its height."""
+        if not isinstance(given, dict) or not isinstance(own := given.get("orientation"), Orientation):
+            return given
+        heights = np.abs(np.diag(np.linalg.qr(np.transpose(own.directions[::-1]), "r")))[::-1]
+        if (heights := np.where(heights < _UPRIGHT, heights, 1)).min() == 1:
+            return given
+        size, directions = given.get("voxel_size_um"), (own.directions / heights[:, None]).tolist()
+        return {
+            "voxel_size_um": size and [float(f"{side:.7g}") for side in size * heights],
+            "orientation": Orientation(origin_mm=own.origin_mm, directions=directions, alternative=own.alternative),
+        }
+
     @classmethod
     def of(cls, sides: object, unit: str, orientation: Orientation | None = None) -> Self:
         """From a file's z, y and x. Sides that cannot be meant, and unknown units, give no size."""
@@ -59,9 +74,7 @@ class Placement(BaseModel):
         steps = affine[:3, 2::-1].T
         if not np.isfinite(affine).all() or not np.linalg.det(steps):
             return cls()
-        lengths = np.linalg.norm(steps, axis=1)
-        heights = np.abs(np.diag(np.linalg.qr(affine[:3, :3], "r")))[::-1]
-        sides = np.where(heights < _UPRIGHT * lengths, heights, lengths)
+        sides = np.linalg.norm(steps, axis=1)
         origin = affine[:3, 3] * MICROMETRES.get(unit.strip().casefold(), 1e3) / 1e3
         return cls.of(sides, unit, Orientation(origin_mm=origin.tolist(), directions=(steps / sides[:, None]).tolist()))
 

@@ -17,6 +17,7 @@ from test_scanner_files import changed_dicom, write_nifti, write_skyscan
 from mummyseg import MummysegError
 from mummyseg.classes import ClassName
 from mummyseg.io.labels.edges import painted, soft_edges
+from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
@@ -170,6 +171,9 @@ def test_soft_edges_between_ids_are_refused(tmp_path, how, form):
         path = write_stack(tmp_path / "a.tif", np.stack([TRUTH, 0 * soft, soft]))
     with pytest.raises(MummysegError, match=r"(2\.png|Slice 3 of .*) has soft edges"):
         read(path, FLAT, "unlabelled")
+    if form == "volume":
+        with pytest.raises(MummysegError, match="soft edges"):
+            [list(part.images()) for part in LabelFiles.open(path, FLAT).plain_volume.parts(2)]
     if form == "two greys":
         (tmp_path / "classes.csv").write_text("\n".join(map(str, np.unique(soft))))
         assert np.array_equal(volume_of(tmp_path, FLAT)[1], soft)

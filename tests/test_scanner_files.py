@@ -17,7 +17,7 @@ from test_scan_formats import GREY, ORIGIN, TURN, VOLUME, read, write_dicom
 
 from mummyseg import MummysegError
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
+from mummyseg.io.project import Project, ScanInfo
 from mummyseg.io.slab import Slab
 from mummyseg.stages.ingest import ingest, scan_info
 from mummyseg.stages.measure import MeasureOptions, measure
@@ -179,6 +179,15 @@ def test_bigdataviewer_gives_its_finest_level_unsigned(tmp_path):
     assert np.array_equal(read(path), GREY.view("i2"))
 
 
+def test_a_project_that_holds_unsigned_bits_as_signed_is_not_kept(runner, tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("data", data=GREY.view("i2")).attrs["_Unsigned"] = "true"
+    stack, project = open_stack(path), Project(tmp_path / "p")
+    ingest(project, runner, stack.with_headers(lambda at: replace(at, dtype="int16", conversion="")))
+    with pytest.raises(MummysegError, match=r"int16.*uint16.*earlier release misread"):
+        ingest(project, runner, stack)
+
+
 def test_hdf5_filters_and_radiographs(tmp_path):
     for options in (hdf5plugin.Bitshuffle(), hdf5plugin.Blosc(), hdf5plugin.Zstd()):
         with h5py.File(path := tmp_path / "a.nxs", "w") as file:
@@ -276,6 +285,13 @@ def test_gantry_tilt_gives_true_volumes_and_places(runner, tmp_path):
     first, *_ = measure(project, runner, MeasureOptions()).classes
     assert first.volume == pytest.approx(np.sum(labels == 1) * 0.7 * 0.4 * 2.5 * 0.8, rel=1e-4)
     assert (project.info().placement.affine @ [0, 0, 6, 1])[:3] == pytest.approx(ORIGIN + 6 * step, abs=1e-3)
+
+
+def test_a_project_that_holds_the_length_of_a_tilted_step_gives_true_volumes():
+    tilted = {"directions": ((0, 0.6, 0.8), (0, 1, 0), (1, 0, 0))}
+    info = ScanInfo(source="a", shape=(2, 2, 2), dtype="int16", voxel_size_um=(2000, 500, 500), orientation=tilted)
+    assert info.placement.sides_mm.prod() == pytest.approx(0.4)
+    assert info.placement.affine[:3, 2] == pytest.approx((0, 1.2, 1.6))
 
 
 def test_a_dicom_step_that_changes_a_little_is_refused(tmp_path):

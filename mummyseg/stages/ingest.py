@@ -46,8 +46,14 @@ def check_same_scan(stack: Stack, project: Project) -> None:
     held = project.info()
     same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
     if (held.source, held.pick) == (stack.path, stack.pick):
-        # A project may hold the same file without its conversion, in another type.
-        same |= held.shape == stack.shape and bool(stack.header.conversion)
+        same |= held.shape == stack.shape and bool(stack.header.calibration)  # It may be held uncalibrated.
+        # With the same bits in another type, no checksum would tell what is out of date.
+        if not same:
+            raise MummysegError(
+                f"{project.root} holds another scan ({describe_shape(held.shape)} {held.dtype}) than {stack.path} now "
+                f"gives ({describe_shape(stack.shape)} {stack.header.dtype}). Either the files have changed, or an "
+                "earlier release misread them. Name a new folder for the project."
+            )
     elif same:
         stored = store.open_level(project.volume, 0)
         probes = {middles[len(middles) * part // 4] for part in (1, 2, 3) if middles}

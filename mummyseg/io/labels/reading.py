@@ -1,7 +1,7 @@
 """Telling the forms of labels apart, and bringing each to patches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +27,9 @@ from .overlaps import Overlaps
 from .patches import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
 from .table import TABLE_NAMES, read_table
 from .volume import LabelVolume, Profile, along_labelled_axes, whole_numbers
+
+_ALL_CHECKED = 32
+"""Slices checked for soft edges. Of denser labels, one in as many more is enough."""
 
 Planes = Callable[[], Iterator[tuple[int, Array]]]
 """Gives each labelled plane with its ids, and can do so again."""
@@ -65,7 +68,7 @@ class LabelFiles:
         if not isinstance(volume := self.content, LabelVolume) or volume.stack.header.samples > 1:
             return None
         is_coded = any(run.header.palette or run.header.segments for run in volume.stack.runs)
-        return None if is_coded or volume.crop else volume
+        return None if is_coded or volume.crop else replace(volume, listed=(*self.table, *volume.stack.header.classes))
 
     def read(self, zero: Zero | None, known: Sequence[ClassName] = (), locate: Locator = anywhere) -> Labels:
         """Names and colours that are `known` keep their ids. Without `locate`, a subvolume's files are only checked."""
@@ -126,8 +129,9 @@ class LabelFiles:
             is_crossed, named = not all(map(is_along_z, content)), ()
 
         def checked() -> Iterator[tuple[int, Picture]]:
-            for plane, picture in pictures():
-                picture.check_edges((*known, *named))
+            for count, (plane, picture) in enumerate(pictures()):
+                if count < _ALL_CHECKED or not count % _ALL_CHECKED:
+                    picture.check_edges((*known, *named))
                 yield plane, picture
 
         is_plain = bool(self.plain_volume)

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Array
+from ...classes import ClassName
 from ...errors import MummysegError
 from ...geometry import Box, Shape, as_shape, describe_shape
 from ...placement import Orientation, Placement
 from ...planes import plane_box, plane_of
 from ..project import ScanInfo
 from ..stack import Stack
+from .colours import Picture
 from .patches import Patch, patches_of
 
 _NEIGHBOURHOOD = 33
@@ -36,6 +38,8 @@ class LabelVolume:
     """Of the whole."""
     crop: tuple[Box, Shape] | None = None
     """If it covers only a part of the scan: that part, and the scan's shape."""
+    listed: tuple[ClassName, ...] | None = None
+    """If given, its first labelled slice is checked for soft edges, which these classes are not."""
 
     @classmethod
     def of(cls, stack: Stack, scan: ScanInfo) -> "LabelVolume":
@@ -65,7 +69,7 @@ class LabelVolume:
 
     def images(self) -> Iterator[tuple[int, Array]]:
         """Those that are not blank, each with its z in the scan."""
-        blank = None
+        blank, listed = None, self.listed
         for index, image in enumerate(self.stack.slices(), self.first):
             if image is blank or not (image := whole_numbers(image)).any():
                 blank = image
@@ -76,6 +80,9 @@ class LabelVolume:
                 box, shape = self.crop
                 margins = [(start, side - stop) for (start, stop), side in zip(box.ranges[1:], shape[1:], strict=True)]
                 z, image = z + box.start[0], np.pad(image, margins + [(0, 0)] * (image.ndim - 2))
+            if listed is not None:
+                Picture(f"Slice {z + 1} of {self.stack.path}", image, b"").check_edges(listed)
+                listed = None
             yield z, image
 
     def masks(self) -> Iterator[tuple[int, Iterator[tuple[int, Array]]]]:
