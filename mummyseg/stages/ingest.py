@@ -27,6 +27,7 @@ from .result import StageResult
 
 # OpenJPEG works in 32-bit values, beside the file and the result.
 _DECODER_BYTES_PER_PIXEL = 8
+_FILLING_SLICES = 4  # Two neighbours, a filled copy and its masks.
 _FILLED = "gaps_filled"
 """A note in the record of each slab that is known to have a grey value in every voxel."""
 _SECONDS_PER_VOXEL = 5e-9
@@ -76,10 +77,11 @@ def worker_memory(stack: Stack) -> int:
     """An estimate of a worker's peak, in bytes: a slab, and a slice or a shard on its way."""
     shard, item = store.Layout.for_slices(stack.shape, stack.header.dtype).shard, np.dtype(stack.header.dtype).itemsize
     pixels = math.prod(stack.header.size)
+    filling = 0 if stack.header.dtype.startswith("uint") else _FILLING_SLICES
     return (
         IDLE_WORKER_MEMORY
         + stack.header.reader_bytes
-        + shard[0] * pixels * item
+        + (shard[0] + filling) * pixels * item
         + max(_DECODER_BYTES_PER_PIXEL * pixels, math.prod(shard) * item)
     )
 
