@@ -1,14 +1,16 @@
 """Where a volume's voxels lie in the world."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from .arrays import Array
 from .geometry import Box, Spacing
 
 LARGEST_RATIO = 100
+_UPRIGHT = 0.9999
+"""A cosine. Rounded positions tilt a scan less than this."""
 MICROMETRES = {
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-3),
     **dict.fromkeys(("um", "μm", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0),
@@ -29,14 +31,32 @@ class Orientation(BaseModel):
     origin_mm: Spacing = (0, 0, 0)
     """The centre of the first voxel."""
     directions: tuple[Spacing, Spacing, Spacing] = ((0, 0, 1), (0, 1, 0), (1, 0, 0))
-    """Unit vectors along z, y and x."""
+    """Steps along z, y and x, divided by the voxel size. Their length is 1 unless the slices are tilted."""
+    alternative: "Orientation | None" = Field(default=None, exclude_if=lambda other: other is None)
+    """A second one that the file gives, and that other programs may go by."""
 
 
 class Placement(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     voxel_size_um: Spacing | None = None
+    """Along z it is the distance between the slices' planes, so the product is a voxel's volume under a tilt too."""
     orientation: Orientation | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _measured_across(cls, given: Any) -> Any:
+        """Files, and projects of release 0.3.0, give the length of a tilted step in place of its height."""
+        if not isinstance(given, dict) or not isinstance(own := given.get("orientation"), Orientation):
+            return given
+        heights = np.abs(np.diag(np.linalg.qr(np.transpose(own.directions[::-1]), "r")))[::-1]
+        if (heights := np.where(heights < _UPRIGHT, heights, 1)).min() == 1:
+            return given
+        size, directions = given.get("voxel_size_um"), (own.directions / heights[:, None]).tolist()
+        return {
+            "voxel_size_um": size and [float(f"{side:.7g}") for side in size * heights],
+            "orientation": Orientation(origin_mm=own.origin_mm, directions=directions, alternative=own.alternative),
+        }
 
     @classmethod
     def of(cls, sides: object, unit: str, orientation: Orientation | None = None) -> Self:
@@ -57,6 +77,11 @@ class Placement(BaseModel):
         sides = np.linalg.norm(steps, axis=1)
         origin = affine[:3, 3] * MICROMETRES.get(unit.strip().casefold(), 1e3) / 1e3
         return cls.of(sides, unit, Orientation(origin_mm=origin.tolist(), directions=(steps / sides[:, None]).tolist()))
+
+    def or_at(self, other: "Placement") -> Self:
+        """With the orientation of `other` as the alternative."""
+        orientation = (self.orientation or Orientation()).model_copy(update={"alternative": other.orientation})
+        return self.model_copy(update={"orientation": orientation})
 
     @property
     def sides_mm(self) -> Array:
