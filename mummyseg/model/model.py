@@ -21,6 +21,7 @@ from ..features.voxel import Voxel
 from ..geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
 from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
+from ..no_data import fill_scan
 from ..volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
 from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, Regraded, ScanGreys
 from .history import History
@@ -49,11 +50,12 @@ class Model(Record):
     ) -> Array:
         """Label a (z, y, x) array in this process, as `mummyseg segment` would. By default, its voxels are
         taken to be of the model's size."""
-        if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf" or not np.isfinite(scan).all():
+        if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf":
             raise MummysegError(
-                f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give finite grey values as (z, y, x)."
+                f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give grey values as (z, y, x)."
             )
         self.check_voxel_size(voxel_size_um or self.voxel_size_um)
+        scan = fill_scan(scan)
         grey_map = self.grey_map(ScanGreys.of(scan), grey)
         whole, place = Box.of(scan.shape), usable_device(device)
         levels = Levels.build(scan, max(self.reads(whole, whole.shape)), place)

@@ -15,6 +15,8 @@ from ..digests import digest, file_digest
 from ..files import replacing
 from ..geometry import Box
 from ..io import store
+from ..io.labels.given import GivenLabels
+from ..io.labels.patches import LEFT_OUT
 from ..io.model_file import load_model, save_model
 from ..kernels.decisions import decide
 from ..model.grey import GreyMap, GreyScale
@@ -33,10 +35,11 @@ class Labelling:
     gain: float
     outputs: Outputs
     device: Device
+    given: GivenLabels
 
     @classmethod
     def prepare(
-        cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs, device: Device
+        cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs, device: Device, given: GivenLabels
     ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
@@ -46,7 +49,7 @@ class Labelling:
         offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
         with replacing(offsets) as scratch, scratch.open("wb") as file:
             np.save(file, grey.offsets)
-        return cls(image, model_file, offsets, grey.gain, outputs, device)
+        return cls(image, model_file, offsets, grey.gain, outputs, device, given.kept_in(folder))
 
     def label(self, box: Box) -> Written:
         images = [self.outputs.before_cleanup or self.outputs.segmentation, *self.outputs.grey_images]
@@ -54,13 +57,18 @@ class Labelling:
         return Written([file for image, values in written for file in store.write_shards(image, 0, box, values)])
 
     def values(self, box: Box) -> list[Array]:
-        """The labels, the uncertainty and any probabilities."""
+        """The labels, the uncertainty and any probabilities. What the user has labelled is certain."""
         model, offsets = _load(self.model, self.offsets)
         with model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box, self.device) as volume:
-            return [downloaded(values) for values in self.computed(model, volume, box)]
+            labels, uncertainty, *shares = map(downloaded, self.computed(model, volume, box))
+        for where, ids in self.given.parts(box):
+            np.copyto(uncertainty[where], 0, where=(is_given := ids != LEFT_OUT))
+            for share, label in zip(shares, model.ids, strict=False):
+                np.copyto(share[where], (ids == label) * np.uint8(255), where=is_given)
+        return [self.given.written_over(labels.astype(self.outputs.dtype, copy=False), box), uncertainty, *shares]
 
     def computed(self, model: Model, volume: Volume, box: Box) -> list[Array]:
-        """As `values`, but from and to the device's memory."""
+        """As `values`, but the model's alone, from and to the device's memory."""
         ids = self.device.uploaded(model.ids)
         labels = np.empty(box.shape, ids.dtype, like=ids)
         uncertainty, *shares = np.empty((len(self.outputs.grey_images), *box.shape), np.uint8, like=ids)
@@ -76,7 +84,7 @@ class Labelling:
     def clean(self, islands: Islands, box: Box) -> Written:
         assert self.outputs.before_cleanup
         cleaned = islands.clean(store.open_level(self.outputs.before_cleanup, 0), box)
-        return Written(store.write_shards(self.outputs.segmentation, 0, box, cleaned))
+        return Written(store.write_shards(self.outputs.segmentation, 0, box, self.given.written_over(cleaned, box)))
 
 
 @functools.lru_cache(maxsize=1)

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, Floats, packed
 from ..geometry import Box, as_shape
 from ..io import store
-from ..io.labels.patches import Patch
+from ..io.labels.patches import Patch, corners_of, touching
 from ..model.grey import Regraded
 from ..networks.augmenting import augmented
 from ..networks.protocol import Protocol
@@ -36,11 +36,10 @@ class Material:
 
     @functools.cached_property
     def _corners(self) -> Array:
-        return np.array([(patch.box.start, patch.box.stop) for patch in self.patches])
+        return corners_of(patch.box for patch in self.patches)
 
     def within(self, box: Box) -> list[Patch]:
-        touches = ((self._corners[:, 0] < box.stop) & (self._corners[:, 1] > box.start)).all(axis=1)
-        return [self.patches[index] for index in np.flatnonzero(touches).tolist()]
+        return [self.patches[index] for index in touching(self._corners, box)]
 
 
 @dataclass(frozen=True)

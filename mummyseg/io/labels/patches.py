@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -21,7 +21,7 @@ from ...planes import plane_box
 Zero = Literal["background", "unlabelled"]
 
 LEFT_OUT = -1
-"""In place of an id, where classes overlap."""
+"""In place of an id, where classes overlap, or nothing is given."""
 
 _STRAY_ZEROS = 0.01
 
@@ -67,7 +67,35 @@ def patches_of(plane: int, shape: Shape, ids: Array) -> list[Patch]:
     """`ids` is the whole slice, as uint16, or as int32 if some are `LEFT_OUT`."""
     whole = plane_box(plane, shape)
     ids = ids.reshape(whole.shape)
-    return [Patch.of(plane, box, ids[box.inside(whole)]) for box in whole.split_evenly(SLICE_TILE)]
+    return [Patch.of(plane, box, ids[box.inside(whole)]) for box in patch_boxes(plane, shape)]
+
+
+def patch_boxes(plane: int, shape: Shape) -> Iterator[Box]:
+    return plane_box(plane, shape).split_evenly(SLICE_TILE)
+
+
+def corners_of(boxes: Iterable[Box]) -> Array:
+    """(box, start or stop, axis)"""
+    return np.array([(box.start, box.stop) for box in boxes], np.int64).reshape(-1, 2, 3)
+
+
+def touching(corners: Array, box: Box) -> list[int]:
+    """The places of those boxes that share a voxel with this one."""
+    return list(np.flatnonzero(((corners[:, 0] < box.stop) & (corners[:, 1] > box.start)).all(axis=1)).tolist())
+
+
+def overlaid(under: Sequence[Patch], over: Sequence[Patch]) -> list[Patch]:
+    """Both hold `LEFT_OUT` where they have no label. Those `over` win, also on slices that cross theirs."""
+    patches, corners, boxes = list(under), corners_of(patch.box for patch in under), {patch.box for patch in under}
+    for patch in over:
+        for index in touching(corners, patch.box):
+            old = patches[index]
+            ids, shared = old.ids().astype(np.int32), old.box.shared_with(patch.box)
+            own, new = ids[shared.inside(old.box)], patch.ids()[shared.inside(patch.box)]
+            np.copyto(own, new, where=(new != LEFT_OUT) & ((own != LEFT_OUT) | (old.box == patch.box)))
+            patches[index] = Patch.of(old.plane, old.box, ids)
+    added = (patch for patch in over if patch.box not in boxes)
+    return sorted((patch for patch in (*patches, *added) if patch.counts), key=lambda at: (at.plane, at.box.start))
 
 
 @dataclass(frozen=True)
@@ -88,21 +116,28 @@ class Labels:
         ids = sorted(totals_of(patches).keys() & set(self.ids))
         return replace(self, patches=patches, ids=ids, digest=digest(self.digest, sorted(planes)))
 
+    def explicit_patches(self) -> list[Patch]:
+        """With `LEFT_OUT` for every voxel that has no label, so that a 0 is always meant."""
+        if 0 in self.ids:
+            return self.patches
+        return [
+            Patch.of(each.plane, each.box, np.where((ids := each.ids()) == 0, np.int32(LEFT_OUT), ids))
+            if 0 in each.counts
+            else each
+            for each in self.patches
+        ]
+
     def corrected_by(self, other: "Labels") -> "Labels":
         """Where it has a label, that holds. Classes keep the names that they have here."""
-        patches = {patch.box: patch for patch in self.patches}
-        for patch in other.patches:
-            ids = patch.ids()
-            if patch.box in patches:
-                ids = np.where(np.isin(ids, other.ids), ids, patches[patch.box].ids())
-            patches[patch.box] = Patch.of(patch.plane, patch.box, ids)
+        corrections = other.explicit_patches()
+        patches = overlaid(self.explicit_patches(), corrections)
         return replace(
             self,
-            patches=sorted(patches.values(), key=lambda patch: patch.plane),
-            ids=sorted(totals_of(patches.values()).keys() & {*self.ids, *other.ids}),
+            patches=patches,
+            ids=sorted(totals_of(patches)),
             overlaps=self.overlaps + other.overlaps,
             classes=merged(other.classes, self.classes),
-            digest=digest(self.digest, other.digest),
+            digest=digest(self.digest, [(str(patch.box), zlib.crc32(patch.packed)) for patch in patches]),
         )
 
     @property
