@@ -120,9 +120,9 @@ def test_tracking_follows_branches_and_gaps_but_not_linen():
     assert (parts[:, 32, 6] == BODY).all() and (parts[:18, 5, 37] == BANDAGE).all() and (parts[:, 11, 11] == BODY).all()
 
 
-def padded_corners(scan):
+def padded_corners(scan, radius=0.86):
     y, x = np.indices(scan.shape[1:]) / 100 - 1
-    return np.where(np.hypot(y, x) > 0.86, -3024, scan)
+    return np.where(np.hypot(y, x) > radius, -3024, scan)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,9 @@ def padded_corners(scan):
         lambda scan: ((scan + 1000.0) / 16).clip(0, 255).astype(np.uint8),
         lambda scan: scan.astype(np.float32) * 1e-6,
         padded_corners,
+        lambda scan: padded_corners(scan, 1),
     ],
-    ids=["scaled", "8 bits", "tiny floats", "padded"],
+    ids=["scaled", "8 bits", "tiny floats", "padded", "padded less"],
 )
 @pytest.mark.parametrize("turns", [0, 1])
 def test_any_grey_scale_and_a_board_on_any_side(human, change, turns):
@@ -165,10 +166,12 @@ def body_found(runner, folder, scan, sides):
     return stored(unwrap(project, runner).output) == BODY
 
 
-def test_a_lost_slice_and_a_field_of_view_that_cuts_the_mummy(human, runner, tmp_path):
-    scan, truth = human[0][20:70, 76:, 35:].copy(), human[1][20:70, 76:, 35:] == BODY
+@pytest.mark.parametrize("crop", [np.s_[20:70, 85:, 45:], np.s_[20:70, 76:, 35:]], ids=["body", "bandage"])
+def test_a_lost_slice_and_a_field_of_view_that_cuts_the_mummy(human, runner, tmp_path, crop):
+    scan, truth = human[0][crop].copy(), human[1][crop] == BODY
     scan[25], truth[25] = 0, False
-    assert iou(body_found(runner, tmp_path, scan, human[2]), truth) > 0.85
+    found = body_found(runner, tmp_path, scan, human[2])
+    assert iou(found, truth) > 0.85 and iou(found[24:27], truth[24:27]) > 0.8
 
 
 def test_a_refused_command_leaves_the_options_for_retry(unwrapped, tmp_path):

@@ -30,6 +30,8 @@ from .scan import Scan
 
 logger = logging.getLogger(__name__)
 
+# Raised with each change of the method, so that earlier drafts are made again.
+_ALGORITHM = 2
 _MOST_PIXELS, _LEAST_SIDE = 768**2, 16
 _SLAB = 64
 _BLOCK: Shape = (64, 1024, 1024)
@@ -119,7 +121,7 @@ def unwrap(project: Project, runner: Runner, options: UnwrapOptions, marks: Arra
     held = Box.of(shape).middle((_SLAB + 2 * HALO, *shape[1:]))
     runner.cluster.check_memory(IDLE_WORKER_MEMORY + _BYTES_PER_VOXEL * held.size)
     job = _Job(project.volume, project.staging, level, _fit(scan, runner, level, options), min(sides) / step)
-    shared, drafts = digest(job.unwrapper.model_dump(), job.flatness), []
+    shared, drafts = digest(_ALGORITHM, job.unwrapper.model_dump(), job.flatness), []
     marks = np.column_stack([marks[:, :3] >> level, marks[:, 3]])
     for slab in _slabs(shape):
         first, stop = _with_halo(slab, shape).ranges[0]

@@ -14,7 +14,7 @@ from .geodesic import PATCH, by_pixel, largest_step, patch_means
 from .grabcut import contrast_bonds, grab_cut, looks_of
 from .greys import Greys
 from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
-from .sections import Section, matter_in, outline_of
+from .sections import Section, is_lost, matter_in, outline_of
 from .shell import inner_wall, local_thickness, usual_thickness
 from .squares import grown
 from .support import Support
@@ -89,7 +89,8 @@ class Unwrapper(Record):
         for z, image in enumerate(slices):
             section = Section.of(image, self.greys, self.supports)
             parts.append(np.where(section.is_bone & (section.parts == BANDAGE), BONE, section.parts))
-            is_exterior.append(patch_means(section.parts > SUPPORT) == 0)
+            # A lost slice says nothing of where the mummy ends.
+            is_exterior.append((patch_means(section.parts > SUPPORT) == 0) & (not is_lost(image)))
             if reached.start <= z < reached.stop:
                 patches.append(self._patches(section, marks[z]))
         from_ends = _steps_to(np.array(is_exterior))[reached] / (flatness * self.thickness)
@@ -111,7 +112,7 @@ class Unwrapper(Record):
 
         is_far = section.distances(self.toll) > self.step
         depth = mean(section.depth) / local_thickness(section, inner_wall(section, is_far), self.thickness)
-        depth = np.minimum(depth, _CUT_OFF + mean(section.from_edge) / self.thickness)
+        depth = np.minimum(depth, _CUT_OFF + mean(section.from_cut_bandage) / self.thickness)
         grey = mean(section.grey)
         spread = np.sqrt(np.maximum(mean(section.grey**2) - grey**2, 0))
         hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(patch_means(marks * is_matter))

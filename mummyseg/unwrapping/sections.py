@@ -58,6 +58,11 @@ def _filled(mask: Array) -> Array:
     return np.asarray((edges <= _SHARE_OF_EDGE * edges.max())[air])
 
 
+def is_lost(image: Array) -> bool:
+    """A blank slice is a lost one, whatever its value."""
+    return bool(image.max() == image.min())
+
+
 def matter_in(grey: Floats, greys: Greys) -> Array:
     """An edge lies half way between air and what is next to it, however light that is."""
     beside = grown(np.minimum(grey, 1), 3)
@@ -79,7 +84,7 @@ class Section:
     @classmethod
     def of(cls, image: Array, greys: Greys, supports: Sequence[Support]) -> Self:
         image = np.pad(image, [(0, -side % PATCH) for side in image.shape], "edge")
-        grey = greys.relative(image) * (image.max() > image.min())  # A blank slice is a lost one, whatever its value.
+        grey = greys.relative(image) * (not is_lost(image))
         is_matter, parts = matter_in(grey, greys), np.full(image.shape, EXTERIOR, np.uint8)
         outline = outline_of(is_matter)
         for support in supports:
@@ -105,6 +110,18 @@ class Section:
         """Pixels from the slice's edge."""
         y, x = (np.minimum(np.arange(side), np.arange(side)[::-1]) for side in self.parts.shape)
         return np.asarray(np.minimum(y[:, None], x), np.float32)
+
+    @property
+    def from_cut_bandage(self) -> Floats:
+        """Pixels from where the slice's edge may run through the bandage. Between two hollows, it runs within it."""
+        places = np.arange(self.parts.size).reshape(self.parts.shape)
+        edge = np.hstack([places[0, :-1], places[:-1, -1], places[-1, :0:-1], places[:0:-1, 0]])
+        parts = self.parts.ravel()[edge]
+        if HOLLOW not in parts:
+            return self.from_edge
+        gaps = np.flatnonzero((parts == HOLLOW) | (parts <= SUPPORT))
+        is_within = np.interp(np.arange(len(edge)), gaps, parts[gaps] == HOLLOW, period=len(edge)) == 1
+        return np.asarray(edt.edt(np.isin(places, edge[~is_within], invert=True)))
 
     def distances(self, toll: float) -> Floats:
         """By patch. Bone counts as soft tissue, or its edge would be the largest step."""

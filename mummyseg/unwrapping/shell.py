@@ -19,7 +19,9 @@ def inner_wall(section: Section, is_far: Array) -> Array:
     is_matter = section.parts == BANDAGE
     is_beyond = (section.parts == HOLLOW) | (is_matter & by_pixel(is_far))
     inwards = grown(section.depth * is_beyond, 3) > section.depth + 0.9
-    return np.asarray(is_matter & ~is_beyond & ~section.is_blinded & inwards & (section.depth > _LEAST_DEPTH))
+    # Nearer to the slice's edge than to the exterior, a pixel's true depth is unknown: the edge may cut the mummy.
+    is_measured = (section.depth > _LEAST_DEPTH) & (section.depth <= section.from_edge + 1)
+    return np.asarray(is_matter & ~is_beyond & ~section.is_blinded & inwards & is_measured)
 
 
 def usual_thickness(wall_depths: Array) -> float:
