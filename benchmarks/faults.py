@@ -1,7 +1,8 @@
 """A seeded fault campaign: break `mummyseg run` at random moments, and resume as a user would.
 
 Every run must end byte-identical to an undisturbed one, and no intact block that was recorded as done may be
-written again. The full disk is a small tmpfs, which needs root.
+written again. The full disk is a small tmpfs, which needs root. Random moments may be missed, so the tests instead
+hold the driver within each stage until its fault has struck.
 """
 
 import contextlib
@@ -18,6 +19,7 @@ from pathlib import Path
 import psutil
 import tifffile
 import yaml
+from gate import Gate
 from harness import arguments, header, row
 from mummyseg.flows.server import set_safe_defaults
 from mummyseg.flows.server_process import Server
@@ -58,6 +60,13 @@ def contents(project: Project) -> dict[str, str]:
     return {file.relative_to(project.root).as_posix(): file_digest(file) for file in files if file.is_file()}
 
 
+def _is_worker(process: psutil.Process) -> bool:
+    try:
+        return "--multiprocessing-fork" in process.cmdline()
+    except psutil.Error:  # It has just ended.
+        return False
+
+
 class Prefect:
     """A server that is started again after each kill."""
 
@@ -84,30 +93,38 @@ class Run:
     """One project, from nothing to whole."""
 
     def __init__(self, project: Project, command: list[object], server: Prefect, disk: Disk | None, seed: int) -> None:
+        self.gate = Gate(server.folder)
         self.project, self.server, self.disk, self.rng = project, server, disk, random.Random(seed)
         self.command, self.log = ["run", command[0], project.root, *command[1:]], server.folder / "driver.log"
         self.written: dict[str, int] = {}
         """When each file of a recorded block was written."""
         self.faults = self.resumes = 0
+
+    def begin(self) -> None:
         self.driver = self._start(self.command)
 
-    def suffer(self, kind: str, moment: str, seconds: float) -> str | None:
-        """Make the fault within `seconds` of the moment, and say in which stage it fell, if it could be made."""
-        while not self._has_reached(moment):
+    def suffer(self, kind: str, moment: str, seconds: float | None, then: str = "") -> str | None:
+        """Make the fault within `seconds` of the moment, and say in which stage it fell, if it could be made.
+
+        Without `seconds`, the driver is held at the gate, which moves on to the moment `then`.
+        """
+        while not (self.gate.holds(self.driver.pid) if seconds is None else self._has_reached(moment)):
             if self.driver.poll() is not None:
                 if not self._ended_badly():
                     return None
                 self._resume()
             time.sleep(0.005)
-        time.sleep(self.rng.uniform(0, seconds))
+        time.sleep(self.rng.uniform(0, seconds or 0))
         stage = self._stage()
-        if self.driver.poll() is not None or not getattr(self, f"_{kind.replace(' ', '_')}")():
-            return None
-        self.suffered.add(kind)
-        self.faults += 1
-        if kind in ("killed driver", "full disk"):
+        if has_struck := self.driver.poll() is None and getattr(self, f"_{kind.replace(' ', '_')}")():
+            self.suffered.add(kind)
+            self.faults += 1
+        if has_struck and kind in ("killed driver", "full disk"):
+            self.gate.set("")
             self.driver.wait()
-        return stage
+            assert seconds is not None or self.driver.returncode, f"the run never met the {kind}"
+        self.gate.set(then)
+        return stage if has_struck else None
 
     def finish(self) -> None:
         self.driver.wait()
@@ -123,7 +140,7 @@ class Run:
         environment = self.server.environment()
         self.started, self.suffered = time.time_ns(), set[str]()
         with self.log.open("w") as log:
-            arguments = [sys.executable, "-m", "mummyseg", *map(str, command)]
+            arguments = [sys.executable, *self.gate.program, *map(str, command)]
             return subprocess.Popen(arguments, env=environment, stdout=log, stderr=log)
 
     def _ended_badly(self) -> bool:
@@ -172,7 +189,7 @@ class Run:
     def _killed_worker(self) -> bool:
         with contextlib.suppress(psutil.Error):
             children = psutil.Process(self.driver.pid).children(recursive=True)
-            if workers := [child for child in children if "--multiprocessing-fork" in child.cmdline()]:
+            if workers := [child for child in children if _is_worker(child)]:
                 self.rng.choice(workers).kill()
                 return True
         return False
@@ -207,22 +224,32 @@ class Run:
         return self.server.close()
 
 
-def campaign(scratch: Path, rounds: Iterator[list[tuple[str, str]]], shape: tuple[int, int, int]) -> Iterator[Counter]:
-    """Each round is a run with its faults, as kind and moment. Gives the count of faults made so far."""
+def campaign(
+    scratch: Path, rounds: Iterator[list[tuple[str, str]]], shape: tuple[int, int, int], is_held: bool = False
+) -> Iterator[Counter]:
+    """Each round is a run with its faults, as kind and moment. Gives the count of faults made so far.
+
+    If `is_held`, the driver waits for each fault, whose moment must be a stage.
+    """
     command, made = [scratch / "scan.tif", *write_inputs(scratch, shape)], Counter()
     with contextlib.closing(Prefect(scratch / "prefect")) as server, Disk.if_possible(scratch / "disk") as disk:
         project = Project(scratch / "disk/project")
         for _ in range(2):  # The first also compiles the kernels.
             shutil.rmtree(project.root, ignore_errors=True)
-            Run(project, command, server, disk, 0).finish()
+            (run := Run(project, command, server, disk, 0)).begin()
+            run.finish()
         expected, stages = contents(project), status(project).stages
         for seed, faults in enumerate(rounds):
             shutil.rmtree(project.root)
             run, counts = Run(project, command, server, disk, seed), Counter(moment for _, moment in faults)
+            due = sorted(faults, key=lambda fault: MOMENTS.index(fault[1]))
+            gates = [moment if is_held else "" for _, moment in due] + [""]
+            run.gate.set(gates[0])
+            run.begin()
             try:
-                for kind, moment in sorted(faults, key=lambda fault: MOMENTS.index(fault[1])):
+                for (kind, moment), then in zip(due, gates[1:], strict=True):
                     seconds = stages[moment].seconds if moment in stages else 0.2
-                    if stage := run.suffer(kind, moment, seconds / counts[moment]):
+                    if stage := run.suffer(kind, moment, None if is_held else seconds / counts[moment], then):
                         made[kind, stage] += 1
                 run.finish()
             finally:

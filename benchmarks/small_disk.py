@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,10 @@ class Disk:
     @contextlib.contextmanager
     def if_possible(cls, folder: Path) -> Iterator["Disk | None"]:
         folder.mkdir(exist_ok=True)
-        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder]).returncode:
+        if (
+            not shutil.which("mount")
+            or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder]).returncode
+        ):
             yield None
             return
         try:

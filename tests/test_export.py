@@ -14,12 +14,15 @@ import tifffile
 import trimesh
 import zarr
 from PIL import Image
+from scipy import ndimage, spatial
 from support import ingested, labels_of, project_showing, stored, write_slices, write_stack
 from test_labels import as_volume
 from test_scan_formats import SIZE_UM, itk_image
 
 import mummyseg
 from mummyseg import MummysegError
+from mummyseg.analysis.small_objects import small_objects
+from mummyseg.analysis.surroundings import surrounding_class
 from mummyseg.cluster import runner as runner_module
 from mummyseg.io.opening import open_stack
 from mummyseg.io.writers import meshes
@@ -159,9 +162,11 @@ def test_removing_classes_leaves_air(tilted, tmp_path):
 @pytest.mark.parametrize("suffix", ["stl", "ply", "glb"])
 def test_meshes_are_closed_across_blocks_and_lie_in_place(tilted, tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(meshes, "_BLOCK", (21, 27, 23))
-    files = mummyseg.export(tilted.root, tmp_path / f"a.{suffix}").files
+    files = mummyseg.export(tilted.root, tmp_path / f"a.{suffix}", only="2,7,200").files
     if suffix == "glb":
         by_name = trimesh.load(files[0]).geometry
+        for mesh in by_name.values():  # From metres along left, up and front.
+            mesh.vertices = mesh.vertices[:, [0, 2, 1]] * [1000, -1000, 1000]
     else:
         by_name = {name: trimesh.load(tmp_path / f"a_{name}.{suffix}") for name in ("air", "linen", SAFE)}
     for label, mesh in zip((2, 7, 200), by_name.values(), strict=True):
@@ -172,6 +177,70 @@ def test_meshes_are_closed_across_blocks_and_lie_in_place(tilted, tmp_path, monk
             centre = itk_image().TransformContinuousIndexToPhysicalPoint(voxels.mean(axis=0)[::-1].tolist())
             assert mesh.center_mass == pytest.approx(centre, abs=0.1)
     assert by_name["linen"].body_count == 2
+
+
+@pytest.mark.parametrize("suffix", ["stl", "ply", "glb"])
+def test_by_default_no_brick_of_air_hides_the_rest(tilted, tmp_path, suffix):
+    mummyseg.export(tilted.root, tmp_path / f"a.{suffix}", only="2,7,200")
+    # In this region linen holds most of the border, and stays all the same.
+    for region, expected in ((None, ["linen", NAME]), ("27:,31:45,:20", ["linen"])):
+        files = mummyseg.export(tilted.root, tmp_path / f"a.{suffix}", region=region).files
+        if suffix == "glb":
+            assert list(trimesh.load(files[0]).geometry) == expected
+        else:
+            assert {file.stem for file in tmp_path.iterdir()} == {f"a_{name.replace(NAME, SAFE)}" for name in expected}
+
+
+def test_the_surrounding_class_is_found_from_the_data():
+    z, y, x = np.indices((40, 40, 40)) - 19.5
+    ball, rod, grey = np.sqrt(z**2 + y**2 + x**2) < 9, np.hypot(y, x) < 21, np.array([0, 900, 10, 500])
+    in_air, in_resin = np.where(ball, 1, 2), np.where(ball, 2, 3)
+    filling_the_view, mostly_bone = np.where(rod, 3, 2), np.where(y < 5, 1, 2)
+    layers = np.select([ball, y < 0], [2, 1], 3)
+    found = [surrounding_class(each, grey[each]) for each in (in_air, in_resin, filling_the_view, mostly_bone, layers)]
+    assert found == [2, 3, 2, 2, None]
+    pores = np.where(y < 5, 0, 2)
+    assert surrounding_class(pores, np.where(pores, 10, 900)) == 0
+
+
+@pytest.fixture(scope="module")
+def speckled(runner, tmp_path_factory):
+    labels = np.ones((66, 70, 90), np.uint8)
+    labels[8:40, 8:40, 8:40] = 2
+    labels[20, 21, 40:85] = 2  # A thread on it.
+    labels[50, 30:60, 10:50] = 2  # A sheet.
+    labels[60, 5, 70] = labels[7:9, 55:57, 63:66] = labels[56:60, 64:68, 80:84] = 3
+    return project_showing(runner, tmp_path_factory.mktemp("speckled"), labels, voxel_size=(1000, 1000, 1000)), labels
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+@pytest.mark.parametrize("region", [None, "3:,2:69,5:"])
+def test_a_coarse_level_keeps_specks_threads_and_sheets(speckled, tmp_path, monkeypatch, level, region):
+    project, labels = speckled
+    monkeypatch.setattr(meshes, "_BLOCK", (9, 11, 10))
+    monkeypatch.setattr(meshes, "_FINE_BLOCK", (32, 48, 48))
+    files = mummyseg.export(project.root, tmp_path / "a.ply", level=level, region=region).files
+    for label, mesh in zip((2, 3), map(trimesh.load, files), strict=True):
+        assert mesh.is_watertight and mesh.is_winding_consistent
+        points, _ = trimesh.sample.sample_surface(mesh, 50_000, seed=0)
+        voxels = np.argwhere((labels == label) & ~ndimage.binary_erosion(labels == label))[:, ::-1]
+        assert spatial.KDTree([*points, *mesh.vertices]).query(voxels)[0].max() < 2 * 2**level
+    if level > 1:
+        assert sorted(part.volume for part in mesh.split()) == pytest.approx([1, 12, 64], rel=0.01)
+
+
+def test_scattered_specks_do_not_merge_into_a_solid():
+    fine = np.zeros((64, 64, 64), bool)
+    fine[3::8, 3::8, 3::8] = True
+    found = small_objects(fine, np.zeros((12, 12, 12), bool), 3, (0, 0, 0))
+    assert not len(found.flipped) and 8**3 * found.specks[:, 3].sum() == fine.sum()
+
+
+def test_of_too_many_specks_the_largest_stay(speckled, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(meshes, "_MOST_SPECKS", 2)
+    caplog.set_level("WARNING")  # Dask silences the handlers that it finds.
+    mesh = trimesh.load(mummyseg.export(speckled[0].root, tmp_path / "a.ply", level=2, only=3).output)
+    assert mesh.volume == pytest.approx(12 + 64, rel=0.01) and "has 3 specks" in caplog.text
 
 
 def test_a_mesh_is_smooth_and_has_few_faces(runner, tmp_path):

@@ -33,6 +33,8 @@ class Export:
     spread: Callable[[Sequence[Callable[[], Any]], float], Iterator[tuple[int, Any]]]
     """Runs jobs, given about how many CPU seconds they take in all, and gives each index and result."""
     progress: Callable[[int], AbstractContextManager[Callable[[], None]]]
+    is_chosen: bool = False
+    """Whether the user named the view's classes."""
 
     @contextmanager
     def slices(self) -> Iterator[Iterator[Array]]:

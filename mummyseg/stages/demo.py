@@ -11,6 +11,7 @@ import yaml
 from ..errors import MummysegError
 from ..geometry import Shape
 from ..io import ome
+from ..io.handing_over import add_missing, renew
 from ..io.project import Project
 from ..page.pictures import as_image
 from ..phantom import CLASSES, generate_mummy
@@ -54,15 +55,20 @@ class DemoFiles:
 
 
 def write_demo_input(project: Project) -> DemoFiles:
-    """Files from an earlier demo are kept, so that the run resumes."""
+    """Files from an earlier demo are kept, with any changes, so that the run resumes."""
     files = DemoFiles.of(project)
     project.check_usable()
     if (files.folder.exists() or project.info_file.exists()) and not (files.folder / _MARK).exists():
         raise MummysegError(f"{project.root} holds other work. Name a new folder for the demo.")
-    if files.settings.exists():
-        return files
-    files.scan.mkdir(parents=True, exist_ok=True)
+    files.folder.mkdir(parents=True, exist_ok=True)
     (files.folder / _MARK).touch()
+    add_missing([files.scan, files.labels, files.truth, files.settings], _generate)
+    return files
+
+
+def _generate(folder: Path) -> None:
+    files = DemoFiles(folder)
+    files.scan.mkdir()
     scan, truth = generate_mummy(SHAPE)
     for number, image in enumerate(scan, 1):
         lossy = imagecodecs.jpeg2k_encode(image, _PEAK_SIGNAL_TO_NOISE, codecformat="jp2", reversible=False)
@@ -76,13 +82,10 @@ def write_demo_input(project: Project) -> DemoFiles:
     # Two folds, and so a rougher held-out score, keep the demo short.
     settings = yaml.safe_dump({"folds": 2, "classes": classes}, sort_keys=False, default_flow_style=None)
     files.settings.write_text(settings, encoding="utf-8")
-    return files
 
 
 def write_overlay(project: Project) -> Path:
     """Across the jar and along it, each without and with its labels."""
     across, along, _ = middle_planes(Scan.whole(project), ome.read_legend(project.segmentation))
     rows = [np.hstack([plane["scan"], plane["labels"]]) for plane in (across, along)]
-    path = DemoFiles.of(project).overlay
-    as_image(np.vstack(rows).repeat(2, axis=0).repeat(2, axis=1)).save(path)
-    return path
+    return renew(project, DemoFiles.of(project).overlay, as_image(np.vstack(rows).repeat(2, 0).repeat(2, 1)).save)

@@ -59,7 +59,9 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     _check(project, out, writer, style, options)
     view = _view(project, writer, options)
     threads = min(runner.workers, allocated_cores())
-    job = Export(view, style, threads, partial(runner.spread, "export"), partial(progress, "export"))
+    job = Export(
+        view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), bool(options.only)
+    )
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
     with handing_over(project, targets) as scratch:
         writer.write(scratch / out.name, job)

@@ -8,12 +8,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..cluster.runner import Runner
-from ..errors import MummysegError
-from ..files import replacing
 from ..geometry import Box, as_shape
 from ..io import store
+from ..io.handing_over import renew
 from ..io.project import Project
-from ..io.tiff_export import is_our_tiff, write_tiff
+from ..io.tiff_export import write_tiff
 from ..model.grey import grey_range
 from ..page import pictures
 from .block_sizes import block_for
@@ -41,16 +40,18 @@ def preview(project: Project, runner: Runner, options: SegmentOptions, region: B
             labels[boxes[index].inside(around)] = values
     labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
     scan = store.open_level(project.volume, 0)
-    for name, slices, dtype in (("labels", iter(labels), labels.dtype.name), ("scan", scan.slices(region), info.dtype)):
-        if (path := folder / f"{name}.tif").exists() and not is_our_tiff(path):
-            raise MummysegError(f"{path} exists, and mummyseg did not write it. Move it away.")
-        with replacing(path) as partial_file:
-            write_tiff(partial_file, slices, region.shape, dtype, info.voxel_size_um)
     middle = region.middle((1, *region.shape[1:]))
     grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))
     tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], setup.model.classes)
-    pictures.as_image(np.hstack([grey, tinted])).save(folder / "middle.png")
-    return StageResult(output=folder, blocks=len(boxes), computed=len(boxes))
+
+    def write(new: Path) -> None:
+        new.mkdir()
+        size = info.voxel_size_um
+        write_tiff(new / "labels.tif", partial(iter, labels), region.shape, labels.dtype.name, size)
+        write_tiff(new / "scan.tif", partial(scan.slices, region), region.shape, info.dtype, size)
+        pictures.as_image(np.hstack([grey, tinted])).save(new / "middle.png")
+
+    return StageResult(output=renew(project, folder, write), blocks=len(boxes), computed=len(boxes))
 
 
 def _labels(job: Labelling, box: Box) -> Array:

@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from ..classes import LabelClass
 from ..cluster.ledger import Ledger
 from ..digests import file_digest
-from ..files import replacing
+from ..errors import MummysegError
 from ..geometry import Box, as_shape, level_shape, relative_spacing
 from ..io import ome, store
+from ..io.handing_over import renew
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..model.grey import grey_range
@@ -56,9 +57,7 @@ def report(project: Project) -> ReportResult:
         tuning=None if project.is_named else TuningLog.load(project),
         is_tuned=_is_tuned(project, model),
     )
-    with replacing(project.report) as scratch:
-        scratch.write_text(page, encoding="utf-8")
-    return ReportResult(output=project.report)
+    return ReportResult(output=renew(project, project.report, lambda file: file.write_text(page, encoding="utf-8")))
 
 
 def _solid(scan: Scan, classes: list[LabelClass]) -> dict[str, Any]:
@@ -71,7 +70,10 @@ def _solid(scan: Scan, classes: list[LabelClass]) -> dict[str, Any]:
 
 def _is_tuned(project: Project, model: Model | None) -> bool:
     settings = model.history.settings if model and model.history else None
-    return project.tuned_settings.exists() and settings == load_settings(config=project.tuned_settings)
+    try:
+        return project.tuned_settings.exists() and settings == load_settings(config=project.tuned_settings)
+    except MummysegError:  # The user may be in the middle of editing them.
+        return False
 
 
 def importances(model: Model) -> list[tuple[str, float]]:

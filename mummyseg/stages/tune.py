@@ -1,10 +1,13 @@
 """Searching for better settings. Optuna keeps the trials and prunes them; Dask runs them."""
 
+import errno
+import os
 import shutil
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +25,7 @@ from ..cluster.runner import Runner
 from ..digests import digest
 from ..errors import MummysegError
 from ..features.voxel import Voxel
-from ..files import replacing
+from ..io.handing_over import renew
 from ..io.labels.patches import Labels
 from ..io.project import Project
 from ..model.passes import Pass
@@ -39,6 +42,7 @@ from .voxel_fitting import untrained_model
 # A trial trains on 1/16 of the samples, then 1/4, then all; the best quarter go on each time.
 _RUNGS = (1, 4, 16)
 _FOLDS = 2
+_TRIALS = "trials.sqlite"
 _PATCH_BUDGET = 3 * 2**20
 # In mean IoU: trials this close to the best count as equal, and the cheapest of them wins.
 _NEAR_EQUAL = 0.1
@@ -66,10 +70,11 @@ def tune(
     started, scan = time.monotonic(), Scan.whole(project)
     inputs = base.model_dump(mode="json"), labels.digest, labels.ids, scan.digest, scan.info.voxel_size_um
     name = digest(inputs, options.space, options.samples_per_class, *([validation.digest] if validation else []))
-    search = _Search(_open_study(project, name), space(options.space, base), base, options, started)
-    before = len(search.seen)
-    if before < options.trials:
-        search.run(runner, *_bench(project.tuning / f"columns-{name}", runner, scan, labels, validation, base, options))
+    with _storing(project):
+        search = _Search(_open_study(project, name), space(options.space, base), base, options, started)
+        before, columns = len(search.seen), project.tuning / f"columns-{name}"
+        if before < options.trials:
+            search.run(runner, *_bench(columns, runner, scan, labels, validation, base, options))
     for cache in project.tuning.glob("columns-*"):
         shutil.rmtree(cache)
     trials = [trial for trial in search.study.trials if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)]
@@ -77,22 +82,48 @@ def tune(
     best = max(_summary(trial).mean_iou for trial in whole)
     near = [trial for trial in whole if _summary(trial).mean_iou >= best - _NEAR_EQUAL]
     chosen = min(near, key=lambda trial: _summary(trial).nanoseconds)
-    with replacing(project.tuned_settings) as scratch:
-        scratch.write_text(settings_as_yaml(search.settings_at(chosen.params)), encoding="utf-8")
-    TuningLog(trials=[_summary(trial) for trial in trials], chosen=chosen.number + 1).save(project)
+    text = settings_as_yaml(search.settings_at(chosen.params))
+    settings = renew(project, project.tuned_settings, lambda file: file.write_text(text, encoding="utf-8"))
+    with _storing(project):
+        TuningLog(trials=[_summary(trial) for trial in trials], chosen=chosen.number + 1).save(project)
     return TuneResult(
         output=project.tuned_settings,
+        settings=settings,
         trials=len(trials),
         computed=len(trials) - before,
         chosen=_summary(chosen),
     )
 
 
+@contextmanager
+def _storing(project: Project) -> Iterator[None]:
+    """Let a fault of the disk end as the system's own error, with a path. Optuna wraps SQLite's in several others."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno:
+            error.filename = error.filename or str(project.tuning)
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, sqlite3.DatabaseError):
+            cause = cause.__cause__ or cause.__context__
+        if not cause:
+            raise
+        file = project.tuning / _TRIALS
+        if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file)) from error
+        raise MummysegError(
+            f"Cannot use {file}: {cause}. Check the disk, your quota and your rights, and run `tune` again. "
+            "If the file is damaged, remove it to start a new search."
+        ) from error
+
+
 def _open_study(project: Project, name: str) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     project.tuning.mkdir(exist_ok=True)
     # SQLite survives a kill at any moment, and leaves no stale lock.
-    connect = partial(sqlite3.connect, project.tuning / "trials.sqlite", check_same_thread=False)
+    connect = partial(sqlite3.connect, project.tuning / _TRIALS, check_same_thread=False)
     study = optuna.create_study(
         storage=optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect}),
         study_name=name,

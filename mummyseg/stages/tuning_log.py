@@ -22,6 +22,9 @@ class TrialSummary(BaseModel):
 
 class TuneResult(BaseModel):
     output: Path
+    """The settings that `train` and `run` use."""
+    settings: Path
+    """The chosen ones: the same file, unless the user has edited that."""
     trials: int
     computed: int
     chosen: TrialSummary

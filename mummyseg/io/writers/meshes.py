@@ -1,23 +1,37 @@
-"""A closed surface for each class, in millimetres. trimesh writes the files."""
+"""A closed surface for each class. trimesh writes the files."""
 
+import logging
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...arrays import Array
 from ...classes import LabelClass, file_names
 from ...errors import MummysegError
-from ...geometry import Box, Shape
+from ...geometry import Box, Shape, as_shape
+from ...pyramid import level_count
 from ..export import Export
 from ..result_view import ResultView
 
+if TYPE_CHECKING:  # SciPy and scikit-image are slow to import.
+    from ...analysis.small_objects import SmallObjects
+    from ...analysis.surfaces import Surface
+
 SUFFIXES = (".stl", ".ply", ".glb")
-_FULL_SIZE_VOXELS, _COARSE_VOXELS = 2**25, 2**26
+_FULL_SIZE_VOXELS, _COARSE_VOXELS, _OVERVIEW_VOXELS = 2**25, 2**26, 2**21
 MOST_TRIANGLES = 50_000_000
+_MOST_SPECKS = 500_000
 _BLOCK: Shape = (128, 128, 128)
+_FINE_BLOCK: Shape = (128, 512, 512)
 _SECONDS_PER_VOXEL = 3e-7
+# glTF is in metres. Its y points up, its z to the front, and its x to the specimen's left.
+_LPS_TO_GLTF = np.array([[1e-3, 0, 0, 0], [0, 0, 1e-3, 0], [0, -1e-3, 0, 0], [0, 0, 0, 1]])
+
+logger = logging.getLogger(__name__)
 
 
 def is_quick(view: ResultView) -> bool:
@@ -25,18 +39,15 @@ def is_quick(view: ResultView) -> bool:
     return view.box.size <= (_COARSE_VOXELS if view.level else _FULL_SIZE_VOXELS)
 
 
-def _classes(view: ResultView) -> list[LabelClass]:
-    return [each for each in view.classes if each.id or len(view.classes) == 1]
-
-
-def _files(out: Path, view: ResultView) -> dict[int, str]:
-    names = file_names(_classes(view))
+def _files(out: Path, export: Export) -> dict[int, str]:
+    classes = export.view.classes
+    names = file_names(classes if export.is_chosen or len(classes) == 1 else [each for each in classes if each.id])
     is_one = len(names) == 1 or out.suffix.lower() == ".glb"
     return {label: out.name if is_one else f"{out.stem}_{name}{out.suffix}" for label, name in names.items()}
 
 
 def beside(out: Path, export: Export) -> list[str]:
-    return sorted(set(_files(out, export.view).values()) - {out.name})
+    return sorted(set(_files(out, export).values()) - {out.name})
 
 
 def write(out: Path, export: Export) -> None:
@@ -44,47 +55,122 @@ def write(out: Path, export: Export) -> None:
 
     from ...analysis.surfaces import joined
 
-    view, scene = export.view, trimesh.Scene()
+    files, scene, kind = _files(out, export), trimesh.Scene(), out.suffix.lower()[1:]
+    classes = [each for each in export.view.classes if each.id in files]
+    if not export.is_chosen and len(classes) > 1:
+        classes = _without_surroundings(export.view, classes)
+    parts = _parts(replace(export, view=replace(export.view, classes=tuple(classes))))
+    if not parts:
+        raise MummysegError("None of these classes occurs in this part of the result. Name others in --only.")
+    affine = _LPS_TO_GLTF @ export.view.affine if kind == "glb" else export.view.affine
+    for each in filter(lambda each: each.id in parts, classes):
+        surface = joined([part for _, part in sorted(parts.pop(each.id).items())]).placed(affine)
+        mesh: Any = trimesh.Trimesh(surface.vertices, surface.faces, process=False)
+        if kind == "glb":
+            colour = [*(np.array(each.colour) / 255) ** 2.2, 1.0]  # glTF's colours are linear.
+            material = trimesh.visual.material.PBRMaterial(each.name, baseColorFactor=colour, metallicFactor=0)
+            mesh.visual = trimesh.visual.TextureVisuals(material=material)
+            scene.add_geometry(mesh, geom_name=each.name)
+        else:
+            if kind == "ply":
+                mesh.visual.vertex_colors = each.colour
+            mesh.export(out.with_name(files[each.id]), kind)
+    if scene.geometry:
+        scene.export(out, "glb")
+
+
+def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[LabelClass]:
+    """Judged on the whole scan, since a region may lie within the specimen."""
+    from ...analysis.surroundings import surrounding_class
+
+    whole = replace(view, region=Box.of(view.info.shape), level=0)
+    while whole.box.size > _OVERVIEW_VOXELS and whole.level + 1 < level_count(view.info.shape):
+        whole = replace(whole, level=whole.level + 1)
+    found = surrounding_class(whole.labels(whole.box), whole.grey(whole.box))
+    for each in filter(lambda each: each.id == found, classes):
+        logger.info("Leaving out %s, which surrounds the rest. `--only %d` meshes it.", each.name, each.id)
+    return [each for each in classes if each.id != found]
+
+
+def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
+    """By class id and block."""
+    from ...analysis.small_objects import octahedra
+    from ...analysis.surfaces import HALO
+
+    view, parts = export.view, defaultdict[int, dict[int, "Surface"]](dict)
+    seconds = _SECONDS_PER_VOXEL * view.box.size * len(view.classes)
+    flipped, specks = _find_small_objects(export, seconds) if view.level else ([], {})
+    for label, own in specks.items():
+        parts[label][-1] = octahedra(own)
     # A block's cells end in its voxels, so one more closes the surface at the far sides.
-    boxes = list(Box.of(side + 1 for side in view.shape).split_evenly(_BLOCK))
-    parts: dict[int, dict[int, Any]] = defaultdict(dict)
-    triangles = 0
-    for index, found in export.spread(
-        [partial(_surfaces, view, box) for box in boxes], _SECONDS_PER_VOXEL * view.box.size * len(_classes(view))
-    ):
+    boxes = Box.of(side + 1 for side in view.shape).split_evenly(_BLOCK)
+    jobs = [
+        partial(_surfaces, view, box, [own for at, *own in flipped if at.shared_with(box.grown((HALO + 1,) * 3)).size])
+        for box in boxes
+    ]
+    triangles = sum(len(own[-1].faces) for own in parts.values())
+    for index, found in export.spread(jobs, seconds):
         for label, surface in found.items():
             parts[label][index], triangles = surface, triangles + len(surface.faces)
         if triangles > MOST_TRIANGLES:
             raise MummysegError(
                 f"The meshes would have over {MOST_TRIANGLES:,} triangles. Give a higher --level, a --region or --only."
             )
-    if not parts:
-        raise MummysegError(
-            "None of these classes occurs in this part of the result. Choose others, or a finer --level."
+    return parts
+
+
+def _find_small_objects(export: Export, seconds: float) -> tuple[list[tuple[Box, int, Array]], dict[int, Array]]:
+    """Each box and class id with its `SmallObjects.flipped`, and the specks by class id."""
+    from ...analysis.small_objects import largest_specks
+
+    view, flipped = export.view, []
+    boxes = view.blocks(as_shape(max(side >> view.level, 2) for side in _FINE_BLOCK))
+    specks, counts = defaultdict[int, list[Array]](list), defaultdict[int, int](int)
+    for index, found in export.spread([partial(_small_objects, view, box) for box in boxes], seconds):
+        for label, own in found.items():
+            flipped += [(boxes[index], label, own.flipped)] if len(own.flipped) else []
+            specks[label].append(own.specks)
+            before, counts[label] = counts[label], counts[label] + len(own.specks)
+            if counts[label] // _MOST_SPECKS > before // _MOST_SPECKS:
+                specks[label] = [largest_specks(specks[label], _MOST_SPECKS)]
+    for each in filter(lambda each: counts[each.id] > _MOST_SPECKS, view.classes):
+        logger.warning(
+            "%s has %d specks, and its mesh only the largest %d. A --region has room for more.",
+            *(each.name, counts[each.id], _MOST_SPECKS),
         )
-    for each in filter(lambda each: each.id in parts, _classes(view)):
-        surface = joined([part for _, part in sorted(parts.pop(each.id).items())]).placed(view.affine)
-        mesh: Any = trimesh.Trimesh(surface.vertices, surface.faces, process=False)
-        if out.suffix.lower() == ".glb":
-            colour = [*(np.array(each.colour) / 255) ** 2.2, 1.0]  # glTF's colours are linear.
-            material = trimesh.visual.material.PBRMaterial(each.name, baseColorFactor=colour, metallicFactor=0)
-            mesh.visual = trimesh.visual.TextureVisuals(material=material)
-            scene.add_geometry(mesh, geom_name=each.name)
-        else:
-            if out.suffix.lower() == ".ply":
-                mesh.visual.vertex_colors = each.colour
-            mesh.export(out.with_name(_files(out, view)[each.id]), out.suffix.lower()[1:])
-    if scene.geometry:
-        scene.export(out, "glb")
+    return flipped, {label: largest_specks(own, _MOST_SPECKS) for label, own in specks.items() if counts[label]}
 
 
-def _surfaces(view: ResultView, box: Box) -> dict[int, Any]:
+def _small_objects(view: ResultView, box: Box) -> dict[int, "SmallObjects"]:
+    from ...analysis.small_objects import HALO, small_objects
+
+    coarse, fine_box = _labels_around(view, box.grown((HALO,) * 3)), box.moved(view.box.start).finer(view.level)
+    held = fine_box.shared_with(view.region)
+    fine, found = replace(view, level=0, region=held).labels(Box.of(held.shape)), {}
+    mask = np.zeros(fine_box.shape, bool)
+    for each in view.classes:
+        if np.equal(fine, each.id, out=mask[held.inside(fine_box)]).any():
+            found[each.id] = small_objects(mask, coarse == each.id, view.level, box.start)
+    return found
+
+
+def _labels_around(view: ResultView, box: Box) -> Array:
+    """With -1 beyond the view."""
+    held, labels = box.clipped(view.shape), np.full(box.shape, -1, np.int32)
+    labels[held.inside(box)] = view.labels(held)
+    return labels
+
+
+def _surfaces(view: ResultView, box: Box, flipped: list[list[Any]]) -> dict[int, "Surface"]:
     from ...analysis.surfaces import HALO, surface_of
 
     nodes = Box(box.grown((1, 1, 1)).start, box.stop)
     around = nodes.grown((HALO,) * 3)
-    held = around.clipped(view.shape)
-    labels = np.full(around.shape, -1, np.int32)
-    labels[held.inside(around)] = view.labels(held)
-    found = {each.id: surface_of(labels == each.id, nodes.start) for each in _classes(view)}
-    return {label: surface for label, surface in found.items() if surface}
+    labels, found = _labels_around(view, around), {}
+    for each in view.classes:
+        mask = labels == each.id
+        for cells in (cells - around.start for label, cells in flipped if label == each.id):
+            mask[tuple(cells[((cells >= 0) & (cells < around.shape)).all(axis=1)].T)] ^= True
+        if surface := surface_of(mask, nodes.start):
+            found[each.id] = surface
+    return found

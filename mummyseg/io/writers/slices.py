@@ -39,6 +39,7 @@ def write(out: Path, export: Export) -> None:
         "voxel_size_um": view.voxel_size_um,
         "region": str(view.region),
         "level": view.level,
+        "every": style.every,
     }
     (out / "geometry.json").write_text(json.dumps(geometry | {"affine_lps_mm": view.affine.tolist()}), encoding="utf-8")
     if view.shows_labels:
@@ -55,12 +56,13 @@ def _write_slab(out: Path, view: ResultView, style: SliceStyle, slab: Box) -> No
     digits = len(str(first + (view.info.shape[0] - 1 >> view.level)))
     numbers = [f"{first + view.box.start[0] + z:0{digits}}" for z in range(*slab.ranges[0])]
     dtype = np.dtype(f"uint{style.bits}" if style.bits else "uint8" if style.masks else view.dtype)
+    size = view.voxel_size_um
 
     def save(path: Path, image: Array) -> None:
         if style.format == "png":
             path.write_bytes(imagecodecs.png_encode(image, level=1, filter=imagecodecs.PNG.FILTER.UP))
         else:
-            write_slice(path, image, view.voxel_size_um)
+            write_slice(path, image, size and (size[0] * style.every, size[1], size[2]))
 
     if not style.masks:
         for number, image in zip(numbers, view.read(slab), strict=True):

@@ -1,7 +1,9 @@
 """One multi-page TIFF, with its voxel size as ImageJ reads it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from ...arrays import Array
 from ..export import Export
 from ..tiff_export import write_tiff
 
@@ -10,5 +12,9 @@ SUFFIXES = (".tif", ".tiff")
 
 def write(out: Path, export: Export) -> None:
     view = export.view
-    with export.slices() as slices:
-        write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads)
+
+    def slices() -> Iterator[Array]:
+        with export.slices() as images:
+            yield from images
+
+    write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads)

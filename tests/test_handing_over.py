@@ -1,0 +1,233 @@
+"""What the user made or changed is never overwritten, and a full disk loses nothing."""
+
+import errno
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import yaml
+from small_disk import Disk
+from support import QUICK_VALUES, labels_of, quick, stored
+from test_released_formats import RELEASED
+
+import mummyseg
+from mummyseg import MummysegError
+from mummyseg.geometry import Box
+from mummyseg.io import handing_over as module
+from mummyseg.io.handing_over import handing_over
+from mummyseg.io.project import Project
+from mummyseg.settings import load_settings
+from mummyseg.stages.demo import DemoFiles, write_demo_input, write_overlay
+from mummyseg.stages.preview import preview
+from mummyseg.stages.report import report
+from mummyseg.stages.segment import SegmentOptions
+from mummyseg.stages.tune import TuneOptions, tune
+
+NOTE = b"\n# my note\n"
+
+
+def annotate(file):
+    with file.open("ab") as stream:
+        stream.write(NOTE)
+    return file.read_bytes()
+
+
+def copied(project, folder):
+    """As by `cp -r`, which gives each file a new time."""
+    return Project(shutil.copytree(project.root, folder, copy_function=shutil.copy))
+
+
+@pytest.fixture(params=["report", "tuned", "labels.tif", "middle.png", "overlay"])
+def make(request, runner, files):
+    """Writes one of the project's own files, and gives its path."""
+
+    def written(project):
+        match request.param:
+            case "report":
+                return report(project).output
+            case "tuned":
+                options = TuneOptions(trials=1, samples_per_class=300)
+                return tune(project, runner, labels_of(files.train, project), quick(), options).settings
+            case "overlay":
+                DemoFiles.of(project).folder.mkdir(exist_ok=True)
+                return write_overlay(project)
+        return preview(project, runner, SegmentOptions(), Box.of((8, 16, 16))).output / request.param
+
+    return written
+
+
+def test_an_edited_file_stays_and_the_new_one_goes_beside_it(make, project, tmp_path, caplog):
+    caplog.set_level("WARNING")  # Dask silences the handlers that it finds.
+    place = make(project).relative_to(project.root)
+    project = copied(project, tmp_path / "copy")
+    file = project.root / place
+    assert make(project) == file and not caplog.records
+    mine = annotate(file)
+    second = make(project)
+    assert make(project) == second != file and NOTE not in second.read_bytes()
+    assert ".new" in caplog.messages[-1] and "\n" not in caplog.messages[-1]
+    also_mine = annotate(second)
+    assert make(project) not in (file, second)
+    assert (file.read_bytes(), second.read_bytes()) == (mine, also_mine)
+    assert not list(project.root.rglob("*.partial*")) and not list(project.root.rglob("*.earlier*"))
+
+
+def test_what_an_earlier_release_wrote_is_kept_and_blocks_nothing(runner, tmp_path):
+    shutil.unpack_archive(RELEASED / "format-1-everything.zip", tmp_path)
+    project, (folder,) = Project(tmp_path), tmp_path.glob("previews/*")
+    edited = [project.report, project.tuned_settings, folder / "labels.tif", project.comparison / "comparison.html"]
+    mine = [annotate(file) for file in edited]
+    assert report(project).output == project.report
+    assert preview(project, runner, SegmentOptions(), Box((4, 0, 0), (8, 24, 32))).output == folder
+    tune(project, runner, labels_of(tmp_path / "inputs/labels.tif", project), quick(), TuneOptions(trials=1))
+    with handing_over(project, [project.comparison]) as scratch:
+        (scratch / project.comparison.name).mkdir()
+    assert not any(file.exists() and NOTE in file.read_bytes() for file in edited)
+    assert set(mine) <= {file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    mummyseg.measure(tmp_path)
+    assert not list(tmp_path.glob("measurements.*"))
+
+
+def test_the_demo_makes_only_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr("mummyseg.stages.demo.SHAPE", (12, 48, 48))
+    demo = write_demo_input(project := Project(tmp_path))
+    mine = annotate(demo.labels)
+    demo.settings.unlink()
+    assert write_demo_input(project).labels.read_bytes() == mine and demo.settings.exists()
+    assert len(list(demo.scan.iterdir())) == 12
+
+
+def test_a_report_does_not_fail_on_faulty_tuned_settings(project):
+    project.tuned_settings.write_text("features: [")
+    assert report(project).output.exists()
+
+
+def test_exports_and_measurements_in_a_copied_project_are_replaced_unless_edited(project, tmp_path):
+    def write(project):
+        mummyseg.export(project.root, project.root / "a.tif")
+        return mummyseg.measure(project.root).output / "classes.csv"
+
+    write(project)
+    table = write(own := copied(project, tmp_path / "copy"))
+    mine = annotate(table)
+    with pytest.raises(MummysegError, match="has changed since"):
+        mummyseg.measure(own.root)
+    assert table.read_bytes() == mine
+
+
+def hand_over(project, targets, text, meanwhile=lambda: None):
+    """A target without a suffix is a folder."""
+    with handing_over(project, targets) as scratch:
+        for target in targets:
+            file = scratch / target.name if target.suffix else scratch / target.name / "a.tif"
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text)
+        meanwhile()
+
+
+@pytest.mark.parametrize("moment", ["while writing", "after the last check"])
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    ("names", "mine"), [("a.tif", "a.tif"), ("a.vgi a.raw", "a.raw"), ("a", "a/a.tif"), ("a", "a/notes/b.txt")]
+)
+def test_a_file_that_appears_meanwhile_stays(tmp_path, monkeypatch, names, mine, is_first, moment):
+    project, targets = Project(tmp_path / "p"), [tmp_path / "out" / name for name in names.split()]
+    if not is_first:
+        hand_over(project, targets, "earlier")
+    mine, put = tmp_path / "out" / mine, module._put
+
+    def appear():
+        mine.parent.mkdir(parents=True, exist_ok=True)
+        mine.write_text("mine")
+
+    def appear_and_put(*arguments):
+        appear()
+        return put(*arguments)
+
+    if moment == "after the last check":
+        monkeypatch.setattr(module, "_put", appear_and_put)
+    with pytest.raises(MummysegError, match="meanwhile") as error:
+        hand_over(project, targets, "the export", appear if moment == "while writing" else lambda: None)
+    (kept,) = tmp_path.glob("out/*.new-*")
+    assert mine.read_text() == "mine" and str(kept) in str(error.value)
+    assert "the export" in [file.read_text() for file in kept.rglob("*") if file.is_file()]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_moving_into_place_never_replaces(tmp_path, monkeypatch, has_links):
+    def refuse(*_, **__):
+        raise OSError(errno.EPERM, "as on exFAT")
+
+    if not has_links:
+        monkeypatch.setattr("os.link", refuse)
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    assert not module._moved(tmp_path / "a", tmp_path / "b") and module._moved(tmp_path / "a", tmp_path / "c")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"b": "b", "c": "a"}
+
+
+def test_two_exports_to_one_name_each_write_their_own_and_a_killed_one_is_swept_up(tmp_path):
+    project, out = Project(tmp_path / "p"), tmp_path / "out/a.tif"
+    script = f"""import os, pathlib, mummyseg.io.handing_over as h
+with h.handing_over(h.Project.at({str(project.root)!r}), [pathlib.Path({str(out)!r})]):
+    os._exit(0)"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert list(out.parent.iterdir())
+    hand_over(project, [out], "slow", lambda: hand_over(project, [out], "quick"))
+    assert out.read_text() == "slow" and list(out.parent.iterdir()) == [out]
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with Disk.if_possible(tmp_path / "disk") as small:
+        yield small or pytest.skip("a tmpfs cannot be mounted here")
+
+
+def test_commands_on_a_full_disk_end_in_one_message_and_work_afterwards(finished, files, disk, tmp_path):
+    root, config = copied(finished, tmp_path / "disk/p").root, tmp_path / "quick.yaml"
+    config.write_text(yaml.safe_dump(QUICK_VALUES))
+    learning = ["--labels", files.train, "--workers", 1]
+    commands = [
+        ["tune", root, *learning, "--config", config, "--trials", 1, "--samples", 300],
+        ["compare", root, *learning, "--presets", f"{config},fast", "--folds", 2],
+        ["report", root],
+    ]
+    earlier = report(Project(root)).output.read_bytes()
+    disk.fill()
+    for command in commands:
+        arguments = [sys.executable, "-m", "mummyseg", *map(str, command)]
+        ended = subprocess.run(arguments, capture_output=True, text=True, timeout=300, check=False)
+        assert ended.returncode and "Traceback" not in ended.stderr, ended.stderr
+        assert "No space left" in ended.stderr.splitlines()[-1], ended.stderr
+    for name in ("a.tif", "a.nii.gz", "a.ome.zarr", "a.glb", "a", "measurements"):
+        with pytest.raises(OSError, match="No space left") as error:
+            (mummyseg.measure if name == "measurements" else mummyseg.export)(root, out=root / name)
+        assert error.value.filename == str(root / name)
+    assert Project(root).report.read_bytes() == earlier and not list(root.glob(".*partial*"))
+    disk.make_room()
+    exported = mummyseg.export(root, root / "a.tif").output
+    assert np.array_equal(tifffile.imread(exported), stored(finished.segmentation))
+
+
+def test_tuning_resumes_after_the_disk_filled_up(runner, finished, files, disk, tmp_path, monkeypatch):
+    project, options = copied(finished, tmp_path / "disk/p"), TuneOptions("paper", 6, samples_per_class=300)
+    labels, search = labels_of(files.train, project), sys.modules[tune.__module__]._Search
+    record, ended = search._record, []
+
+    def filling(*arguments):
+        if sum(ended) == 2:
+            disk.fill()
+        ended.append(record(*arguments))
+        return ended[-1]
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left") as error:
+        patch.setattr(search, "_record", filling)
+        tune(project, runner, labels, quick(), options)
+    assert Path(error.value.filename).is_relative_to(project.root)
+    disk.make_room()
+    result = tune(project, runner, labels, quick(), options)
+    assert (result.trials, result.computed) == (6, 4) and load_settings(config=result.output)
