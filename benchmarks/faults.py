@@ -108,7 +108,7 @@ class Run:
 
         Without `seconds`, the driver is held at the gate, which moves on to the moment `then`.
         """
-        while not (self.gate.holds(self.driver.pid) if seconds is None else self._has_reached(moment)):
+        while not (self.gate.holds(self.driver) if seconds is None else self._has_reached(moment)):
             if self.driver.poll() is not None:
                 if not self._ended_badly():
                     return None

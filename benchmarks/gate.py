@@ -6,6 +6,7 @@ that FOLDER's gate names.
 
 import os
 import runpy
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -23,8 +24,9 @@ class Gate:
         (new := self._stage.with_suffix(".new")).write_text(stage)
         new.replace(self._stage)
 
-    def holds(self, process: int) -> bool:
-        return self._held.exists() and self._held.read_text() == f"{process} {self._stage.read_text()}"
+    def holds(self, driver: subprocess.Popen) -> bool:
+        is_held = self._held.exists() and self._held.read_text() == f"{driver.pid} {self._stage.read_text()}"
+        return is_held and driver.poll() is None
 
     def wait(self, stage: str) -> None:
         if self._stage.read_text() == stage:

@@ -93,12 +93,12 @@ def test_what_an_earlier_release_wrote_is_kept_and_blocks_nothing(runner, tmp_pa
 
 
 def test_the_demo_makes_only_what_is_missing(tmp_path, monkeypatch):
-    monkeypatch.setattr("mummyseg.stages.demo.SHAPE", (12, 48, 48))
+    monkeypatch.setattr("mummyseg.stages.demo.SHAPE", (16, 48, 48))
     demo = write_demo_input(project := Project(tmp_path))
     mine = annotate(demo.labels)
     demo.settings.unlink()
     assert write_demo_input(project).labels.read_bytes() == mine and demo.settings.exists()
-    assert len(list(demo.scan.iterdir())) == 12
+    assert len(list(demo.scan.iterdir())) == 16
 
 
 def test_a_report_does_not_fail_on_faulty_tuned_settings(project):

@@ -38,7 +38,7 @@ class SmallObjects:
 
 def small_objects(fine: Array, coarse: Array, level: int, origin: Shape) -> SmallObjects:
     """`fine` is a class's mask on level 0, in whole cells from `origin` on. `coarse` is the same with `HALO` around."""
-    counts = fine.view(np.uint8)
+    counts: Array = fine.view(np.uint8)
     for done in range(1, level + 1):
         counts = counts.astype(np.min_scalar_type(8**done), copy=False)
         counts = counts[::2] + counts[1::2]
@@ -54,7 +54,7 @@ def small_objects(fine: Array, coarse: Array, level: int, origin: Shape) -> Smal
     low, high = np.full((pieces.max() + 1, 3), max(counts.shape)), np.zeros((pieces.max() + 1, 3), np.intp)
     np.minimum.at(low, pieces, cells)
     np.maximum.at(high, pieces, cells)
-    is_compact = (high - low < _WIDEST_SPECK).all(axis=1)[pieces]
+    is_compact = (high - low).max(axis=1)[pieces] < _WIDEST_SPECK
     # Cells with too little for a thread are scattered specks, which must not merge into a solid.
     is_thin = ~is_compact & (2 * voxels.astype(np.int64) >= 2**level)
     _, numbers = np.unique(np.where(is_compact, pieces, -1 - np.arange(len(pieces)))[~is_thin], return_inverse=True)
