@@ -46,6 +46,7 @@ def nominal_spheres(pet: np.ndarray) -> np.ndarray:
 
 def scored(project: Path, spheres: np.ndarray, **options: object) -> tuple[np.ndarray, float, int, float]:
     """The diameter errors in percent, Dice, the number of classes, and the blocks' CPU seconds."""
+    shutil.rmtree(project / "volume.ome.zarr/labels/trial", ignore_errors=True)
     made = mummyseg.classical(project, result="trial", **options)
     largest = mummyseg.measure(project, largest=6).objects
     diameters = sorted(each.equivalent_diameter for each in largest if each.id == made.classes)

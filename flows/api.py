@@ -40,6 +40,8 @@ Also = Mapping[Where, Where]
 """Other scans' projects, with their labels."""
 Names = str | int | Sequence[str | int]
 """Of classes, or their ids."""
+Forget = Where | Sequence[Where] | None
+"""Names of options that the project remembers, or paths of its corrections or of its other scans' projects."""
 
 
 class IngestResult(BaseModel):
@@ -72,21 +74,25 @@ def run(
     nan: float | None = None,
     zero: Zero | None = None,
     classes: Where | None = None,
-    corrections: Where | None = None,
+    corrections: Where | Sequence[Where] | None = None,
     validation: Where | None = None,
     test: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
     also: Also | None = None,
-    grey: GreyChoice = "check",
+    grey: GreyChoice | None = None,
     block_size: str | None = None,
     probabilities: bool | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
 ) -> RunResult:
-    """Ingest, train, segment and report, redoing only what is missing or changed. `model` replaces training."""
+    """Ingest, train, segment and report, redoing only what is missing or changed. `model` replaces training.
+
+    Options that are left out are those that the project was last given, less those in `forget`.
+    """
     return RunResult(**execute(_whole_run(**locals()), always_as_flow=True))
 
 
@@ -106,10 +112,9 @@ def submit(
 
 
 def _whole_run(**options: Any) -> Request:
-    model = options.get("model")
-    if (options["labels"] is None) == (model is None):
+    if options["labels"] and options.get("model"):
         raise MummysegError("Give either --labels to train a model, or --model to use one.")
-    stages = ["ingest", "pyramid", *([] if model else ["train"]), "segment", "report"]
+    stages = ["ingest", "pyramid", "train", "segment", "report"]
     return Request.of(stages=stages + ["test"] * bool(options.get("test")), **options)
 
 
@@ -157,6 +162,7 @@ def ingest(
     channel: int | None = None,
     time: int | None = None,
     nan: float | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -167,7 +173,7 @@ def ingest(
 
 def tune(
     project: Where,
-    labels: Where,
+    labels: Where | None = None,
     *,
     space: SpaceName = "wide",
     trials: int | None = None,
@@ -175,10 +181,11 @@ def tune(
     samples: int | None = None,
     zero: Zero | None = None,
     classes: Where | None = None,
-    corrections: Where | None = None,
+    corrections: Where | Sequence[Where] | None = None,
     validation: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
 ) -> TuneResult:
@@ -188,17 +195,18 @@ def tune(
 
 def train(
     project: Where,
-    labels: Where,
+    labels: Where | None = None,
     *,
     zero: Zero | None = None,
     classes: Where | None = None,
-    corrections: Where | None = None,
+    corrections: Where | Sequence[Where] | None = None,
     validation: Where | None = None,
     preset: str | None = None,
     config: Where | None = None,
     update: Where | None = None,
     also: Also | None = None,
-    grey: GreyChoice = "check",
+    grey: GreyChoice | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -209,16 +217,17 @@ def train(
 
 def compare(
     project: Where,
-    labels: Where,
-    presets: str | Sequence[Where],
+    labels: Where | None = None,
+    presets: str | Sequence[Where] = (),
     *,
     folds: int = 5,
     also: Also | None = None,
-    grey: GreyChoice = "check",
+    grey: GreyChoice | None = None,
     zero: Zero | None = None,
     classes: Where | None = None,
     only: Names = (),
     out: Where | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -237,9 +246,10 @@ def plan(
     time: int | None = None,
     nan: float | None = None,
     model: Where | None = None,
-    grey: GreyChoice = "check",
+    grey: GreyChoice | None = None,
     block_size: str | None = None,
     probabilities: bool | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -253,9 +263,10 @@ def segment(
     *,
     region: str | None = None,
     model: Where | None = None,
-    grey: GreyChoice = "check",
+    grey: GreyChoice | None = None,
     block_size: str | None = None,
     probabilities: bool | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
     device: DeviceName | None = None,
@@ -274,6 +285,7 @@ def unwrap(
     metal: float | None = None,
     tracking: bool = True,
     result: str | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
 ) -> UnwrapResult:
@@ -310,6 +322,7 @@ def evaluate(
     result: str | None = None,
     zero: Zero | None = None,
     classes: Where | None = None,
+    forget: Forget = (),
     workers: int | None = None,
     cluster: Where | None = None,
 ) -> Evaluation:

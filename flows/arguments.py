@@ -13,7 +13,13 @@ Project = Annotated[
 ]
 LABELS = Option(help="A label volume, a folder of labelled slices, or a folder of masks for each class.")
 Labels = Annotated[Path, LABELS]
-Corrections = Annotated[Path | None, Option(help="More labelled slices, in any form. They win where both have labels.")]
+Corrections = Annotated[
+    list[Path] | None, Option(help="More labelled slices, in any form. They add to earlier ones, and the latest win.")
+]
+Forget = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Drop an option that the project remembers, such as preset, or a path of corrections."),
+]
 Validation = Annotated[Path | None, Option(help="Other labels, to score on in place of held-out slices.")]
 Test = Annotated[Path | None, Option(help="Other labels, to score the finished result on.")]
 Classes = Annotated[Path | None, Option(help="A CSV or YAML table of the classes' ids, names and colours.")]
@@ -31,12 +37,12 @@ Preset = Annotated[str | None, Option(help="default, fast, best, unet, or a pape
 Config = Annotated[Path | None, Option(help="YAML settings that replace the preset's, or ASEMI's JSON.")]
 Update = Annotated[Path | None, Option(help="A model from other specimens, to build on.")]
 Also = Annotated[list[str] | None, Option(metavar="PROJECT=LABELS", help="Another ingested scan, with its labels.")]
-Model = Annotated[Path | None, Option(help="A model from another project.")]
+Model = Annotated[Path | None, Option(help="A model from another project, or an earlier one from PROJECT/models.")]
 Grey = Annotated[
-    Literal["check", "same", "match"],
+    Literal["check", "same", "match"] | None,
     Option(
         case_sensitive=False,
-        help="With another scan's model: refuse other grey values, keep them, or rescale them.",
+        help="With another scan's model: refuse other grey values (the default), keep them, or rescale them.",
     ),
 ]
 BlockSize = Annotated[str | None, Option(help="The unit of work, such as 128,256,256. Labels do not depend on it.")]

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from mummyseg.cluster.runner import Runner
 
+from .recall import recalled
 from .request import Request, Stage
-from .resumption import remember
+from .resumption import remembering
 from .server import reachable_server, server_is_configured
 
 Results = dict[str, Any]
@@ -18,6 +19,7 @@ Results = dict[str, Any]
 
 
 def execute(request: Request, always_as_flow: bool = False) -> Results:
+    request = recalled(request)
     request.check_device()
     request.check()
     is_flow = request.stages and (always_as_flow or server_is_configured())
@@ -29,10 +31,11 @@ def execute(request: Request, always_as_flow: bool = False) -> Results:
 
 
 def perform_stages(request: Request, perform: Callable[[Request, Stage, Runner], BaseModel]) -> Results:
-    with request.folder.writing() if request.writes else nullcontext():
-        remember(request)
+    with request.folder.writing() if request.writes else nullcontext(), remembering(request) as progress:
         results: Results = {}
         for device, stages in itertools.groupby(request.stages, request.device_for):
             with Runner(request.open_cluster(device)) as runner:
-                results |= {stage: perform(request, stage, runner) for stage in stages}
+                for stage in stages:
+                    results[stage] = perform(request, stage, runner)
+                    progress.end(stage)
         return results

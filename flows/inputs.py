@@ -50,9 +50,8 @@ class Inputs(Options):
     @cached_property
     def _labelling(self) -> TrainingLabels:
         known = merged(self._update.model.classes if self._update else (), self._settings.classes)
-        validation, corrections = (
-            self._label_files(path) if path else None for path in (self.validation, self.corrections)
-        )
+        validation = self._label_files(self.validation) if self.validation else None
+        corrections = [self._label_files(path) for path in self.corrections]
         return TrainingLabels(self.folder, self._label_files(self.labels), validation, self.zero, known, corrections)
 
     @cached_property
@@ -68,7 +67,7 @@ class Inputs(Options):
     @cached_property
     def _segment_options(self) -> segment.SegmentOptions:
         block = None if self.block_size is None else parse_block(self.block_size)
-        return segment.SegmentOptions(self.model, self.grey, block, self.probabilities)
+        return segment.SegmentOptions(self.model, self.grey_choice, block, self.probabilities)
 
     @cached_property
     def _marks(self) -> Array:
@@ -78,7 +77,7 @@ class Inputs(Options):
 
     @cached_property
     def _update(self) -> train.Update | None:
-        return train.Update.of(self.update, self.grey) if self.update else None
+        return train.Update.of(self.update, self.grey_choice) if self.update else None
 
     @property
     def _learners(self) -> list[Learner]:
@@ -119,7 +118,12 @@ class Inputs(Options):
         chosen, tuned = self.preset or self.config, self.folder.tuned_settings
         if self._update:
             if chosen:
-                raise MummysegError(f"--update keeps the settings of {self.update}. Leave out --preset and --config.")
+                raise MummysegError(
+                    f"--update keeps the settings of {self.update}. Leave out --preset and --config, or if the "
+                    "project remembers --update, give `--forget update`."
+                )
+            if tuned.exists():
+                logger.info("Not using %s, since --update keeps the settings of its model.", tuned)
             return self._update.history.settings
         if self._tune_file:
             lowest, _ = (changed_preset(self.preset, changes, self.config) for changes in self._tune_file.ends())

@@ -1,5 +1,6 @@
 """What a command asks for: its stages and their options, as plain values that Prefect can keep."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from mummyseg.devices import DeviceName
 from mummyseg.errors import MummysegError
+from mummyseg.files import is_writable
 from mummyseg.io.export import SliceFormat
 from mummyseg.io.labels.patches import Zero
 from mummyseg.io.project import Project
@@ -34,11 +36,19 @@ Stage = Literal[
     "unwrap",
     "classical",
 ]
-# A job, or a later `retry`, may start in another folder.
-Where = Annotated[Path, AfterValidator(Path.absolute)]
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given or ())
-]
+
+
+def absolute(path: Path) -> Path:
+    """A job, or a later command, may start in another folder. A link keeps its name, which may tell its format."""
+    return path.parent.resolve() / path.name if ".." in path.parts and path.name != ".." else path.absolute()
+
+
+def _one_or_more(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | os.PathLike) else given or ()
+
+
+Where = Annotated[Path, AfterValidator(absolute)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_more)]
 _ANY_CASE = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
 _LISTED = BeforeValidator(
     lambda given: given.split(",") if isinstance(given, str) else [] if given is None else np.ravel(given).tolist()
@@ -57,7 +67,7 @@ class Options(BaseModel):
     project: Where
     scan: Where | None = None
     labels: Where | None = None
-    corrections: Where | None = None
+    corrections: Annotated[tuple[Where, ...], BeforeValidator(_one_or_more)] = ()
     validation: Where | None = None
     test: Where | None = None
     classes: Where | None = None
@@ -75,7 +85,7 @@ class Options(BaseModel):
     config: Where | None = None
     update: Where | None = None
     model: Where | None = None
-    grey: GreyChoice = "check"
+    grey: GreyChoice | None = None
     block_size: str | None = None
     probabilities: bool | None = None
     region: str | None = None
@@ -116,12 +126,15 @@ class Options(BaseModel):
     workers: int | None = Field(default=None, ge=1)
     cluster: str | None = None
     device: DeviceName | None = None
+    recall: bool = Field(default=True, description="Take what is left out from the project's earlier commands.")
+    forget: Names = Field(default=(), description="But not these options, or these paths of corrections.")
 
     @classmethod
     def of(cls, **options: Any) -> Self:
         if (cluster := options.get("cluster")) is not None:
             options["cluster"] = str(Path(cluster).absolute() if Path(cluster).is_file() else cluster)
         options["also"] = _as_pairs(options.get("also") or {})
+        options["forget"] = [str(each) for each in _one_or_more(options.get("forget"))]
         try:
             return cls(**options)
         except ValidationError as error:
@@ -144,7 +157,13 @@ class Options(BaseModel):
 
     @property
     def writes(self) -> bool:
+        if self.stages == ("verify",):
+            return is_writable(self.project)
         return not _WITHOUT_LOCK.issuperset(self.stages)
+
+    @property
+    def grey_choice(self) -> GreyChoice:
+        return self.grey or "check"
 
     def _as(self, kind: type[Kind]) -> Kind:
         """The options that a stage's dataclass has too."""

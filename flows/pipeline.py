@@ -15,11 +15,13 @@ from mummyseg.errors import MummysegError
 
 from .artifacts import showing
 from .execution import Results, perform_stages
+from .recall import recalled
 from .request import Request, Stage
 
 
 @flow(name="mummyseg", flow_run_name="{request.project.name}", persist_result=False)
 def pipeline(request: Request) -> Results:
+    request = recalled(request)
     request.check_device()
     request.check()
     return perform_stages(request, _as_task)

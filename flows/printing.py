@@ -76,6 +76,8 @@ def _print_training(result: Any) -> None:
         what = "Validation" if result.validation_slices else "Held out in turn"
         _print_scores(what, result.validation_slices or result.labelled_slices, result.held_out)
     print(f"Model: {result.output}")
+    if result.earlier:
+        print(f"The one before is kept. `--model {shlex.quote(str(result.earlier))}` brings it back.")
 
 
 def _print_comparison(result: Any) -> None:
@@ -163,8 +165,11 @@ def _print_scores(what: str, slices: int, scores: Any) -> None:
 def _print_verification(result: Any) -> None:
     for each in result.damaged[:_MOST_LISTED]:
         print(f"{each.stage}, block {each.block}: {each.cause}")
+    for name, shards in result.edited.items():
+        print(f"The result {name} holds edits, in {shards} of its shards. They are no damage.")
     if result.damaged:
-        print(f"{len(result.damaged)} of {result.blocks} blocks are damaged. `mummyseg retry` recomputes them.")
+        first = "" if result.queued else "The project is read-only. Where it is not, `mummyseg verify` and then "
+        print(f"{len(result.damaged)} of {result.blocks} blocks are damaged. {first}`mummyseg retry` recomputes them.")
     else:
         print(f"All {result.blocks} recorded blocks are intact.")
         if not result.complete:
@@ -185,7 +190,9 @@ def _print_status(result: Any) -> None:
     rows = []
     for name, stage in result.stages.items():
         state = (
-            "done"
+            "due"
+            if name in result.due and (stage.complete or not stage.total)
+            else "done"
             if stage.complete
             else "outdated"
             if stage.outdated
@@ -198,11 +205,17 @@ def _print_status(result: Any) -> None:
     for name, stage in result.stages.items():
         for failure in stage.failures[:_MOST_LISTED]:
             print(f"{name}, block {failure.block} (slices {failure.slices}): {failure.cause}")
+        if stage.edited:
+            print(f"{name}: the result holds edits, in {stage.edited} of its shards.")
+        if stage.published and not stage.complete:
+            print(f"{name}: the last result stays in place until a new one is whole.")
     print("The labels are complete." if result.complete else "The labels are not complete.")
     if result.running:
         print("A run is at work on this project.")
+    elif result.jobs:
+        print(f"Job {result.jobs[0]} is in SLURM's queue.")
     elif not result.complete:
-        print("Nothing is at work on this project" + (", unless a job waits in SLURM's queue." if result.logs else "."))
+        print("Nothing of yours is at work on this project." + " `mummyseg retry` goes on." * bool(result.due))
     if result.logs:
         print(f"SLURM logs: {result.logs}")
 

@@ -96,6 +96,11 @@ class Request(Inputs):
             if "plan" not in self.stages:
                 model.check_voxel_size(self._scan_info.voxel_size_um)
 
+    def protect_edits(self) -> None:
+        """Before work on the way to `segment`, which would otherwise meet them only at its end."""
+        if "segment" in self.stages:
+            segment.protect_edits(self.folder)
+
     def open_cluster(self, device: Device = CPU) -> Cluster:
         if not self.cluster:
             return (LocalCuda if device.name == "gpu" else Local)(self.workers)
@@ -128,14 +133,13 @@ class Request(Inputs):
                 return tune(project, runner, labels, self._settings, options, validation)
             case "train":
                 labels, validation = self._labelling.read()
-                return train.train(
-                    project, runner, labels, self._settings, self._update, validation, self._others, self.grey
-                )
+                inputs = self._settings, self._update, validation, self._others, self.grey_choice
+                return train.train(project, runner, labels, *inputs, before_work=self.protect_edits)
             case "compare":
                 own = LabelledScan(Scan.whole(project), self._labelling.read()[0])
                 scans = [own, *self._others]
                 return compare.compare(
-                    project, runner, scans, self._contenders, self.folds, self.grey, self.only, self.out
+                    project, runner, scans, self._contenders, self.folds, self.grey_choice, self.only, self.out
                 )
             case "plan":
                 return plan.plan(project, runner.cluster, self._segment_options, self._stack if self.scan else None)

@@ -1,6 +1,7 @@
 """Sending a request to SLURM as a driver job."""
 
 import shlex
+import socket
 import sys
 from importlib import resources
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 import jinja2
 from pydantic import BaseModel
 
-from mummyseg.cluster.sbatch import queued, sbatch, slurm
+from mummyseg.cluster.sbatch import sbatch, slurm
 from mummyseg.cluster.slurm import Slurm
 from mummyseg.errors import MummysegError
 
+from .recall import recalled
 from .request import Request
+from .resumption import refuse_if_submitted, remembering
 
 # SLURM may send its notice up to a minute earlier than asked.
 _NOTICE_SECONDS = 120
@@ -28,6 +31,7 @@ class Submission(BaseModel):
 
 
 def submit(request: Request, dry_run: bool) -> Submission:
+    request = recalled(request)
     request.check()
     cluster = request.open_cluster()
     if not isinstance(cluster, Slurm):
@@ -37,15 +41,15 @@ def submit(request: Request, dry_run: bool) -> Submission:
     gpu_worker = on_gpus.worker_script() if isinstance(on_gpus, Slurm) and on_gpus.profile.gpus else None
     if not dry_run:
         request.check_device()
-        if running := queued(cluster.name):
-            raise MummysegError(f"Job {min(running)} is already working on {request.project}. Wait, or scancel it.")
+        refuse_if_submitted(request.folder)
+        request.protect_edits()
         for script in (driver, worker):
             slurm("sbatch", "--test-only", script=script)
-        with request.folder.writing():
+        with request.folder.writing(), remembering(request):
             cluster.folder.mkdir(exist_ok=True)
             (cluster.folder / "request.json").write_text(request.model_dump_json(indent=2), encoding="utf-8")
             (cluster.folder / "driver.sbatch").write_text(driver, encoding="utf-8")
-        job = sbatch(driver, cluster.folder, "driver")
+            job = sbatch(driver, cluster.folder, "driver")
     return Submission(
         job=job, logs=cluster.folder, driver_script=driver, worker_script=worker, gpu_worker_script=gpu_worker
     )
@@ -63,6 +67,7 @@ def _driver_script(cluster: Slurm) -> str:
             notice_seconds=min(_NOTICE_SECONDS, 60 * profile.driver.walltime // 10),
             directives=profile.shared_directives(),
             setup=(*profile.setup, *profile.driver.setup),
+            host=shlex.quote(socket.gethostname()),
             python=shlex.quote(sys.executable),
         )
     )

@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a kill, never meets half of one."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,21 @@ from pathlib import Path
 def flush_to_disk(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
+
+
+def share(source: Path, target: Path) -> None:
+    """Give a file a second name. Ours are replaced, never changed in place, so a link is as safe as a copy."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        target.hardlink_to(source)
+    except OSError:  # External drives often have exFAT, which has no links.
+        with replacing(target) as scratch:
+            shutil.copy2(source, scratch)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from distributed import LocalCluster
+from mummyseg.flows.recall import recalled
 from mummyseg.flows.request import Request
 from mummyseg.flows.resumption import remember, unfinished
 from processes import command, result_of
@@ -65,7 +66,7 @@ def test_damaged_metadata_and_torn_records_are_mended(runner, files, project):
     with pytest.raises(mummyseg.MummysegError, match="mummyseg verify"):
         mummyseg.export(project.root, project.root / "labels.tif")
     assert {each.stage for each in verify(project, runner).damaged} == set(options["stages"])
-    request = next(unfinished(project))
+    request = recalled(next(unfinished(project)))
     for stage in request.stages:
         request.perform(stage, runner)
     assert expected == {file: file.read_bytes() for file in expected}

@@ -75,6 +75,35 @@ def test_submit_survives_a_cancelled_worker_and_the_drivers_walltime(slurm, file
     assert not (project.jobs / "keys").exists()
 
 
+def test_a_pending_job_is_not_complete_and_retry_does_its_work_once_it_is_cancelled(slurm, files, project, tmp_path):
+    held = profile_file(tmp_path, directives=["--hold"])
+    options = {"model": project.model, "probabilities": True, "block_size": "64"}
+    job = mummyseg.submit(files.scan, project.root, cluster=held, **options).job
+    try:
+        state = mummyseg.status(project.root)
+        assert not state.complete and state.jobs == [job] and f"Job {job}" in command("status", project.root).stdout
+        with pytest.raises(mummyseg.MummysegError, match=f"Job {job} .*scancel"):
+            mummyseg.retry(project.root)
+    finally:
+        subprocess.run(["scancel", job], check=True)
+    wait_until(lambda: not mummyseg.status(project.root).jobs)
+    assert not mummyseg.status(project.root).complete
+    assert mummyseg.retry(project.root, workers=1).complete and project.probabilities.exists()
+
+
+def test_a_job_on_another_node_leaves_the_login_nodes_prefect_database_alone(slurm, files, project, tmp_path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mummyseg.flows.submission.socket.gethostname", lambda: "login")
+        patch.setenv("PREFECT_HOME", str(tmp_path / "home"))
+        job = mummyseg.submit(files.scan, project.root, model=project.model, cluster=profile_file(tmp_path)).job
+    name = Slurm(load_profile("slurm"), project.jobs).name
+    while (state := mummyseg.status(project.root)) and queued(name):
+        assert not state.complete
+    log = (project.jobs / f"driver-{job}.log").read_text()
+    assert mummyseg.status(project.root).complete and "embedded server" in log and "without it" not in log, log
+    assert not (tmp_path / "home/prefect.db").exists()
+
+
 @pytest.mark.parametrize("page", ["tutorial.md", "clusters.md"])
 def test_the_examples_that_submit(slurm, page, reader):
     (reader / "cluster.yaml").write_text(yaml.safe_dump(PROFILE | {"jobs": 1}))

@@ -6,14 +6,15 @@ stage is whole. A line torn by a kill is ignored.
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ..digests import digest, file_digest
+from ..errors import MummysegError, UnfinishedError
 from ..files import replacing
 
 
@@ -44,10 +45,14 @@ class Done:
     def of_metadata(cls, root: Path, files: Iterable[Path]) -> "Done":
         return cls.of("metadata", "", root, files, 0, None)
 
-    def is_present(self, root: Path) -> bool:
+    def is_present(self, root: Path, edited: Container[str] = ()) -> bool:
         return all(
-            (root / name).is_file() and (root / name).stat().st_size == size for name, (size, _) in self.files.items()
+            name in edited or ((root / name).is_file() and (root / name).stat().st_size == size)
+            for name, (size, _) in self.files.items()
         )
+
+    def without(self, names: Container[str]) -> "Done":
+        return replace(self, files={name: file for name, file in self.files.items() if name not in names})
 
     def is_intact(self, root: Path) -> bool:
         return not self.fault(root)
@@ -77,7 +82,7 @@ _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 
 
 class Ledger:
-    def __init__(self, folder: Path, stage: str) -> None:
+    def __init__(self, folder: Path, stage: str, earlier: Whole | None = None) -> None:
         self.stage = stage
         self.path = folder / f"{stage}.jsonl"
         self._forget()
@@ -86,7 +91,7 @@ class Ledger:
         for line in content.splitlines():
             with contextlib.suppress(ValidationError):
                 self._apply(_ENTRY.validate_json(line))
-        self._earlier = self.whole
+        self.earlier = earlier or self.whole
 
     @property
     def result(self) -> str | None:
@@ -103,6 +108,18 @@ class Ledger:
         for entry in entries:
             self._apply(entry)
 
+    @contextlib.contextmanager
+    def restored_if_refused(self) -> Iterator[None]:
+        """For work that may yet find fault with its inputs, and until then replaces no file."""
+        before = self.path.read_bytes() if self.path.exists() else b""
+        try:
+            yield
+        except MummysegError as error:
+            if not isinstance(error, UnfinishedError):
+                with replacing(self.path) as scratch:
+                    scratch.write_bytes(before)
+            raise
+
     def add(self, entry: Entry) -> None:
         with self.path.open("ab") as file:
             file.write(b"\n" * self._is_torn + _ENTRY.dump_json(entry) + b"\n")
@@ -112,18 +129,21 @@ class Ledger:
     def finish(self, started: float, computed: int, metadata: Done | None = None) -> None:
         """`started` is by `time.monotonic`. A run that computed nothing keeps the time of the one that did."""
         result = digest({block: done.files for block, done in self.done.items()})
-        seconds = time.monotonic() - started if computed or not self._earlier else self._earlier.seconds
+        seconds = time.monotonic() - started if computed or not self.earlier else self.earlier.seconds
         self.add(Whole(result=result, seconds=round(seconds, 2), metadata=metadata))
 
-    def holding(self, keys: Mapping[str, str], root: Path) -> list[Done]:
-        """The records that were made for these keys, and whose files are still there."""
-        return [done for block, done in self.done.items() if keys.get(block) == done.key and done.is_present(root)]
+    def holding(self, keys: Mapping[str, str], root: Path, edited: Container[str] = ()) -> list[Done]:
+        """The records that were made for these keys, and whose files are still there, or are `edited`."""
+        made = (done for block, done in self.done.items() if keys.get(block) == done.key)
+        return [done for done in made if done.is_present(root, edited)]
 
     def _forget(self) -> None:
         self.plan: Plan | None = None
         self.done: dict[str, Done] = {}
         self.failed: dict[str, str] = {}
         self.whole: Whole | None = None
+        self.finished: list[Done] = []
+        """The records as they were when the stage became whole, whatever was found damaged since."""
 
     def _apply(self, entry: Entry) -> None:
         match entry:
@@ -136,4 +156,4 @@ class Ledger:
                 self.done.pop(entry.block, None)
                 self.whole = None
             case Whole():
-                self.whole = entry
+                self.whole, self.finished = entry, list(self.done.values())

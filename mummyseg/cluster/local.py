@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Status
 from distributed.system import MEMORY_LIMIT
 
-from ..errors import MummysegError
+from ..errors import MummysegError, UnfinishedError
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
 # Ctrl+C reaches the workers too, but it is for the driver to stop them.
@@ -75,7 +75,7 @@ class Local(Cluster):
 
 
 def _dying() -> MummysegError:
-    return MummysegError("The workers die as they start. Check the free memory and the install, and run it again.")
+    return UnfinishedError("The workers die as they start. Check the free memory and the install, and run it again.")
 
 
 @contextmanager

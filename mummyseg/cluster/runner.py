@@ -17,7 +17,7 @@ from typing import Any, Self, TypeVar
 from distributed import Client, Future, get_worker
 
 from ..devices import Device
-from ..errors import MummysegError
+from ..errors import MummysegError, UnfinishedError
 from ..io.store import use_threads
 from ..networks.backend import limit_threads
 from .base import Cluster
@@ -187,7 +187,7 @@ class Runner:
                         ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
                 if ledger.failed:
                     block, cause = min(ledger.failed.items())
-                    raise MummysegError(
+                    raise UnfinishedError(
                         f"{cause}\n{len(ledger.failed)} of {len(keys)} {ledger.stage} blocks failed, such as "
                         f"{block} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
                     )
@@ -206,12 +206,6 @@ def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
 
 def keys_of(phases: Sequence[Sequence[Block]]) -> dict[str, str]:
     return {block.name: block.key for phase in phases for block in phase}
-
-
-def is_current(ledger: Ledger, root: Path, keys: dict[str, str], needs: dict[str, str]) -> bool:
-    """Whether the stage is whole, for exactly these blocks and inputs, with all its files in place."""
-    whole = bool(ledger.whole) and ledger.plan == Plan(total=len(keys), needs=needs)
-    return whole and len(ledger.holding(keys, root)) == len(keys)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from distributed import Client
 
 from ..devices import CPU, Device, gpu_count
-from ..errors import MummysegError
+from ..errors import MummysegError, UnfinishedError
 from .base import Cluster
 
 logger = logging.getLogger(__name__)
@@ -47,5 +47,5 @@ class Running(Cluster):
 
     def tend(self, client: Client, finished: int) -> None:
         if client.status != "running":
-            raise MummysegError(f"The Dask scheduler at {self.address} has gone. Start it, and run `mummyseg retry`.")
+            raise UnfinishedError(f"The Dask scheduler at {self.address} has gone. Start it, and run `mummyseg retry`.")
         self.workers = max(1, sum(client.nthreads().values()))

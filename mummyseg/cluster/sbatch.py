@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ..digests import digest
 from ..errors import MummysegError
 
 
@@ -22,6 +23,11 @@ def sbatch(script: str, folder: Path, log: str) -> str:
     output = f"{str(folder).replace('%', '%%')}/{log}-%j.log"
     answer = slurm("sbatch", "--parsable", f"--chdir={folder}", f"--output={output}", script=script)
     return answer.strip().partition(";")[0]
+
+
+def job_name(folder: Path) -> str:
+    """Of the driver whose scripts and logs are in this folder, by whichever path that is reached."""
+    return f"mummyseg-{digest(str(folder.resolve()))[:8]}"
 
 
 def queued(name: str) -> set[str]:

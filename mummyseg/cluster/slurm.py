@@ -18,11 +18,10 @@ from dask_jobqueue.slurm import SLURMJob
 from distributed import Client, Security
 
 from ..devices import CPU, Device, require_gpu_libraries
-from ..digests import digest
-from ..errors import MummysegError
+from ..errors import MummysegError, UnfinishedError
 from .base import DASK_SETTINGS, WORKER_MEMORY, Cluster, own_scheduler
 from .profile import Profile
-from .sbatch import queued, sbatch, slurm
+from .sbatch import job_name, queued, sbatch, slurm
 
 # Relative to the jobs' folder, in which they start.
 _KEY, _CERTIFICATE = "keys/key.pem", "keys/certificate.pem"
@@ -38,7 +37,7 @@ class Slurm(Cluster):
             raise MummysegError(f"SLURM cannot write logs to {folder}. Use a path without a backslash.")
         self.folder, self.device = folder, device
         self.profile = profile = profile.for_device(device)
-        self.name = f"mummyseg-{digest(str(folder))[:8]}"
+        self.name = job_name(folder)
         fitting = max(1, min(profile.cores, profile.memory // WORKER_MEMORY))
         self._processes = profile.gpus or fitting
         self._threads = max(1, fitting // self._processes)
@@ -117,7 +116,7 @@ class Slurm(Cluster):
             self._job_ids -= ended
             self._ended_in_vain += len(ended)
         if self._ended_in_vain >= _ROUNDS_IN_VAIN * self.profile.jobs:
-            raise MummysegError(
+            raise UnfinishedError(
                 f"{self._ended_in_vain} worker jobs ended without finishing a block. See their logs in {self.folder}, "
                 "check the profile's setup, interface and walltime, and run the command again."
             )
@@ -136,7 +135,7 @@ class Slurm(Cluster):
             yield
         except MummysegError as error:
             if not self._job_ids and time.monotonic() - self._last_with_jobs > _SECONDS_WITHOUT_JOBS:
-                raise
+                raise (UnfinishedError(str(error)) if self._finished else error) from None
             if str(error) != self._last_refusal:
                 logger.warning("%s", error)
             self._last_refusal = str(error)

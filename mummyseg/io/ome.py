@@ -1,5 +1,6 @@
 """The OME-Zarr metadata that makes stored arrays an image, with its scale, grey window and classes."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -80,11 +81,15 @@ def training_slices(label_image: Path) -> list[int]:
     return list(_attribute(label_image, "mummyseg")["training_slices"])
 
 
-def list_label_image(label_image: Path) -> None:
-    """Let viewers find a label image, beside any that the user has added."""
-    description: Any = _writable_group(label_image.parent).attrs.get("ome", {})
-    listed = [name for name in description.get("labels", []) if (label_image.parent / name).exists()]
-    _describe(label_image.parent, {"labels": list(dict.fromkeys([*listed, label_image.name]))})
+def list_label_images(label_image: Path, staged: Path, other: str = "") -> Path:
+    """Write in `staged` the file by which viewers will find a label image, the `other`, and any that are there."""
+    folder = label_image.parent
+    if (folder / METADATA).exists():
+        shutil.copyfile(folder / METADATA, staged / METADATA)
+    description: Any = _writable_group(staged).attrs.get("ome", {})
+    listed = [name for name in description.get("labels", []) if (folder / name).exists()]
+    _describe(staged, {"labels": list(dict.fromkeys(filter(None, [*listed, label_image.name, other])))})
+    return staged / METADATA
 
 
 def _attribute(group: Path, name: str) -> Any:

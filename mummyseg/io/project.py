@@ -12,11 +12,12 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from ..errors import MummysegError
-from ..files import replacing
+from ..files import is_writable, replacing
 from ..geometry import Shape, Spacing
 from ..placement import Orientation, Placement
 from .header import Pick
 from .numbering import Numbering
+from .renames import Renames
 
 _LOCK = ".mummyseg.lock"
 
@@ -85,6 +86,15 @@ class Project:
         return [each.result for each in results if each.segmentation.exists() or each.staging.root.exists()]
 
     @property
+    def published(self) -> Path:
+        """Links to the result's finest labels as they were published, and its records while another is made."""
+        return self.records / "published" / self.result
+
+    @property
+    def renames(self) -> Renames:
+        return Renames(self.root, self.records / "publishing.json")
+
+    @property
     def drafts(self) -> Path:
         return self.records / "drafts" / self.result
 
@@ -119,6 +129,11 @@ class Project:
     @property
     def model(self) -> Path:
         return self.root / "model.mummyseg"
+
+    @property
+    def models(self) -> Path:
+        """Those that `train` replaced."""
+        return self.root / "models"
 
     @property
     def report(self) -> Path:
@@ -182,6 +197,7 @@ class Project:
         shutil.rmtree(self.staging.root, ignore_errors=True)
 
     def info(self) -> ScanInfo:
+        """Every command opens a project by this, so it also finishes a publication that a kill cut short."""
         if not self.info_file.is_file():
             if self.jobs.is_dir():
                 raise MummysegError(f"The job for {self.root} has not stored the scan yet. See `mummyseg status`.")
@@ -189,9 +205,11 @@ class Project:
         try:
             content = self.info_file.read_bytes()
             check_format(self.info_file, json.loads(content)["format"], ScanInfo)
-            return ScanInfo.model_validate_json(content)
+            info = ScanInfo.model_validate_json(content)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise MummysegError(f"{self.info_file} is damaged. Restore it, or start a new project.") from error
+        self.renames.finish()
+        return info
 
     def save_info(self, info: ScanInfo) -> None:
         with replacing(self.info_file) as scratch:
@@ -227,6 +245,8 @@ class Project:
     def writing(self) -> Iterator[None]:
         """Keep other writers out. The system frees the lock when its holder dies."""
         self.root.mkdir(parents=True, exist_ok=True)
+        if not is_writable(self.root):
+            raise MummysegError(f"{self.root} is read-only, and this command writes there. Work on a copy.")
         try:
             held = FileLock(self.root / _LOCK).acquire(timeout=0.5)  # `has_writer` holds it for a moment.
         except Timeout:

@@ -14,7 +14,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from ..arrays import Array
-from ..errors import MummysegError
+from ..errors import UnfinishedError
 from ..files import flush_to_disk
 from ..geometry import Box, Shape, as_shape, level_shape
 from ..pyramid import level_count
@@ -100,13 +100,17 @@ def _layouts(shape: Shape, finest: Layout) -> list[Layout]:
 
 
 class StoredLevel:
-    """A level to read from. A shard that is missing or damaged is an error, where Zarr would give zeros."""
+    """A level to read from. A shard that is missing or damaged is an error, where Zarr would give zeros.
+
+    The finest level of a published label image is the exception: a viewer removes a shard in which all was erased.
+    """
 
     def __init__(self, folder: Path) -> None:
         # zarrs reads five times faster than Zarr's own code, but does not write atomically.
         self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
         self._folder, self.dtype = folder, np.dtype(self._array.dtype)
         self.shape, self.shard = as_shape(self._array.shape), as_shape(self._array.shards or ())
+        self._is_editable = folder.match("labels/*/0") and (folder.parent.parent.parent / METADATA).exists()
 
     def __getitem__(self, where: Any) -> Array:
         parts = (*np.index_exp[where], slice(None), slice(None))
@@ -115,7 +119,7 @@ class StoredLevel:
         box = Box(as_shape(start), as_shape(stop))
         with reading(f"{self._folder}, within {box} (z,y,x),"):
             values = np.asarray(self._array[where])
-            for cell in box.cells(self.shard):
+            for cell in () if self._is_editable else box.cells(self.shard):
                 _shard_file(self._folder, cell).stat()
         return values
 
@@ -132,7 +136,7 @@ def reading(what: object) -> Iterator[None]:
     except PermissionError:
         raise
     except (OSError, RuntimeError, ValueError, KeyError) as error:
-        raise MummysegError(f"{what} is damaged. Run `mummyseg verify`, then `mummyseg retry`.") from error
+        raise UnfinishedError(f"{what} is damaged. Run `mummyseg verify`, then `mummyseg retry`.") from error
 
 
 def _open(folder: Path, mode: str, settings: dict[str, Any]) -> zarr.Array[Any]:

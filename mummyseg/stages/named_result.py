@@ -1,21 +1,28 @@
 """What the stages that need no labels share: writing a label image under a name of its own."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..classes import LabelClass
-from ..cluster.ledger import Done, Ledger
-from ..cluster.runner import Block, Runner, is_current, keys_of
+from ..cluster.ledger import Ledger
+from ..cluster.runner import Block, Runner
 from ..errors import MummysegError
 from ..geometry import Box, Shape
 from ..io import ome, store
 from ..io.project import Project
-from .outputs import prepare_staging, publish
+from .edits import refuse_if_edited
+from .publishing import Publisher
 from .pyramid import pyramid_phases
 from .result import StageResult
 from .scan import Scan
 from .status import STAGES
+
+# Marks refine a result, which keeps its name.
+_MARKS = {"seeds", "veto"}
+_OPTIONS = _MARKS | {"stages", "air", "metal", "tracking", "method", "class_count", "thresholds", "thresholding"}
+_OPTIONS |= {"domain", "wavelet", "levels", "tile", "dimensions", "local_borders"}
 
 
 def check_name(project: Project) -> None:
@@ -40,7 +47,7 @@ class NamedResult:
 
     def write(self, runner: Runner, started: float) -> StageResult:
         project, info = self.scan.project, self.scan.info
-        staging, ledger = project.staging, Ledger(*project.ledger)
+        staging = project.staging
         shown = [staging.thresholded] if staging.thresholded in self.others else []
         phases = self.phases + pyramid_phases(
             info.shape,
@@ -49,22 +56,40 @@ class NamedResult:
             lambda level, box: self.key_around(box.finer(level).grown((6 << level,) * 3)),
             runner.device,
         )
-        keys, needs, computed = keys_of(phases), self.scan.needs, 0
+        publisher, computed = Publisher(project, phases, self.scan.needs), 0
+        is_current, changed = publisher.keep_if_current(), _changed_options(project)
+        if not is_current:
+            refuse_if_edited(project)
+            if changed - _MARKS:
+                raise MummysegError(
+                    f"{project.segmentation} was made with other options. Give the new result another name with "
+                    "--result, or delete that folder."
+                )
         if project.next_request.exists():
             project.next_request.replace(project.last_request)
-        if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / store.METADATA).exists()):
-            prepare_staging(project, ledger, keys)
-            images = {staging.segmentation: (info.shape, "uint8", self.block)} | self.others
-            for image, (shape, dtype, block) in images.items():
-                store.create_levels(image, shape, dtype, store.Layout.for_results(block))
-            computed = runner.write_blocks(ledger, staging.root, phases, needs)
+        if not is_current:
+            computed = publisher.compute(runner, self._create)
             legend = ome.label_legend(self.classes, "0.5")
             ome.describe_image(staging.segmentation, info.shape, info.voxel_size_um, **legend)
             ome.note_training_slices(staging.segmentation, [])
             for image in shown:
                 ome.describe_image(image, info.shape, info.voxel_size_um)
-            publish(project, project.drafts, project.thresholded)
-            metadata = [project.segmentation / store.METADATA, *store.level_metadata(project.segmentation)]
-            ledger.finish(started, computed, Done.of_metadata(project.root, metadata))
-        project.clear_staging()
-        return StageResult(output=project.segmentation, blocks=len(keys), computed=computed)
+            metadata = [staging.segmentation / store.METADATA, *store.level_metadata(staging.segmentation)]
+            publisher.publish(started, computed, metadata, (project.drafts, project.thresholded), keep=bool(changed))
+        return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
+
+    def _create(self) -> None:
+        images = {self.scan.project.staging.segmentation: (self.scan.info.shape, "uint8", self.block)} | self.others
+        for image, (shape, dtype, block) in images.items():
+            store.create_levels(image, shape, dtype, store.Layout.for_results(block))
+
+
+def _changed_options(project: Project) -> set[str]:
+    """Those in which the command at hand differs from the one that made the published result."""
+    if not all(path.exists() for path in (project.segmentation, project.last_request, project.next_request)):
+        return set()
+    try:
+        last, new = (json.loads(path.read_bytes()) for path in (project.last_request, project.next_request))
+        return {name for name in _OPTIONS if last[name] != new[name]}
+    except (ValueError, KeyError, TypeError):
+        return _OPTIONS

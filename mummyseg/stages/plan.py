@@ -31,7 +31,7 @@ _SLICE_SAMPLE: Shape = (2, 256, 256)
 _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
 # project.json, the lock, the last request, the model, the report, the list of label images and the records.
-_OTHER_FILES = 11
+_OTHER_FILES = 14
 # Even steps through the blocks could keep to one row or column of the scan.
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -66,6 +66,7 @@ def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Sta
     else:
         stages["segment"] = _segmenting(Setup.of(project, options, cluster.device), workers)
     files = _OTHER_FILES + store.file_count(shape, store.Layout.for_slices(shape, dtype)) + stages["segment"].files
+    files += stages["segment"].blocks  # A second name for each shard of the finest labels, by which edits are told.
     return Estimate(workers=workers, files=files, stages=stages, refusals=_refusals(project, cluster, stages))
 
 

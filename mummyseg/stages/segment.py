@@ -10,22 +10,24 @@ import numpy as np
 
 from ..cleanup.islands import LONGEST_ISLAND
 from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Done, Ledger
-from ..cluster.runner import Block, Runner, is_current, keys_of
+from ..cluster.ledger import Ledger
+from ..cluster.runner import Block, Runner
 from ..devices import CPU, Device
 from ..digests import digest, file_digest
 from ..geometry import Box, Shape, describe_shape
 from ..io.model_file import load_model
 from ..io.project import Project
-from ..io.store import METADATA, Layout
+from ..io.store import Layout
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
 from ..networks.backend import require_tensorflow
 from ..units import parse_block
 from .block_sizes import block_for, is_flat, output_bytes
+from .edits import refuse_if_edited
 from .labelling import Labelling
-from .outputs import Outputs, prepare_staging, publish
+from .outputs import Outputs
+from .publishing import Publisher
 from .pyramid import pyramid_phases
 from .result import StageResult
 from .scan import Scan
@@ -63,7 +65,9 @@ class Setup:
         model.check_voxel_size(scan.info.voxel_size_um)
         training = Ledger(project.records, "train")
         is_own = not options.model and training.result and training.done["model"].is_intact(project.root)
-        choice = model.history.specimens[-1].grey if is_own and model.history else options.grey
+        last = model.history.specimens[-1] if model.history else None
+        was_own = last and model_file.resolve().parent == project.models.resolve() and scan.is_that_of(last)
+        choice = last.grey if last and (is_own or was_own) else options.grey
         grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
         held = _held_block(project, file_digest(model_file) if is_flat(model) else None)
@@ -100,17 +104,19 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     phases = segment_phases(setup, job)
     needs = scan.needs | {"model": file_digest(setup.model_file), "block": describe_shape(setup.block)}
     needs |= {"train": setup.trained} if setup.trained else {}
-    ledger, keys, computed = Ledger(project.records, "segment"), keys_of(phases), 0
-    if not (is_current(ledger, project.root, keys, needs) and (project.segmentation / METADATA).exists()):
-        prepare_staging(project, ledger, keys)
-        job.outputs.create(scan.info.shape, setup.model, setup.block)
-        computed = runner.write_blocks(ledger, project.staging.root, phases, needs)
+    publisher, computed = Publisher(project, phases, needs), 0
+    if not publisher.keep_if_current():
+        protect_edits(project)
+        computed = publisher.compute(runner, partial(job.outputs.create, scan.info.shape, setup.model, setup.block))
         job.outputs.describe(scan, setup.model)
-        publish(project, project.before_cleanup, project.probabilities, project.uncertainty)
-        published = Outputs.of(project, setup.model, setup.probabilities)
-        ledger.finish(started, computed, Done.of_metadata(project.root, published.metadata))
-    project.clear_staging()
-    return StageResult(output=project.segmentation, blocks=len(keys), computed=computed)
+        others = project.before_cleanup, project.probabilities, project.uncertainty
+        publisher.publish(started, computed, job.outputs.metadata, others)
+    return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
+
+
+def protect_edits(project: Project) -> None:
+    """What becomes of edits to the stored labels, before any work that would replace them."""
+    refuse_if_edited(project)
 
 
 def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:

@@ -1,14 +1,19 @@
 """How far a project has come, from its done records alone."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
 from ..cluster.ledger import Ledger
+from ..cluster.sbatch import job_name, queued
 from ..digests import file_digest
+from ..errors import MummysegError
+from ..io.memory import Memory
 from ..io.project import Project
+from .published_record import changed_shards, published_ledger
 
 STAGES = ("ingest", "pyramid", "train", "segment")
 
@@ -36,6 +41,10 @@ class StageStatus(BaseModel):
     """What it was made from has changed since."""
     seconds: float | None = None
     failures: list[Failure] = []
+    published: bool = False
+    """There is a result to read, be it from an earlier run."""
+    edited: int = 0
+    """Shards of that result which a user has edited."""
 
 
 class Status(BaseModel):
@@ -53,6 +62,10 @@ class LiveStatus(Status):
     """A process is writing to the project now."""
     logs: Path | None
     """The folder with the logs of SLURM jobs, if there were any."""
+    jobs: list[str] = []
+    """The ids of submitted jobs that are pending or running."""
+    due: list[str] = []
+    """The stages that a command asked for, and has not finished."""
 
 
 def live_status(project: Project) -> LiveStatus:
@@ -61,7 +74,16 @@ def live_status(project: Project) -> LiveStatus:
     state = (
         Status(complete=False, stages=dict.fromkeys(STAGES, StageStatus())) if is_only_submitted else status(project)
     )
-    return LiveStatus(**dict(state), running=project.has_writer(), logs=logs)
+    jobs, due = submitted_jobs(project), Memory.of(project).due
+    state.complete &= not jobs and not set(due) & set(STAGES)
+    return LiveStatus(**dict(state), running=project.has_writer(), logs=logs, jobs=jobs, due=due)
+
+
+def submitted_jobs(project: Project) -> list[str]:
+    """Pending or running. Where SLURM cannot be asked, the stages that are due still tell."""
+    with suppress(MummysegError):
+        return sorted(queued(job_name(project.jobs))) if (project.jobs / "driver.sbatch").exists() else []
+    return []
 
 
 def status(project: Project) -> Status:
@@ -76,7 +98,15 @@ def status(project: Project) -> Status:
     return Status(complete=all(stages[stage].complete for stage in stages.keys() - needless), stages=stages)
 
 
+def result_of(project: Project, stage: str) -> Project | None:
+    """The project, showing the label image that a stage makes, if it makes one."""
+    if stage in STAGES:
+        return project.showing(Project.result) if stage == "segment" else None
+    return project.showing(stage)
+
+
 def all_ledgers(project: Project) -> list[Ledger]:
+    project.renames.finish()
     named = [Ledger(*project.showing(name).ledger) for name in project.named_results()]
     return [*(Ledger(project.records, stage) for stage in STAGES), *named]
 
@@ -85,14 +115,17 @@ def _stage_status(project: Project, ledger: Ledger, current: dict[str, str | Non
     if not ledger.plan:
         return StageStatus()
     failures = [Failure.of(block, cause) for block, cause in ledger.failed.items()]
-    if any(current.get(name, needed) != needed for name, needed in ledger.plan.needs.items()):
-        return StageStatus(total=ledger.plan.total, outdated=True, failed=len(failures), failures=failures)
-    done = sum(each.is_present(project.root) for each in ledger.done.values()) if ledger.whole else len(ledger.done)
-    return StageStatus(
-        total=ledger.plan.total,
-        done=done,
-        failed=len(ledger.failed),
-        complete=bool(ledger.whole) and done == ledger.plan.total,
-        seconds=ledger.whole.seconds if ledger.whole else None,
-        failures=failures,
-    )
+    state, sound = StageStatus(total=ledger.plan.total, failed=len(failures), failures=failures), set[str]()
+    if result := result_of(project, ledger.stage):
+        state.published, published = result.segmentation.exists(), published_ledger(result, ledger)
+        if changed_shards(result, published):
+            from .edits import Edits  # Zarr is slow to import.
+
+            edits = Edits.of(result, published)
+            state.edited, sound = len(edits.edited), edits.sound
+    state.outdated = any(current.get(name, needed) != needed for name, needed in ledger.plan.needs.items())
+    if not state.outdated:
+        state.done = sum(not ledger.whole or each.is_present(project.root, sound) for each in ledger.done.values())
+        state.complete = bool(ledger.whole) and state.done == state.total
+        state.seconds = ledger.whole.seconds if ledger.whole else None
+    return state

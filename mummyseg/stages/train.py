@@ -1,8 +1,7 @@
 """Training a model from the labelled slices, or updating one with another specimen's."""
 
-import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from ..digests import digest, file_digest
 from ..errors import MummysegError
 from ..files import replacing
 from ..io.labels.patches import Labels
-from ..io.model_file import load_model, save_model
+from ..io.model_file import load_model
 from ..io.project import Project
 from ..model.grey import GreyChoice
 from ..model.history import History
@@ -23,6 +22,7 @@ from ..model.model import Model
 from ..scores import Scores
 from ..settings import Settings
 from .deep_fitting import fit_network
+from .kept_models import clear_scratch, replace_model
 from .lesson import Fit, LabelledScan, Lesson
 from .scan import Scan
 from .voxel_fitting import check_update, fit_voxel_model
@@ -38,6 +38,8 @@ class TrainResult(BaseModel):
     validation_slices: int
     """If there are any, `held_out` is of these."""
     held_out: Scores | None
+    earlier: Path | None = None
+    """Where the model that this one replaced is kept."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def train(
     validation: Labels | None = None,
     others: Sequence[LabelledScan] = (),
     grey: GreyChoice = "check",
+    before_work: Callable[[], None] = lambda: None,
 ) -> TrainResult:
+    """`before_work` is called, and may refuse, if the project does not hold the model for these inputs already."""
     started, scan, ledger = time.monotonic(), Scan.whole(project), Ledger(project.records, "train")
     scans = (*others, LabelledScan(scan, labels))
     lesson = Lesson(scans, validation, update.grey if update else grey, update.model if update else None)
@@ -92,14 +96,17 @@ def train(
     kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
     if computed := not kept:
         check_update(lesson)
-    ledger.begin(Plan(total=1, needs=needs), kept)
-    if computed:
-        result = fit(runner, lesson, settings, project.training / key)
+        before_work()
+    earlier = None
+    with ledger.restored_if_refused():
+        ledger.begin(Plan(total=1, needs=needs), kept)
+        result = fit(runner, lesson, settings, project.training / key) if computed else None
+    if result:
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **result.pictures)
-        save_model(result.model, project.model)
+        earlier = replace_model(project, result.model)
         ledger.add(Done.of("model", key, project.root, [project.model], time.monotonic() - started, None))
-        shutil.rmtree(project.training)
+        clear_scratch(project, key)
     ledger.finish(started, computed)
     history = load_model(project.model).history
     assert history
@@ -110,4 +117,5 @@ def train(
         overlaps=labels.overlaps,
         validation_slices=history.specimens[-1].validation_slices,
         held_out=history.held_out,
+        earlier=earlier,
     )

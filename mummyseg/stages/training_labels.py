@@ -26,12 +26,13 @@ class TrainingLabels:
     validation: LabelFiles | None
     zero: Zero | None
     known: Sequence[ClassName]
-    corrections: LabelFiles | None = None
+    corrections: Sequence[LabelFiles] = ()
+    """Each wins over those before it."""
     _read: tuple[Labels, Labels | None] | None = None
 
     def check(self, has_scan: bool) -> None:
         """Slices that are found by their content must wait for the scan."""
-        if has_scan or not any(each.needs_scan for each in (self.training, self.validation, self.corrections) if each):
+        if has_scan or not any(each.needs_scan for each in (self.training, self.validation, *self.corrections) if each):
             self.read()
         else:
             self._both(anywhere)
@@ -60,8 +61,8 @@ class TrainingLabels:
 
     def _both(self, locator: Locator) -> tuple[Labels, Labels | None]:
         labels = self.training.read(self.zero, self.known, locator)
-        if self.corrections:
-            labels = labels.corrected_by(self.corrections.read(self.zero, self._known_from(labels), locator))
+        for corrections in self.corrections:
+            labels = labels.corrected_by(corrections.read(self.zero, self._known_from(labels), locator))
         if len(labels.ids) < 2:
             raise MummysegError(
                 f"{labels.path} holds only class {labels.ids[0]}. Label at least two classes"

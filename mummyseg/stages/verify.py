@@ -7,8 +7,11 @@ from pydantic import BaseModel
 
 from ..cluster.ledger import Done, Failed, Ledger
 from ..cluster.runner import Runner
+from ..files import is_writable
 from ..io.project import Project
-from .status import STAGES, all_ledgers, status
+from .edits import Edits
+from .published_record import published_ledger
+from .status import all_ledgers, live_status, result_of
 
 _SECONDS_PER_BYTE = 2e-9
 
@@ -23,25 +26,41 @@ class Verification(BaseModel):
     blocks: int
     damaged: list[Damage]
     complete: bool
+    edited: dict[str, int] = {}
+    """By result, the shards that a user has edited. They are no damage."""
+    queued: bool = True
+    """Whether `retry` knows of the damage. In a read-only project it cannot be recorded."""
 
 
 def verify(project: Project, runner: Runner) -> Verification:
-    ledgers = all_ledgers(project)
-    records = [(ledger, done) for ledger in ledgers for done in ledger.done.values()]
-    records += [(ledger, ledger.whole.metadata) for ledger in ledgers if ledger.whole and ledger.whole.metadata]
-    jobs = [partial(_fault, done, _places(project, ledger)) for ledger, done in records]
-    stored = sum(size for _, done in records for size, _ in done.files.values())
+    records: list[tuple[str, Ledger, Done, tuple[Path, ...]]] = []
+    edited, queued = dict[str, int](), is_writable(project.root)
+    for ledger in all_ledgers(project):
+        if not (result := result_of(project, ledger.stage)):
+            records += [(ledger.stage, ledger, done, (project.root,)) for done in _recorded(ledger)]
+            continue
+        published = published_ledger(result, ledger)
+        if published is not ledger:
+            records += [(ledger.stage, ledger, done, (result.staging.root, project.root)) for done in _recorded(ledger)]
+        edits = Edits.of(result, published)
+        sound = edits.sound
+        records += [(ledger.stage, published, done.without(sound), (project.root,)) for done in _recorded(published)]
+        edited |= {result.result: len(edits.edited)} if edits.edited else {}
+    jobs = [partial(_fault, done, places) for *_, done, places in records]
+    stored = sum(size for *_, done, _ in records for size, _ in done.files.values())
     causes = dict(runner.spread("verify", jobs, _SECONDS_PER_BYTE * stored))
     damaged = []
-    for index, (ledger, done) in enumerate(records):
+    for index, (stage, ledger, done, _) in enumerate(records):
         if cause := causes[index]:
-            ledger.add(Failed(block=done.block, error=cause))
-            damaged.append(Damage(stage=ledger.stage, block=done.block, cause=cause))
-    return Verification(blocks=len(records), damaged=damaged, complete=status(project).complete)
+            damaged.append(Damage(stage=stage, block=done.block, cause=cause))
+            if queued:
+                ledger.add(Failed(block=done.block, error=cause))
+    complete = not damaged and live_status(project).complete
+    return Verification(blocks=len(records), damaged=damaged, complete=complete, edited=edited, queued=queued)
 
 
-def _places(project: Project, ledger: Ledger) -> tuple[Path, Path]:
-    return (project if ledger.stage in STAGES else project.showing(ledger.stage)).staging.root, project.root
+def _recorded(ledger: Ledger) -> list[Done]:
+    return [*ledger.done.values(), *([ledger.whole.metadata] if ledger.whole and ledger.whole.metadata else [])]
 
 
 def _fault(done: Done, places: tuple[Path, ...]) -> str | None:
