@@ -68,6 +68,7 @@ def main() -> None:
     project, file, cores = options.scratch / "unwrapped", options.scratch / "scan.tif", ["--workers", options.workers]
 
     def unwrapped(*more: str) -> np.ndarray:
+        shutil.rmtree(project / "volume.ome.zarr/labels/unwrap", ignore_errors=True)
         runs.append(mummyseg("unwrap", project, *cores, *more))
         mummyseg("export", project, project / "parts.tif")
         return tifffile.imread(project / "parts.tif")

@@ -29,7 +29,6 @@ def home(runner, specimen, files, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("mummyseg.flows.execution.reachable_server", lambda: None)
     monkeypatch.setattr("mummyseg.flows.execution.Runner", lambda _: contextlib.nullcontext(runner))
     shrink_presets(monkeypatch)
-    caplog.set_level(logging.INFO, "mummyseg")
     (folder := tmp_path / "home").mkdir()
     monkeypatch.chdir(folder)
     write_stack("scan.tif", specimen.scan)
@@ -39,6 +38,7 @@ def home(runner, specimen, files, tmp_path, monkeypatch, caplog):
     for z in (10, 30):
         write_stack(f"fix{z}.tif", specimen.truth * (np.arange(70) == z)[:, None, None])
     mummyseg.ingest("scan.tif", "p")
+    caplog.set_level(logging.INFO, "mummyseg")  # Only now, since Dask silences the handlers as it starts.
     return Project(folder / "p")
 
 

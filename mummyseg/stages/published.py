@@ -75,7 +75,7 @@ def _edited_boxes(project: Project) -> tuple[Box, ...]:
         raise MummysegError(
             f"Files of the result in {project.root} are missing or cut short. Run {renewing(project)} to mend it."
         )
-    if project.ledger[1] in state.stages and not state.is_current(project):
+    if not state.is_current(project):
         logger.warning("These labels are from before the last change. Run %s to renew them.", renewing(project))
     if edits.edited:
         logger.info("These labels hold edits, in %d of their shards.", len(edits.edited))

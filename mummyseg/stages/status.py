@@ -54,7 +54,9 @@ class Status(BaseModel):
     """Named results follow the stages."""
 
     def is_current(self, project: Project) -> bool:
-        return all(self.stages[stage].complete for stage in ("ingest", "pyramid", project.ledger[1]))
+        """A label image that was set aside has no records, and nothing to renew it."""
+        needed = "ingest", "pyramid", project.ledger[1]
+        return needed[-1] not in self.stages or all(self.stages[stage].complete for stage in needed)
 
 
 class LiveStatus(Status):
