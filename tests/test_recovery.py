@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from distributed import LocalCluster
+from mummyseg.flows.execution import perform_stages
 from mummyseg.flows.recall import recalled
 from mummyseg.flows.request import Request
 from mummyseg.flows.resumption import remember, unfinished
@@ -66,9 +67,7 @@ def test_damaged_metadata_and_torn_records_are_mended(runner, files, project):
     with pytest.raises(mummyseg.MummysegError, match="mummyseg verify"):
         mummyseg.export(project.root, project.root / "labels.tif")
     assert {each.stage for each in verify(project, runner).damaged} == set(options["stages"])
-    request = recalled(next(unfinished(project)))
-    for stage in request.stages:
-        request.perform(stage, runner)
+    perform_stages(recalled(next(unfinished(project))), lambda request, stage, _: request.perform(stage, runner))
     assert expected == {file: file.read_bytes() for file in expected}
     assert verify(project, runner).complete
 
