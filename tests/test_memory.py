@@ -19,6 +19,7 @@ from mummyseg import MummysegError
 from mummyseg.io.project import Project
 from mummyseg.phantom.wrappings import generate_wrapped_human
 from mummyseg.stages import train as train_stage
+from mummyseg.stages.publishing import Publisher
 
 TREE = {"features": [{"kind": "voxel"}], "classifier": {"kind": "tree"}, "shortcut": None, "folds": 0}
 
@@ -40,6 +41,10 @@ def home(runner, specimen, files, tmp_path, monkeypatch, caplog):
     mummyseg.ingest("scan.tif", "p")
     caplog.set_level(logging.INFO, "mummyseg")  # Only now, since Dask silences the handlers as it starts.
     return Project(folder / "p")
+
+
+def killed(*_, **__):
+    raise KeyboardInterrupt
 
 
 def history(project):
@@ -155,9 +160,6 @@ def test_a_refused_command_changes_nothing_that_is_remembered(home, monkeypatch)
 def test_retry_finishes_a_run_that_was_killed_before_its_new_options_showed(home, monkeypatch):
     mummyseg.run("scan.tif", "p", "labels.tif", config="tree.yaml")
 
-    def killed(*_):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Request, "perform", killed)
         mummyseg.run("scan.tif", "p", config="stump.yaml")
@@ -198,10 +200,13 @@ def test_a_named_result_made_with_other_options_stays(home):
     assert mummyseg.classical("p", "kmeans", classes=2).classes == 2
 
 
-def test_marks_are_remembered_and_the_result_without_them_is_kept(home):
+def test_marks_are_remembered_and_the_result_without_them_is_kept(home, monkeypatch):
     mummyseg.ingest(write_stack("ct.tif", generate_wrapped_human((40, 128))[0]), "m", voxel_size="2.9,1,1mm")
     plain = stored(mummyseg.unwrap("m").output)
     Path("pad.csv").write_text("z,y,x\n{},{},{}\n".format(*np.argwhere(plain == 6)[999]))
-    marked = mummyseg.unwrap("m", veto="pad.csv").output
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Publisher, "publish", killed)
+        mummyseg.unwrap("m", veto="pad.csv")
+    marked = mummyseg.unwrap("m").output
     assert not np.array_equal(stored(marked), plain) and not mummyseg.unwrap("m").computed
     assert np.array_equal(stored(marked.with_name("unwrap-earlier-1")), plain)

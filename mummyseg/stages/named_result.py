@@ -65,6 +65,10 @@ class NamedResult:
                     f"{project.segmentation} was made with other options. Give the new result another name with "
                     "--result, or delete that folder."
                 )
+        keeps_earlier = staging.root / "keep-earlier"  # A run that resumes no longer sees that the marks changed.
+        if changed and not is_current:
+            staging.root.mkdir(parents=True, exist_ok=True)
+            keeps_earlier.touch()
         if project.next_request.exists():
             project.next_request.replace(project.last_request)
         if not is_current:
@@ -75,7 +79,8 @@ class NamedResult:
             for image in shown:
                 ome.describe_image(image, info.shape, info.voxel_size_um)
             metadata = [staging.segmentation / store.METADATA, *store.level_metadata(staging.segmentation)]
-            publisher.publish(started, computed, metadata, (project.drafts, project.thresholded), keep=bool(changed))
+            others = project.drafts, project.thresholded
+            publisher.publish(started, computed, metadata, others, keep=keeps_earlier.exists())
         return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
 
     def _create(self) -> None:

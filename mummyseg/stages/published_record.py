@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections.abc import Collection
 from pathlib import Path
 
 from ..cluster.ledger import Ledger
@@ -52,13 +51,16 @@ def original(project: Project, name: str) -> Path:
     return project.published / (project.root / name).relative_to(project.segmentation)
 
 
-def keep_originals(project: Project, ledger: Ledger, changed: Collection[str] = ()) -> None:
-    """Link the shards of level 0 that are as recorded, and note their sizes and times."""
-    known = _stamps(project)
-    stamps = {name: _stamp(project.root / name) for name in label_shards(project, ledger) if name not in changed}
-    if new := [name for name in stamps if stamps[name] != known.get(name)]:
-        for name in new:
-            share(project.root / name, original(project, name))
+def keep_originals(project: Project, ledger: Ledger, is_new: bool = False) -> None:
+    """Link the shards of level 0 that are as recorded, and note their sizes and times. Unless the result `is_new`,
+    and so unseen by any user, each is checked first."""
+    stamps, noted = _stamps(project), 0
+    for name, checksum in label_shards(project, ledger).items():
+        stamp = _stamp(file := project.root / name)
+        if stamp and stamp != stamps.get(name) and (is_new or file_digest(file) == checksum):
+            share(file, original(project, name))
+            stamps[name], noted = stamp, noted + 1
+    if noted:
         shutil.copyfile(project.segmentation / "0" / _METADATA, project.published / "0" / _METADATA)
         with replacing(project.published / _STAMPS) as scratch:
             scratch.write_text(json.dumps(stamps), encoding="utf-8")

@@ -55,7 +55,7 @@ class Publisher:
             return False
         if published is not self._ledger:  # An unfinished run had other inputs.
             published.path.replace(self._ledger.path)
-        keep_originals(project, published, edits.sound)
+        keep_originals(project, published)
         project.clear_staging()
         return True
 
@@ -96,7 +96,7 @@ class Publisher:
         ledger.finish(started, computed, Done.of_metadata(staging.root, metadata))
         for folder in (replaced, staging.published):
             shutil.rmtree(folder, ignore_errors=True)
-        keep_originals(staging, ledger)
+        keep_originals(staging, ledger, is_new=True)
         is_kept = project.segmentation.exists() and (keep or not self._published.plan)
         earlier = spare_name(project, "earlier") if is_kept else replaced / "labels"
         listing = ome.list_label_images(project.segmentation, staging.segmentation.parent, earlier.name * is_kept)
