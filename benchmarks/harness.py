@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 HERE = Path(__file__).parent
-LABELLED_SETS = ("mummy", "cortex", "abdomen")
+LABELLED_SETS = ("mummy", "cortex", "abdomen", "mouse-skull", "hippocampus")
 GIB = 2**30
 
 

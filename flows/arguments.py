@@ -27,7 +27,7 @@ VoxelSize = Annotated[str | None, Option(help="Such as 24.19um, or 2.78,2.08,2.0
 Series = Annotated[str | None, Option(help="Which series or data set, if the scan has several.")]
 Channel = Annotated[int | None, Option(help="Which channel or colour, from 1.")]
 Time = Annotated[int | None, Option(help="Which time point, from 1.")]
-Nan = Annotated[float | None, Option(help="The grey value to put in place of NaN and infinity.")]
+Nan = Annotated[float | None, Option(help="The grey for voxels without data. By default it is taken from the scan.")]
 Region = Annotated[str | None, Option(help="Only this part: z,y,x such as 100:164,0:512,0:512.")]
 Zero = Annotated[
     Literal["background", "unlabelled"] | None,

@@ -74,7 +74,9 @@ def print_result(command: str, result: Any) -> None:
 def _print_training(result: Any) -> None:
     if result.held_out:
         what = "Validation" if result.validation_slices else "Held out in turn"
-        _print_scores(what, result.validation_slices or result.labelled_slices, result.held_out)
+        _print_scores(what, result.scored_slices, result.held_out)
+    else:
+        print(f"No held-out score. {result.why_no_score}")
     print(f"Model: {result.output}")
     if result.earlier:
         print(f"The one before is kept. `--model {shlex.quote(str(result.earlier))}` brings it back.")
@@ -141,7 +143,7 @@ def _print_plan(result: Any) -> None:
 
 
 def _print_evaluation(result: Any) -> None:
-    what = "Trained on, so these scores flatter" if result.on_training_slices else "Unseen in training"
+    what = "On strokes alone, which say nothing about the scan" if result.from_strokes else "Unseen in training"
     _print_scores(what, result.slices, result)
     print("Confusion, in voxels: true classes by row, predicted ids by column")
     rows = ([f"{each.id} {each.name}", *row] for each, row in zip(result.classes, result.confusion, strict=True))

@@ -36,5 +36,9 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         flush_to_disk(scratch)
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # A failed write, as on a full disk, names no file.
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)

@@ -11,7 +11,6 @@ from . import store
 from .project import Project
 
 
-
 def keep_exported(project: Project, slices: Collection[int]) -> None:
     """Of the result as it is now. A project that is read-only keeps nothing."""
     finest = project.segmentation / "0"

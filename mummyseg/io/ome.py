@@ -72,8 +72,13 @@ def read_legend(label_image: Path) -> list[LabelClass]:
     ]
 
 
-def note_training_slices(label_image: Path, slices: Sequence[int]) -> None:
-    zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = {"training_slices": list(slices)}
+def note_training_slices(label_image: Path, slices: Sequence[int], given: Sequence[str] = ()) -> None:
+    """`given` names the files of the user's labels that the image holds."""
+    zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = {"training_slices": list(slices), "given": list(given)}
+
+
+def given_files(label_image: Path) -> list[str]:
+    return list(_attribute(label_image, "mummyseg").get("given", ()))
 
 
 def training_slices(label_image: Path) -> list[int]:

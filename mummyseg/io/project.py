@@ -91,6 +91,25 @@ class Project:
         return self.records / "published" / self.result
 
     @property
+    def training_labels(self) -> Path:
+        """The labels and corrections that the model was last trained on."""
+        return self.root / "given-labels" / "training.zip"
+
+    @property
+    def edited_labels(self) -> Path:
+        """The voxels that were edited in the stored result."""
+        return self.root / "given-labels" / "edits.zip"
+
+    @property
+    def held_labels(self) -> Path:
+        """Those two as each result held them."""
+        return self.records / "held-labels"
+
+    @property
+    def exported_labels(self) -> Path:
+        return self.records / "exported-labels"
+
+    @property
     def renames(self) -> Renames:
         return Renames(self.root, self.records / "publishing.json")
 

@@ -61,3 +61,18 @@ class History(Record):
     """Of a deep network."""
     from_strokes: bool = False
     """There are no held-out scores, since the slices to score on have only strokes."""
+    scored_slices: int = 0
+    """Those that `held_out` is of. Format 1 did not count them."""
+
+    @property
+    def why_no_score(self) -> str | None:
+        if self.held_out:
+            return None
+        if self.from_strokes:
+            return (
+                "A score from strokes says nothing about the scan, since strokes avoid the borders, where most errors "
+                "lie. For a true score, label two slices wholly and train again, or give such slices to `evaluate`."
+            )
+        if self.settings.network:
+            return "The network held out no slice. Give --validation, or score other slices with `evaluate`."
+        return "A score needs two wholly labelled slices, and `folds` of 2 or more."

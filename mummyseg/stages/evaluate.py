@@ -2,20 +2,28 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from ..arrays import Array
 from ..classes import LabelClass, merged
 from ..cluster.runner import Runner
+from ..errors import MummysegError
+from ..geometry import Box
 from ..io import ome, store
-from ..io.labels.patches import Patch, Zero, as_ids, check_id_count, zero_is_class
+from ..io.labels.coverage import whole_slices
+from ..io.labels.given import GivenLabels
+from ..io.labels.patches import LEFT_OUT, Patch, Zero, as_ids, check_id_count, zero_is_class
 from ..io.labels.reading import LabelFiles
 from ..io.labels.volume import LabelVolume, Profile
 from ..io.project import Project
+from ..planes import plane_box
 from ..scores import Scores
+from .edits import Edits
 from .locating import locate
 from .published import open_segmentation
 from .scan import Scan
@@ -28,21 +36,60 @@ Pairs = Counter[tuple[int, int]]
 
 class Evaluation(Scores):
     slices: int
-    on_training_slices: bool
-    """Slices that the model learnt from are left out, unless the labels have no others."""
+    from_strokes: bool
+    """No slice is wholly labelled, so the scores are of the strokes, and say nothing about the scan."""
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    """The result, less the voxels that are not the model's unaided work."""
+
+    image: Path
+    given: GivenLabels
+    planes: tuple[Box, ...]
+    """Training slices of which the result does not hold the labelled voxels."""
+    published: Path | None
+    """The image before it was edited."""
+
+    @classmethod
+    def of(cls, project: Project) -> Self:
+        image, shape, edits = project.segmentation, project.info().shape, Edits.of(project)
+        given = GivenLabels.of(*(project.held_labels / name for name in ome.given_files(image)))
+        planes = tuple(plane_box(plane, shape) for plane in set(ome.training_slices(image)) - given.planes)
+        return cls(image, given, planes, project.published if edits.edited and not edits.without_original else None)
+
+    def within(self, box: Box) -> tuple[Array, Array]:
+        """The labels of a box, and which of them count."""
+        labels = store.open_level(self.image, 0)[box.slices]
+        counts = (
+            store.open_level(self.published, 0)[box.slices] == labels if self.published else np.ones(box.shape, bool)
+        )
+        for where, ids in self.given.parts(box):
+            counts[where] &= ids == LEFT_OUT
+        for plane in self.planes:
+            counts[plane.shared_with(box).inside(box)] = False
+        return labels, counts
 
 
 def evaluate(project: Project, runner: Runner, labels: LabelFiles, zero: Zero | None) -> Evaluation:
-    predicted, legend = open_segmentation(project), ome.read_legend(project.segmentation)
-    depth = store.Layout.for_slices(labels.shape, predicted.dtype.name).shard[0]
-    by_plane = _of_volume(project, runner, labels.plain_volume, depth) if labels.plain_volume else None
-    if by_plane is None:
+    """Voxels that the user labelled for training, corrected or edited are left out."""
+    dtype, legend = open_segmentation(project).dtype, ome.read_legend(project.segmentation)
+    predictions, depth = _Predictions.of(project), store.Layout.for_slices(labels.shape, dtype.name).shard[0]
+    by_plane = _of_volume(predictions, runner, labels.plain_volume, depth) if labels.plain_volume else None
+    from_strokes = False
+    if by_plane is None or (zero == "unlabelled" and all(map(_has_zeros, by_plane.values()))):
         read = labels.read(zero, merged(legend), lambda copies: locate(Scan.whole(project), copies))
-        by_plane, zero = _of_patches(project, runner, read.patches), "background" if 0 in read.ids else "unlabelled"
-    unseen = by_plane.keys() - ome.training_slices(project.segmentation)
+        by_plane, from_strokes = _of_patches(predictions, runner, read.patches), not whole_slices(read)
+        zero = "background" if 0 in read.ids else "unlabelled"
+    unseen = [each for each in by_plane.values() if any(true or zero == "background" for true, _ in each)]
+    if by_plane and not unseen:
+        raise MummysegError(
+            f"The model has learnt from all that {labels.path} labels, so a score would mean nothing. Give labels of "
+            "other slices, or see the held-out scores of `train`."
+        )
     pairs, totals = Pairs(), Counter[int]()
-    for plane in unseen or by_plane:
-        pairs.update(by_plane[plane])
+    for each in unseen:
+        pairs.update(each)
     for (true, _), count in pairs.items():
         totals[true] += count
     check_id_count(labels.path, len(totals))
@@ -52,12 +99,16 @@ def evaluate(project: Project, runner: Runner, labels: LabelFiles, zero: Zero | 
     ids = sorted(classes)
     confusion = np.array([[pairs[true, guess] for guess in ids] for true in ids])
     scores = Scores.of(confusion, [classes[label] for label in ids])
-    return Evaluation(**dict(scores), slices=len(unseen or by_plane), on_training_slices=not unseen)
+    return Evaluation(**dict(scores), slices=len(unseen), from_strokes=from_strokes)
 
 
-def _of_volume(project: Project, runner: Runner, volume: LabelVolume, depth: int) -> dict[int, Pairs] | None:
+def _has_zeros(pairs: Pairs) -> bool:
+    return any(true == 0 for true, _ in pairs)
+
+
+def _of_volume(predictions: _Predictions, runner: Runner, volume: LabelVolume, depth: int) -> dict[int, Pairs] | None:
     """Dense labels need not fit in memory. None if it is labelled along other axes than z."""
-    jobs = [partial(_count_in_slab, project.segmentation, part) for part in volume.parts(depth)]
+    jobs = [partial(_count_in_slab, predictions, part) for part in volume.parts(depth)]
     by_slice, profile = dict[int, Pairs](), Profile(volume.stack.shape)
     for _, (pairs, part) in runner.spread("evaluate", jobs, _SECONDS_PER_VOXEL * math.prod(volume.stack.shape)):
         by_slice |= pairs
@@ -65,32 +116,33 @@ def _of_volume(project: Project, runner: Runner, volume: LabelVolume, depth: int
     return None if profile.cross_planes() else by_slice
 
 
-def _count_in_slab(segmentation: Path, part: LabelVolume) -> tuple[dict[int, Pairs], Profile]:
-    level, predicted, by_slice = store.open_level(segmentation, 0), None, {}
-    profile, heights = Profile(level.shape), part.heights
+def _count_in_slab(predictions: _Predictions, part: LabelVolume) -> tuple[dict[int, Pairs], Profile]:
+    shape, predicted, by_slice = store.open_level(predictions.image, 0).shape, None, {}
+    profile, heights = Profile(shape), part.heights
     for z, image in part.images():
         if predicted is None:
-            predicted = level[heights.start : heights.stop]
+            predicted, counts = predictions.within(Box.of(shape).planes(heights.start, heights.stop))
         ids = as_ids(image, f"Slice {z + 1} of {part.stack.path}")
-        by_slice[z] = _pairs(ids, predicted[z - heights.start])
+        by_slice[z] = _pairs(ids, predicted[z - heights.start], counts[z - heights.start])
         check_id_count(part.stack.path, len({true for true, _ in by_slice[z]}))
         profile.add(z, ids)
     return by_slice, profile
 
 
-def _of_patches(project: Project, runner: Runner, patches: list[Patch]) -> dict[int, Pairs]:
-    jobs = [partial(_count_in_patch, project.segmentation, patch) for patch in patches]
+def _of_patches(predictions: _Predictions, runner: Runner, patches: list[Patch]) -> dict[int, Pairs]:
+    jobs = [partial(_count_in_patch, predictions, patch) for patch in patches]
     by_plane: dict[int, Pairs] = {}
     for index, pairs in runner.spread("evaluate", jobs, _SECONDS_PER_PATCH * len(jobs)):
         by_plane.setdefault(patches[index].plane, Pairs()).update(pairs)
     return by_plane
 
 
-def _count_in_patch(segmentation: Path, patch: Patch) -> Pairs:
-    ids = patch.ids()
-    return _pairs(ids[ids >= 0], store.open_level(segmentation, 0)[patch.box.slices][ids >= 0])
+def _count_in_patch(predictions: _Predictions, patch: Patch) -> Pairs:
+    ids, (predicted, counts) = patch.ids(), predictions.within(patch.box)
+    return _pairs(ids, predicted, counts & (ids != LEFT_OUT))
 
 
-def _pairs(true: Array, predicted: Array) -> Pairs:
-    codes, counts = np.unique(true.astype(np.uint32) << 16 | predicted, return_counts=True)
+def _pairs(true: Array, predicted: Array, chosen: Array) -> Pairs:
+    every = true.astype(np.uint32) << 16 | predicted
+    codes, counts = np.unique(every if chosen.all() else every[chosen], return_counts=True)
     return Pairs({divmod(int(code), 2**16): int(count) for code, count in zip(codes, counts, strict=True)})

@@ -18,6 +18,7 @@ from ..errors import MummysegError
 from ..geometry import Shape
 from ..io import ome
 from ..io.export import Export, SliceFormat, SliceStyle
+from ..io.exported_labels import keep_exported
 from ..io.handing_over import handing_over
 from ..io.project import Project
 from ..io.result_view import ResultView
@@ -65,6 +66,8 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
     with handing_over(project, targets) as scratch:
         writer.write(scratch / out.name, job)
+    if view.shows_labels and writer is not meshes and not (project.is_named or view.level):
+        keep_exported(project, range(*view.region.ranges[0]))  # They may come back as corrections.
     files = [target for target in targets if target.exists()]
     return ExportResult(output=files[0], files=files, shape=view.shape, level=view.level)
 

@@ -39,7 +39,14 @@ class Labelling:
 
     @classmethod
     def prepare(
-        cls, folder: Path, image: Path, model: Model, grey: GreyMap, outputs: Outputs, device: Device, given: GivenLabels
+        cls,
+        folder: Path,
+        image: Path,
+        model: Model,
+        grey: GreyMap,
+        outputs: Outputs,
+        device: Device,
+        given: GivenLabels,
     ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)

@@ -72,13 +72,15 @@ class Fit:
         **others: Any,
     ) -> Self:
         """`scored` are the labels that `held_out` is of, or would be."""
+        whole = len(whole_slices(scored))
         history = History(
             settings=settings,
             specimens=specimens,
             held_out=held_out.scores if held_out else None,
             held_out_share=held_out.share if held_out else 0,
             cleanup_trials=held_out.trials if held_out else (),
-            from_strokes=not held_out and len(whole_slices(scored)) < len(scored.slices),
+            from_strokes=not held_out and whole < len(scored.slices),
+            scored_slices=whole if held_out else 0,
             **others,
         )
         return cls(model.model_copy(update={"history": history}), held_out.pictures if held_out else {})

@@ -33,16 +33,17 @@ def preview(project: Project, runner: Runner, options: SegmentOptions, region: B
     boxes = list(around.split_evenly(options.block or block_for(setup.model, around.shape, runner.device)))
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
-    labels = np.empty(around.shape, setup.model.ids.dtype)
     with tempfile.TemporaryDirectory(dir=project.previews) as scratch:
         job = setup.labelling(Project(Path(scratch)))
+        labels = np.empty(around.shape, job.outputs.dtype)
         for index, values in runner.each("preview", [partial(_labels, job, box) for box in boxes]):
             labels[boxes[index].inside(around)] = values
     labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
+    setup.given.written_over(labels, region)
     scan = store.open_level(project.volume, 0)
     middle = region.middle((1, *region.shape[1:]))
     grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))
-    tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], setup.model.classes)
+    tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], job.outputs.legend)
 
     def write(new: Path) -> None:
         new.mkdir()

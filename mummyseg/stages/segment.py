@@ -15,6 +15,7 @@ from ..cluster.runner import Block, Runner
 from ..devices import CPU, Device
 from ..digests import digest, file_digest
 from ..geometry import Box, Shape, describe_shape
+from ..io.labels.given import GivenLabels
 from ..io.model_file import load_model
 from ..io.project import Project
 from ..io.store import Layout
@@ -24,9 +25,10 @@ from ..model.model import Model
 from ..networks.backend import require_tensorflow
 from ..units import parse_block
 from .block_sizes import block_for, is_flat, output_bytes
-from .edits import refuse_if_edited
+from .edits import Edits, would_replace_edits
 from .labelling import Labelling
 from .outputs import Outputs
+from .own_labels import adopt_edits, given_labels
 from .publishing import Publisher
 from .pyramid import pyramid_phases
 from .result import StageResult
@@ -55,6 +57,7 @@ class Setup:
     probabilities: bool
     block: Shape
     device: Device
+    given: GivenLabels
 
     @classmethod
     def of(cls, project: Project, options: SegmentOptions, device: Device = CPU) -> "Setup":
@@ -67,12 +70,16 @@ class Setup:
         is_own = not options.model and training.result and training.done["model"].is_intact(project.root)
         last = model.history.specimens[-1] if model.history else None
         was_own = last and model_file.resolve().parent == project.models.resolve() and scan.is_that_of(last)
-        choice = last.grey if last and (is_own or was_own) else options.grey
-        grey, trained = model.grey.map_for(scan.profiles, choice), training.result if is_own else None
+        has_learnt = bool(is_own or was_own)
+        if last and has_learnt:
+            grey = model.grey.map_for(scan.greys, last.grey)
+        else:
+            grey = model.grey_map(scan.greys, options.grey)
+        trained, given = training.result if is_own else None, given_labels(project, model, has_learnt)
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
         held = _held_block(project, file_digest(model_file) if is_flat(model) else None)
         block = options.block or block_for(model, scan.info.shape, device, probabilities, held)
-        return cls(scan, model_file, trained, model, grey, probabilities, block, device)
+        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given)
 
     @property
     def worker_memory(self) -> int:
@@ -86,8 +93,9 @@ class Setup:
         return IDLE_WORKER_MEMORY + 2 * read + written + working
 
     def labelling(self, place: Project) -> Labelling:
-        outputs = Outputs.of(place, self.model, self.probabilities)
-        return Labelling.prepare(place.root, self.scan.project.volume, self.model, self.grey, outputs, self.device)
+        outputs = Outputs.of(place, self.model, self.probabilities, self.given)
+        image = self.scan.project.volume
+        return Labelling.prepare(place.root, image, self.model, self.grey, outputs, self.device, self.given)
 
 
 def _held_block(project: Project, model: str | None) -> Shape | None:
@@ -98,7 +106,9 @@ def _held_block(project: Project, model: str | None) -> Shape | None:
 
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:
-    started, setup = time.monotonic(), Setup.of(project, options, runner.device)
+    started = time.monotonic()
+    adopt_edits(project)
+    setup = Setup.of(project, options, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     scan, job = setup.scan, setup.labelling(project.staging)
     phases = segment_phases(setup, job)
@@ -107,16 +117,17 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     publisher, computed = Publisher(project, phases, needs), 0
     if not publisher.keep_if_current():
         protect_edits(project)
-        computed = publisher.compute(runner, partial(job.outputs.create, scan.info.shape, setup.model, setup.block))
-        job.outputs.describe(scan, setup.model)
+        computed = publisher.compute(runner, partial(job.outputs.create, scan.info.shape, setup.block))
+        job.outputs.describe(scan, setup.model, job.given)
         others = project.before_cleanup, project.probabilities, project.uncertainty
         publisher.publish(started, computed, job.outputs.metadata, others)
     return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
 
 
 def protect_edits(project: Project) -> None:
-    """What becomes of edits to the stored labels, before any work that would replace them."""
-    refuse_if_edited(project)
+    """Stop before any work that would replace edits which cannot be taken over."""
+    if Edits.of(project).without_original:
+        raise would_replace_edits(project)
 
 
 def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:
@@ -130,7 +141,8 @@ def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:
         """Slices change whole, so a key need only know which slices a block depends on."""
         box = whole.planes(start, stop).clipped(whole.shape)
         slices = [scan.digest_under(level, read) for level, read in model.reads(box, whole.shape).items()]
-        return digest(shared, slices, setup.grey.offsets[start:stop].tolist())
+        given = filter(None, [job.given.digest_in(box), job.outputs.dtype != model.ids.dtype.name])
+        return digest(shared, slices, setup.grey.offsets[start:stop].tolist(), *given)
 
     def key_around(box: Box, reach: int) -> str:
         return key_of_slices(max(box.start[0] - reach, 0), box.stop[0] + reach)

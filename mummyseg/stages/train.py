@@ -23,7 +23,8 @@ from ..scores import Scores
 from ..settings import Settings
 from .deep_fitting import fit_network
 from .kept_models import clear_scratch, replace_model
-from .lesson import Fit, LabelledScan, Lesson
+from .lesson import TRAINING_VERSION, Fit, LabelledScan, Lesson
+from .own_labels import adopt_edits, keep_training_labels, with_edits
 from .scan import Scan
 from .voxel_fitting import check_update, fit_voxel_model
 
@@ -38,6 +39,10 @@ class TrainResult(BaseModel):
     validation_slices: int
     """If there are any, `held_out` is of these."""
     held_out: Scores | None
+    scored_slices: int
+    """Those that `held_out` is of."""
+    why_no_score: str | None = None
+    """If `held_out` is None: the cause, and what to do instead."""
     earlier: Path | None = None
     """Where the model that this one replaced is kept."""
 
@@ -80,9 +85,12 @@ def train(
 ) -> TrainResult:
     """`before_work` is called, and may refuse, if the project does not hold the model for these inputs already."""
     started, scan, ledger = time.monotonic(), Scan.whole(project), Ledger(project.records, "train")
+    adopt_edits(project)
+    from_files, labels = labels, with_edits(project, labels)
     scans = (*others, LabelledScan(scan, labels))
     lesson = Lesson(scans, validation, update.grey if update else grey, update.model if update else None)
     inputs = (
+        TRAINING_VERSION,
         labels.digest,
         labels.ids,
         scan.digest_near(labels.slices),
@@ -105,8 +113,11 @@ def train(
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **result.pictures)
         earlier = replace_model(project, result.model)
+        keep_training_labels(project, from_files)
         ledger.add(Done.of("model", key, project.root, [project.model], time.monotonic() - started, None))
         clear_scratch(project, key)
+    elif not project.training_labels.exists():
+        keep_training_labels(project, from_files)
     ledger.finish(started, computed)
     history = load_model(project.model).history
     assert history
@@ -117,5 +128,7 @@ def train(
         overlaps=labels.overlaps,
         validation_slices=history.specimens[-1].validation_slices,
         held_out=history.held_out,
+        scored_slices=history.scored_slices,
+        why_no_score=history.why_no_score,
         earlier=earlier,
     )

@@ -11,6 +11,7 @@ from ..io.labels.patches import Labels, Zero
 from ..io.labels.reading import LabelFiles, anywhere
 from ..io.project import Project
 from ..planes import plane_name
+from .corrections import meant_corrections
 from .locating import locate
 from .scan import Scan
 
@@ -60,9 +61,13 @@ class TrainingLabels:
         return merged([ClassName(id=label) for label in labels.ids], labels.classes, self.known)
 
     def _both(self, locator: Locator) -> tuple[Labels, Labels | None]:
+        is_placed = locator is not anywhere
         labels = self.training.read(self.zero, self.known, locator)
         for corrections in self.corrections:
-            labels = labels.corrected_by(corrections.read(self.zero, self._known_from(labels), locator))
+            read = corrections.read("background", self._known_from(labels), locator)
+            if is_placed or not corrections.needs_scan:
+                read = meant_corrections(self.project, read, 0 in labels.ids)
+                labels = labels.corrected_by(read)
         if len(labels.ids) < 2:
             raise MummysegError(
                 f"{labels.path} holds only class {labels.ids[0]}. Label at least two classes"

@@ -26,6 +26,7 @@ from ..digests import digest
 from ..errors import MummysegError
 from ..features.voxel import Voxel
 from ..io.handing_over import renew
+from ..io.labels.coverage import scorable_slices
 from ..io.labels.patches import Labels
 from ..io.project import Project
 from ..model.passes import Pass
@@ -33,7 +34,7 @@ from ..settings import Settings, settings_as_yaml
 from ..training.sampling import assign_folds, quotas, standing_for
 from ..training.search import Point, Space, SpaceName, propose, space
 from .labelled import GreySurvey, Source, choose_patches, class_counts, feature_samples
-from .lesson import LabelledScan, Lesson
+from .lesson import TRAINING_VERSION, LabelledScan, Lesson
 from .scan import Scan
 from .trials import Bench, Outcome
 from .tuning_log import TrialSummary, TuneResult, TuningLog
@@ -68,7 +69,14 @@ def tune(
     if base.network:
         raise MummysegError("`tune` searches voxel classifiers. To choose among deep networks, use `mummyseg compare`.")
     started, scan = time.monotonic(), Scan.whole(project)
-    inputs = base.model_dump(mode="json"), labels.digest, labels.ids, scan.digest, scan.info.voxel_size_um
+    inputs = (
+        TRAINING_VERSION,
+        base.model_dump(mode="json"),
+        labels.digest,
+        labels.ids,
+        scan.digest,
+        scan.info.voxel_size_um,
+    )
     name = digest(inputs, options.space, options.samples_per_class, *([validation.digest] if validation else []))
     with _storing(project):
         search = _Search(_open_study(project, name), space(options.space, base), base, options, started)
@@ -146,17 +154,19 @@ def _bench(
     base: Settings,
     options: TuneOptions,
 ) -> tuple[Bench, Floats]:
-    folds = assign_folds(list(labels.slices), _FOLDS)
     if validation:
+        validation = validation.on(scorable_slices(validation))
         folds = dict.fromkeys(labels.slices, 0) | dict.fromkeys(validation.slices, 1)
         labels = replace(labels, patches=labels.patches + validation.patches)
-    if not folds:
+    elif folds := assign_folds(scorable_slices(labels), _FOLDS):
+        folds = dict.fromkeys(labels.slices, _FOLDS) | folds  # Strokes are learnt from, but never scored on.
+    else:
         raise MummysegError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
     patches, survey = choose_patches(labels, _PATCH_BUDGET, folds=folds), GreySurvey.of(runner, scan, labels)
     model = untrained_model(Lesson((LabelledScan(scan, labels),)), base, survey).model_copy(
         update={"passes": (Pass(features=(Voxel(),)),)}
     )
-    source = Source(scan.project.volume, model.grey.map_for(scan.profiles, "same"))
+    source = Source(scan.project.volume, model.grey.map_for(scan.greys, "same"))
     counts = class_counts(patches, labels.ids)
     drawn = list(zip(patches, quotas(counts, options.samples_per_class), strict=True))
     jobs = [partial(feature_samples, source, model, patch, labels.ids, quota) for patch, quota in drawn]

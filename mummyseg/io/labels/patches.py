@@ -92,8 +92,10 @@ def overlaid(under: Sequence[Patch], over: Sequence[Patch]) -> list[Patch]:
             old = patches[index]
             ids, shared = old.ids().astype(np.int32), old.box.shared_with(patch.box)
             own, new = ids[shared.inside(old.box)], patch.ids()[shared.inside(patch.box)]
-            np.copyto(own, new, where=(new != LEFT_OUT) & ((own != LEFT_OUT) | (old.box == patch.box)))
-            patches[index] = Patch.of(old.plane, old.box, ids)
+            changes = (new != LEFT_OUT) & (new != own) & ((own != LEFT_OUT) | (old.box == patch.box))
+            if changes.any():
+                own[changes] = new[changes]
+                patches[index] = Patch.of(old.plane, old.box, ids)
     added = (patch for patch in over if patch.box not in boxes)
     return sorted((patch for patch in (*patches, *added) if patch.counts), key=lambda at: (at.plane, at.box.start))
 

@@ -4,6 +4,8 @@ import io
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...placement import RAS_TO_LPS
 from ..export import Export
 
@@ -17,7 +19,11 @@ def write(out: Path, export: Export) -> None:
     header: Any = (nibabel.Nifti1Header if max(view.shape) < 2**15 else nibabel.Nifti2Header)(endianness="<")
     header.set_data_shape(view.shape[::-1])
     header.set_data_dtype(view.dtype)
-    header.set_qform(RAS_TO_LPS @ view.affine, "scanner")
+    # A qform cannot shear. Of a tilted scan it gets the slices' true distance, so that volumes stay right.
+    upright = RAS_TO_LPS @ view.affine
+    axes, sides = np.linalg.qr(upright[:3, :3])
+    upright[:3, :3] = axes * np.diag(sides)
+    header.set_qform(upright, "scanner")
     header.set_sform(RAS_TO_LPS @ view.affine, "scanner")
     header.set_xyzt_units("mm" if view.voxel_size_um else "unknown")
     header.set_intent("label" if view.shows_labels else "none")

@@ -54,7 +54,7 @@ def write(out: Path, export: Export) -> None:
         high=high,
         bits=8 * view.dtype.itemsize,
         name=name,
-        sides=" ".join(f"{side:.12g}" for side in np.linalg.norm(view.affine[:3, :3], axis=0)),
+        sides=" ".join(f"{side:.12g}" for side in view.info.placement.sides_mm[::-1] * 2**view.level),
         unit="mm" if view.voxel_size_um else "voxel",
     )
     out.write_text(text, encoding="utf-8")
