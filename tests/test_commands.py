@@ -125,4 +125,4 @@ def test_the_real_mummy(shared, tmp_path, preset):
     result_of("run", mummy / "jp2", tmp_path / "out", "--labels", mummy / "train.tif", "--preset", preset)
     result_of("export", tmp_path / "out", tmp_path / "labels.tif")
     scores = subprocess.check_output([sys.executable, shared / "tools/score.py", mummy, tmp_path / "labels.tif"])
-    assert json.loads(scores)["accuracy"] >= {"default": 95.8, "dog-forest": 94.78}[preset]
+    assert json.loads(scores)["accuracy"] >= {"default": 97.4, "dog-forest": 94.78}[preset]

@@ -204,9 +204,9 @@ def test_without_tensorflow_the_message_says_how_to_get_it(files, finished, monk
 
 @pytest.fixture(scope="module")
 def other(runner, tmp_path_factory):
-    """Another specimen, with a new, dark class in place of the brightest."""
+    """Another specimen, whose brightest class is a new one."""
     folder, specimen = tmp_path_factory.mktemp("other"), make_specimen(seed=5)
-    specimen.scan[specimen.truth == 200] //= 20
+    specimen.scan[specimen.truth == 200] += 20_000
     specimen.truth[specimen.truth == 200] = 9
     project = ingested(runner, write_stack(folder / "scan.tif", specimen.scan), folder / "other", (20, 20, 20))
     return specimen, LabelledScan(
@@ -214,10 +214,10 @@ def other(runner, tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("network", [None, pytest.param(TINY["resnet"] | {"width": 12}, marks=needs_tensorflow)])
+@pytest.mark.parametrize("network", [None, pytest.param(TINY["resnet"], marks=needs_tensorflow)])
 def test_several_scans_are_one_training_set(runner, specimen, files, project, other, network):
     settings = quick(
-        network=network, training=BRIEF | {"epochs": 4, "augment": {"contrast": 0}}, shortcut=None, drift=False
+        network=network, training=BRIEF | {"epochs": 5, "augment": {"contrast": 0}}, shortcut=None, drift=False
     )
     train(project, runner, labels_of(files.train, project), settings, others=[other[1]], grey="same")
     model = mummyseg.load_model(project.model)
@@ -259,7 +259,7 @@ def test_compare_holds_out_whole_scans(runner, files, project, other):
     scans = [LabelledScan(Scan.whole(project), labels_of(files.train, project)), other[1]]
     result = compare(project, runner, scans, {"quick": quick(shortcut=None, drift=False)}, 5, "same")
     dice = result.presets["quick"].dice
-    assert result.by_scans and result.folds == 2 and dice[9] == dice[200] == 0 and dice[2] > 80
+    assert result.by_scans and result.folds == 2 and dice[9] == dice[200] == 0 and dice[2] > 90
 
 
 def test_statistics_of_a_published_example():
