@@ -1,6 +1,7 @@
 """Each kernel on the CPU and on the GPU. This needs NumPy, Numba and CuPy alone."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -53,6 +54,9 @@ def cases(shape: tuple[int, int, int], reach: int, trees: int) -> Iterator[Case]
     for kind in (np.uint8, np.uint16):
         yield Case(f"label pyramid, {kind.__name__}", pyramid.halve_labels, (grey(0, 2) % 3).astype(kind))
     yield Case("blur", lambda values: filters.correlate(values, [bell] * 3), grey(reach))
+    yield Case(
+        "blur of a view", lambda values: filters.correlate(values[1:-1, 1:-1, 1:-1], [bell] * 3), grey(reach + 1)
+    )
     yield Case("minimum", lambda values: filters.minimum(values, window), grey(reach))
     yield Case("maximum", lambda values: filters.maximum(values, window), grey(reach))
     yield Case("histogram", filled(lambda values, out: count_codes(binned(values, edges), out), 11), grey(reach))
@@ -80,7 +84,8 @@ def cases(shape: tuple[int, int, int], reach: int, trees: int) -> Iterator[Case]
     flat = columns.reshape(_COLUMNS, -1)
     yield Case("boosted trees", classifying(splits.add_trees, _random_splits(rng, trees)), flat)
     yield Case("forest", classifying(walks.vote, *_random_forest(rng, trees), True), flat)
-    yield Case("network", classifying(layers.run_layers, _random_layers(rng)), flat, 1e-5)
+    yield Case("narrow network", classifying(layers.run_layers, _random_layers(rng, 21, 16)), flat, 1e-5)
+    yield Case("wide network", classifying(layers.run_layers, _random_layers(rng, 27, 9)), flat, 1e-5)
     yield Case("softmax", lambda scores: decisions.softmax(scores * np.float32(20)), flat[:_CLASSES], 1e-6)
     yield Case("deciding", lambda shares: np.stack(decisions.decide(shares)), np.abs(flat[:_CLASSES]))
     field = rng.random((1 + _CLASSES, *(side + 2 for side in shape)), np.float32)
@@ -128,6 +133,7 @@ def _random_forest(rng, trees, nodes=63):
     return roots, children, rng.integers(0, _COLUMNS, len(own), np.uint32), thresholds, values
 
 
-def _random_layers(rng):
-    matrices = [rng.standard_normal(sides, np.float32) for sides in ((_COLUMNS + 1, 21), (22, 16), (17, _CLASSES))]
+def _random_layers(rng, *hidden):
+    widths = itertools.pairwise((_COLUMNS, *hidden, _CLASSES))
+    matrices = [rng.standard_normal((inputs + 1, outputs), np.float32) for inputs, outputs in widths]
     return layers.Layers(*rng.random((2, _COLUMNS), np.float32), np.float32(0.5), matrices, np.float32(0.2))

@@ -17,6 +17,7 @@ from mummyseg.phantom import generate_mummy
 from mummyseg.volumes import mirror
 
 _PEAK_SIGNAL_TO_NOISE = 60
+_SLICES_AT_ONCE = 64
 
 
 class Mirrored:
@@ -37,12 +38,17 @@ class Mirrored:
         return np.rint(self._tiled(self._volume, z) + noise).clip(limits.min, limits.max).astype(self._volume.dtype)
 
     def volume(self) -> np.ndarray:
-        return np.stack([self.slice(z) for z in range(self.shape[0])])
+        return np.stack(list(self._slices()))
+
+    def _slices(self) -> Iterator[np.ndarray]:
+        with ThreadPoolExecutor(allocated_cores()) as threads:
+            for first in range(0, self.shape[0], _SLICES_AT_ONCE):
+                yield from threads.map(self.slice, range(self.shape[0])[first : first + _SLICES_AT_ONCE])
 
     def project(self, scratch: Path) -> Path:
         project, stack = scratch / self.name, scratch / f"{self.name}.tif"
         if not project.exists():
-            self._write_stack(stack, map(self.slice, range(self.shape[0])), self._volume.dtype)
+            self._write_stack(stack, self._slices(), self._volume.dtype)
             mummyseg("ingest", stack, project)
             stack.unlink()
         return project

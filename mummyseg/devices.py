@@ -1,10 +1,14 @@
 """Where a worker computes, and how large its pieces of work may be there."""
 
+import functools
 import importlib.util
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any, Literal
+
+import numpy as np
 
 from .arrays import Array
 from .errors import MummysegError
@@ -19,6 +23,9 @@ DeviceName = Literal["cpu", "gpu"]
 _TILE_SHARE, _REGION_SHARE = 0.6, 0.3
 _PROBABILITY_COPIES = 8
 _GPU_TURN = threading.RLock()
+# One thread computes while the next uploads. More would only fill the card's memory.
+_ON_THE_CARD = threading.Semaphore(2)
+_is_on_the_card = ContextVar("is_on_the_card", default=False)
 
 
 class Device:
@@ -32,12 +39,17 @@ class Device:
     """For each voxel of a tile."""
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Hold this while computing, and not while reading or writing."""
-        yield
+    def turn(self, *inputs: Array) -> Iterator[list[Array]]:
+        """Hold this while computing, and not while reading or writing. It gives the inputs in the device's memory."""
+        yield list(inputs)
 
     def uploaded(self, array: Array) -> Array:
+        """During a turn."""
         return array
+
+    def fetched(self, result: Array) -> Array:
+        """A turn's result in the host's memory. After the turn, so that the next need not wait for the copy."""
+        return result
 
     def tile_bytes(self) -> float:
         return 2**29
@@ -65,22 +77,34 @@ class Gpu(Device):
     classifier_bytes = 4 * 4 * GPU_PIECE_COLUMNS
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self, *inputs: Array) -> Iterator[list[Array]]:
         import cupy
 
-        with _GPU_TURN:
-            try:
-                yield
-            except cupy.cuda.memory.OutOfMemoryError as error:
-                raise MummysegError(
-                    "The GPU ran out of memory. End other programs that use it, or give a smaller --block-size."
-                ) from error
+        try:
+            with _place_on_the_card():
+                with _upload_stream() as stream:
+                    on_card = [cupy.asarray(array) for array in inputs]
+                    stream.synchronize()
+                with _GPU_TURN:
+                    try:
+                        yield on_card
+                    finally:  # Other streams may then read the results, and reuse the inputs' memory.
+                        cupy.cuda.Stream.null.synchronize()
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise MummysegError(
+                "The GPU ran out of memory. End other programs that use it, or give a smaller --block-size."
+            ) from error
 
     def uploaded(self, array: Array) -> Array:
         import cupy
 
         on_card: Array = cupy.asarray(array)
         return on_card
+
+    def fetched(self, result: Array) -> Array:
+        import cupy
+
+        return np.asarray(cupy.asarray(result).get(cupy.cuda.Stream(non_blocking=True)))
 
     def tile_bytes(self) -> float:
         return _TILE_SHARE * self._free_bytes()
@@ -98,6 +122,25 @@ class Gpu(Device):
         import cupy
 
         return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+@contextmanager
+def _place_on_the_card() -> Iterator[None]:
+    """A turn within a turn, as when a network is scored while it trains, has its place already."""
+    with nullcontext() if _is_on_the_card.get() else _ON_THE_CARD:
+        before = _is_on_the_card.set(True)
+        try:
+            yield
+        finally:
+            _is_on_the_card.reset(before)
+
+
+@functools.cache
+def _upload_stream() -> Any:
+    """Copies on it overlap with kernels. It is one for all threads, since CuPy reuses memory only within a stream."""
+    import cupy
+
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 CPU, GPU = Device(), Gpu()

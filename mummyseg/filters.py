@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Array, Floats, packed
+from .arrays import Array, Floats
 from .geometry import Shape
-from .kernels.sweeps import MAXIMUM, MINIMUM, SUM, sweep
+from .kernels.sweeps import MAXIMUM, MINIMUM, SUM, sweep, sweepable
 
 _GAUSSIAN_REACH = 3.0
 
@@ -30,17 +30,18 @@ def correlate(volume: Array, taps: Sequence[Floats], step: int = 1) -> Floats:
     return _separable(volume, taps, SUM, step)
 
 
-def minimum(volume: Array, radii: Shape) -> Floats:
-    return _separable(volume, [np.ones(2 * radius + 1, np.float32) for radius in radii], MINIMUM, 1)
+def minimum(volume: Array, radii: Shape, out: Floats | None = None) -> Floats:
+    return _separable(volume, [np.ones(2 * radius + 1, np.float32) for radius in radii], MINIMUM, 1, out)
 
 
-def maximum(volume: Array, radii: Shape) -> Floats:
-    return _separable(volume, [np.ones(2 * radius + 1, np.float32) for radius in radii], MAXIMUM, 1)
+def maximum(volume: Array, radii: Shape, out: Floats | None = None) -> Floats:
+    return _separable(volume, [np.ones(2 * radius + 1, np.float32) for radius in radii], MAXIMUM, 1, out)
 
 
-def _separable(volume: Array, taps: Sequence[Floats], operation: int, step: int) -> Floats:
-    result = packed(volume, np.float32)
-    for axis, weights in enumerate(taps):
-        if len(weights) > 1 or step > 1:
-            result = sweep(result, axis, weights, operation, step)
+def _separable(volume: Array, taps: Sequence[Floats], operation: int, step: int, out: Floats | None = None) -> Floats:
+    # The last axis is swept even by a single tap if that fills `out`.
+    axes = [axis for axis, weights in enumerate(taps) if len(weights) > 1 or step > 1] or [2] * (out is not None)
+    result = sweepable(volume)
+    for axis in axes:
+        result = sweep(result, axis, taps[axis], operation, step, out if axis == axes[-1] else None)
     return result

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .arrays import Array, downloaded
+from .arrays import Array
 from .devices import CPU, Device
 from .geometry import Box, Shape, as_shape
 from .pyramid import BLUR_HALO, halve_grey, halve_labels
@@ -60,19 +60,17 @@ def mirror_part(values: Array, extent: Box, box: Box) -> Array:
 def halved_grey(finer: Sliceable, box: Box, device: Device = CPU) -> Array:
     """`box` of the level above `finer`."""
     source = box.finer(1).grown(BLUR_HALO)
-    values = read_mirrored(finer, source)
-    with device.turn():
-        values = device.uploaded(values)
+    with device.turn(read_mirrored(finer, source)) as (values,):
         halved = np.empty(box.shape, values.dtype, like=values)
         for part in box.split_evenly(device.halved_part):
             halved[part.inside(box)] = halve_grey(values[part.finer(1).grown(BLUR_HALO).inside(source)])
-        return downloaded(halved)
+    return device.fetched(halved)
 
 
 def halved_labels(finer: Sliceable, box: Box, device: Device = CPU) -> Array:
-    labels = read_mirrored(finer, box.finer(1))
-    with device.turn():
-        return downloaded(halve_labels(device.uploaded(labels)))
+    with device.turn(read_mirrored(finer, box.finer(1))) as (labels,):
+        halved = halve_labels(labels)
+    return device.fetched(halved)
 
 
 class Levels:
@@ -101,21 +99,21 @@ class Excerpt:
     """One box of each level, read once, from which many small reads are then served."""
 
     def __init__(self, volume: Volume, boxes: Mapping[int, Box]) -> None:
-        self.shape = volume.shape
-        self._parts = {level: (box, volume.read(level, box)) for level, box in boxes.items()}
+        self.shape, self._boxes = volume.shape, boxes
+        self._parts = {level: volume.read(level, box) for level, box in boxes.items()}
 
     @contextmanager
     def on(self, device: Device) -> Iterator[None]:
         """Wait for a turn on the device, and serve reads from there until it ends."""
-        with device.turn():
+        with device.turn(*self._parts.values()) as parts:
             try:
-                self._parts = {level: (box, device.uploaded(values)) for level, (box, values) in self._parts.items()}
+                self._parts = dict(zip(self._boxes, parts, strict=True))
                 yield
             finally:
                 self._parts = {}
 
     def read(self, level: int, box: Box) -> Array:
-        held, values = self._parts[level]
-        part = values[box.inside(held)]
+        held = self._boxes[level]
+        part = self._parts[level][box.inside(held)]
         assert part.shape == box.shape, f"{box} lies outside the declared halo {held}"
         return part

@@ -124,8 +124,7 @@ mummyseg.train({str(project.root)!r}, {str(files.train)!r}, config={str(tmp_path
     assert not project.training.exists()
 
 
-@needs_libraries
-def test_threads_take_turns_on_the_gpu():
+def check_turns():
     def other():
         with GPU.turn():
             order.append("other")
@@ -134,9 +133,15 @@ def test_threads_take_turns_on_the_gpu():
     with GPU.turn():
         (thread := threading.Thread(target=other)).start()
         thread.join(0.2)
-        order.append("first")
+        with GPU.turn():  # The other thread has the last place on the card by now.
+            order.append("first")
     thread.join()
     assert order == ["first", "other"]
+
+
+@needs_libraries
+def test_threads_take_turns_on_the_gpu():
+    on_stand_in(*calling(check_turns))
 
 
 def test_a_missing_gpu_is_an_error_before_any_work(files, finished, specimen, tmp_path, monkeypatch):

@@ -60,5 +60,5 @@ class FeatureBank:
         for feature, out in zip(group, np.split(values, ends[:-1]), strict=True):
             spacing = feature.own_spacing(self.spacing)
             spare = np.subtract(halo, feature.halo(spacing)).tolist()
-            feature.compute(packed(trimmed(padded, spare)), spacing, out)
+            feature.compute(trimmed(padded, spare), spacing, out)
         return values

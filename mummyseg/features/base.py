@@ -38,7 +38,7 @@ class Feature(Component):
 
     @abstractmethod
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
-        """Fill `out` (column, z, y, x) from the same voxels with the halo around them."""
+        """Fill `out` (column, z, y, x) from the same voxels with the halo around them, which may be a view."""
 
     def fitted(self, grey_sample: Floats) -> Self:
         """This feature with whatever it takes from the training scan fixed for good."""

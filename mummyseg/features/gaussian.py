@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats
+from ..arrays import Floats, packed
 from ..filters import correlate, gaussian_radius, gaussian_taps, trimmed
 from ..geometry import Shape, Spacing, as_shape
 from ..kernels.derivatives import along_axes, gradient_length, hessian_eigenvalues
@@ -51,7 +51,7 @@ class Gaussian(Feature):
         for sigma in self.sigmas:
             taps = [gaussian_taps(sigma / side) for side in spacing]
             spare = [halo - 1 - len(t) // 2 for halo, t in zip(self.halo(spacing), taps, strict=True)]
-            blurred = correlate(trimmed(padded, spare), taps)
+            blurred = packed(correlate(trimmed(padded, spare), taps))
             blurs.append(trimmed(blurred, (1, 1, 1)))
             for measure in self.measures:
                 target = out[column : column + len(_COLUMNS[measure])]

@@ -38,8 +38,10 @@ class Morphology(Feature):
         own = trimmed(blurred, [2 * radius for radius in window])
         lowest = functools.cache(lambda: minimum(blurred, window))
         highest = functools.cache(lambda: maximum(blurred, window))
-        opened = functools.cache(lambda: maximum(lowest(), window))
-        closed = functools.cache(lambda: minimum(highest(), window))
+        targets = list(out)
+        columns = dict(zip(self.operations, targets, strict=True))
+        opened = functools.cache(lambda: maximum(lowest(), window, columns.get("opening")))
+        closed = functools.cache(lambda: minimum(highest(), window, columns.get("closing")))
         results: dict[Operation, Callable[[], Floats]] = {
             "minimum": lambda: trimmed(lowest(), window),
             "maximum": lambda: trimmed(highest(), window),
@@ -48,5 +50,6 @@ class Morphology(Feature):
             "peak": lambda: own - opened(),
             "dip": lambda: closed() - own,
         }
-        for target, operation in zip(out, self.operations, strict=True):
-            target[...] = results[operation]()
+        for target, operation in zip(targets, self.operations, strict=True):
+            if (result := results[operation]()) is not target:
+                target[...] = result

@@ -12,6 +12,8 @@ from .compiled import LANES, fma, inlined, kernel, larger, load, splat, store, t
 
 _BATCH = 8 * LANES
 GPU_GROUP = 8
+# The widest hidden layers that fit a GPU's registers. The shortcut's student is no wider by default.
+NARROW = 24, 16
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class Layers:
     @cached_property
     def in_gpu_groups(self) -> list[Floats]:
         return [_grouped(matrix, GPU_GROUP) for matrix in self.matrices]
+
+    @cached_property
+    def narrow(self) -> list[Floats] | None:
+        """The matrices, padded with idle units to hidden layers of just the widths `NARROW`, if they fit."""
+        if len(self.matrices) != len(NARROW) + 1 or (self.widths[1:-1] > NARROW).any():
+            return None
+        spare = [0, *(NARROW - self.widths[1:-1]), 0]
+        return [np.pad(each, ((0, spare[at]), (0, spare[at + 1]))).ravel() for at, each in enumerate(self.matrices)]
 
 
 def _grouped(matrix: Floats, size: int) -> Floats:

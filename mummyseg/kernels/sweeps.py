@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..arrays import Array, Floats, Indexes, packed
 from .compiled import LANES, fma, inlined, kernel, larger, load, smaller, splat, store, twinned
 
 SUM, MINIMUM, MAXIMUM = range(3)
 
 
 @twinned
-def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int) -> Floats:
-    """Every `step`-th window that lies whole in a packed volume."""
+def sweepable(volume: Array) -> Floats:
+    """As `sweep` takes it, copied only if it must be."""
+    return packed(volume, np.float32)
+
+
+@twinned
+def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
+    """Every `step`-th window that lies whole in the volume. A packed `out` can take them if `step` is 1."""
     shape = list(volume.shape)
     length, stride = shape[axis], math.prod(shape[axis + 1 :])
     starts = np.arange(math.prod(shape[:axis])) * (length * stride)
@@ -21,9 +27,9 @@ def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int) ->
     if step > 1 and axis < 2:
         kept = np.arange(0, shape[axis], step)
         starts, shape[axis] = np.add.outer(starts, kept * stride).ravel(), len(kept)
-    filtered = np.empty(shape, np.float32)
+    filtered = np.empty(shape, np.float32) if out is None else out
     _sweep(volume.ravel(), starts, stride, taps, operation, filtered.reshape(len(starts), -1))
-    return filtered[:, :, ::step] if axis == 2 else filtered
+    return filtered[:, :, ::step] if axis == 2 and step > 1 else filtered
 
 
 @kernel

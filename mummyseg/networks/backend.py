@@ -54,6 +54,8 @@ def computing_on(device: str) -> Iterator[None]:
 
     if device == "gpu" and not tensorflow.config.list_physical_devices("GPU"):
         raise MummysegError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
+    # With its ten-bit products, a voxel's label could depend on the size of its tile.
+    tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     try:
         with tensorflow.device(f"/{device.upper()}:0"):
             yield

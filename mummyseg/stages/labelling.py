@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats, downloaded
+from ..arrays import Array, Floats
 from ..classes import LabelClass
 from ..cleanup.islands import Islands
 from ..cluster.runner import Written
@@ -67,7 +67,8 @@ class Labelling:
         """The labels, the uncertainty and any probabilities. What the user has labelled is certain."""
         model, offsets = _load(self.model, self.offsets)
         with model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box, self.device) as volume:
-            labels, uncertainty, *shares = map(downloaded, self.computed(model, volume, box))
+            results = self.computed(model, volume, box)
+        labels, uncertainty, *shares = map(self.device.fetched, results)
         for where, ids in self.given.parts(box):
             np.copyto(uncertainty[where], 0, where=(is_given := ids != LEFT_OUT))
             for share, label in zip(shares, model.ids, strict=False):

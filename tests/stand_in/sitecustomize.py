@@ -17,6 +17,8 @@ stand_in_arrays.replace_functions_of(cupy)
 cuda.jit = stand_in_kernels.jit
 
 card = stand_in_arrays.card
+cupy.cuda.Stream = stand_in_arrays.Stream
+cupy.cuda.Stream.null = stand_in_arrays.Stream()
 cupy.cuda.runtime.getDeviceCount = lambda: 1
 cupy.cuda.runtime.getDeviceProperties = lambda _: {"name": b"none: the CPU stands in"}
 cupy.cuda.runtime.deviceSynchronize = lambda: None

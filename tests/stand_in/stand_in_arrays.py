@@ -23,7 +23,7 @@ class Card:
     _held: set = field(default_factory=set)
 
     def hold(self, array):
-        while isinstance(array.base, np.ndarray):
+        while getattr(array, "base", None) is not None and not isinstance(array.base, bytes | memoryview):
             array = array.base
         if id(array) not in self._held:
             if self.used + array.nbytes > self.size:
@@ -48,7 +48,7 @@ class OnCard(np.lib.mixins.NDArrayOperatorsMixin):
         card.hold(values)
         self.values = values
 
-    def get(self):
+    def get(self, stream=None):
         card.downloads.append((self.values.dtype, self.values.shape))
         return self.values.copy()
 
@@ -82,6 +82,19 @@ class OnCard(np.lib.mixins.NDArrayOperatorsMixin):
         self.values[unwrapped(where)] = unwrapped(values)
 
 
+class Stream(contextlib.AbstractContextManager):
+    """All is done at once here, so there is nothing to wait for."""
+
+    def __init__(self, non_blocking=False):
+        pass
+
+    def __exit__(self, *_):
+        pass
+
+    def synchronize(self):
+        pass
+
+
 def unwrapped(value):
     if isinstance(value, np.ndarray):
         raise TypeError("an array of the host was mixed with those of the card")
@@ -110,6 +123,9 @@ def call(name, arguments, options):
 
 
 def replace_functions_of(module):
+    module.lib.stride_tricks.as_strided = lambda view, *form: OnCard(
+        np.lib.stride_tricks.as_strided(view.values, *form)
+    )
     for name, value in _CUPY.items():
         if callable(value) and not isinstance(value, type) and callable(getattr(np, name, None)):
             setattr(module, name, lambda *arguments, _name=name, **options: call(_name, arguments, options))

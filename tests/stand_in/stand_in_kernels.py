@@ -3,6 +3,7 @@ checks and run thread after thread, which is quick enough for whole scans."""
 
 import functools
 import inspect
+import itertools
 import math
 import os
 import re
@@ -50,14 +51,15 @@ class Kernel:
         if _SIMULATED:
             REAL_JIT(self.function)[blocks, threads](*arguments)
         else:
-            self._loop(np.multiply(blocks, threads), np.empty(64, np.float32), arguments)
+            self._loop(np.multiply(blocks, threads), np.empty((2, 128), np.float32), arguments)
 
     @functools.cached_property
     def _loop(self):
         source = inspect.getsource(self.function).partition("\n")[2].replace("(", "(place, local, ", 1)
         source = source.replace("cuda.grid(3)", "place").replace("cuda.grid(1)", "place[0]")
-        names = dict(self.function.__globals__)
-        exec(re.sub(r"cuda\.local\.array\((\w+), np.float32\)", r"local[:\1]", source), names)
+        names, rows = dict(self.function.__globals__), itertools.count()
+        local_array = re.compile(r"cuda\.local\.array\((\w+), np.float32\)")
+        exec(local_array.sub(lambda found: f"local[{next(rows)}, :{found[1]}]", source), names)
         thread = numba.njit(boundscheck=True, forceinline=True, _nrt=False)(names[self.function.__name__])
 
         @numba.njit(nogil=True, _nrt=False)

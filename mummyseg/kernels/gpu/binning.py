@@ -2,10 +2,24 @@
 
 import cupy
 import numpy as np
+from numba import cuda
 
 from ...arrays import Bytes, Floats
+from .launch import flattened, gpu_kernel, launch
+from .sweeps import sweepable
 
 
 def binned(values: Floats, edges: Floats) -> Bytes:
-    codes: Bytes = cupy.searchsorted(cupy.asarray(edges), values, side="right").astype(np.uint8)
+    codes: Bytes = cupy.empty(values.shape, np.uint8)
+    launch(_bin, codes.shape, *flattened(sweepable(values)), edges, codes)
     return codes
+
+
+@gpu_kernel
+def _bin(values: Floats, dz: int, dy: int, edges: Floats, codes: Bytes) -> None:
+    x, y, z = cuda.grid(3)
+    if y < codes.shape[1] and x < codes.shape[2]:
+        value, count = values[np.uint64(z * dz + y * dy + x)], 0
+        for edge in edges:
+            count += int(value >= edge)
+        codes[z, y, x] = count

@@ -1,58 +1,71 @@
-"""Counting codes in a sliding window."""
+"""Counting codes in a sliding window. Eight codes are counted at once, in the bytes of a 64-bit number."""
+
+from typing import Any
 
 import cupy
 import numpy as np
 from numba import cuda
 
 from ...arrays import Array, Bytes, Floats
-from .launch import gpu_kernel, launch
+from .launch import gpu_helper, gpu_kernel, launch
 
-# More at a time would take more memory than a tile sets aside.
-_CODES_AT_ONCE = 8
+_AT_ONCE = 8
+_NONE, _ONE, _BYTE, _EVEN_BYTES, _TWO_BYTES = np.array([0, 1, 8, 0x00FF00FF00FF00FF, 0xFFFF], np.uint64)
 
 
 def count_codes(codes: Bytes, out: Floats) -> None:
     """Running sums along z and y. Along x, each window is summed anew, so that neighbours read neighbours."""
-    for first in range(0, len(out), _CODES_AT_ONCE):
-        part = out[first : first + _CODES_AT_ONCE]
-        kinds, depth, height, _ = part.shape
-        along_z = cupy.empty((kinds, depth, *codes.shape[1:]), np.uint8)
-        launch(_along_z, (kinds, *codes.shape[1:]), codes, first, along_z)
-        along_zy = cupy.empty((kinds, depth, height, codes.shape[2]), np.uint16)
-        launch(_along_y, (kinds, depth, codes.shape[2]), along_z, along_zy)
-        launch(_along_x, part.shape[1:], along_zy, part)
+    _, depth, _, width = out.shape
+    along_z = cupy.empty((depth, *codes.shape[1:]), np.uint64)
+    for first in range(0, len(out), _AT_ONCE):
+        launch(_along_z, codes.shape[1:], codes, first, along_z)
+        launch(_along_y_and_x, (depth, width), along_z, out[first : first + _AT_ONCE])
 
 
 @gpu_kernel
-def _along_z(codes: Bytes, first: int, out: Bytes) -> None:
-    x, y, kind = cuda.grid(3)
-    if y < out.shape[2] and x < out.shape[3]:
-        span, count = codes.shape[0] - out.shape[1], 0
-        for z in range(-span, out.shape[1]):
-            count += int(codes[z + span, y, x] == first + kind)
-            if z >= 0:
-                out[kind, z, y, x] = count
-                count -= int(codes[z, y, x] == first + kind)
+def _along_z(codes: Bytes, first: int, out: Array) -> None:
+    x, y, _ = cuda.grid(3)
+    if y < out.shape[1] and x < out.shape[2]:
+        span, counts = codes.shape[0] - out.shape[0], _NONE
+        for z in range(span):
+            counts += _counted_once(codes[z, y, x], first)
+        for z in range(out.shape[0]):
+            entering, leaving = codes[z + span, y, x], codes[z, y, x]
+            counts += _counted_once(entering, first)
+            out[z, y, x] = counts
+            counts -= _counted_once(leaving, first)
+
+
+@gpu_helper
+def _counted_once(code: int, first: int) -> Any:
+    place = np.int64(code) - first
+    return _ONE << np.uint64(8 * place) if 0 <= place < _AT_ONCE else _NONE
 
 
 @gpu_kernel
-def _along_y(counts: Bytes, out: Array) -> None:
-    x, z, kind = cuda.grid(3)
+def _along_y_and_x(counts: Array, out: Floats) -> None:
+    x, z, _ = cuda.grid(3)
+    totals = cuda.local.array(_AT_ONCE, np.float32)
     if z < out.shape[1] and x < out.shape[3]:
-        span, count = counts.shape[2] - out.shape[2], 0
+        span, window = counts.shape[1] - out.shape[2], 1 + counts.shape[2] - out.shape[3]
+        for kind in range(_AT_ONCE):
+            totals[kind] = 0
         for y in range(-span, out.shape[2]):
-            count += int(counts[kind, z, y + span, x])
+            _add_row(counts[z, y + span], x, window, np.float32(1), totals)
             if y >= 0:
-                out[kind, z, y, x] = count
-                count -= int(counts[kind, z, y, x])
+                for kind in range(_AT_ONCE):
+                    if kind < len(out):
+                        out[kind, z, y, x] = totals[kind]
+                _add_row(counts[z, y], x, window, np.float32(-1), totals)
 
 
-@gpu_kernel
-def _along_x(counts: Array, out: Floats) -> None:
-    x, y, z = cuda.grid(3)
-    if y < out.shape[2] and x < out.shape[3]:
-        for kind in range(out.shape[0]):
-            count = np.float32(0)
-            for at in range(x, x + 1 + counts.shape[3] - out.shape[3]):
-                count += np.float32(counts[kind, z, y, np.uint64(at)])
-            out[kind, z, y, x] = count
+@gpu_helper
+def _add_row(row: Array, x: int, window: int, sign: float, totals: Floats) -> None:
+    even = odd = _NONE  # A face of the window needs two bytes for each code.
+    for step in range(window):
+        counts = row[np.uint64(x + step)]
+        even += counts & _EVEN_BYTES
+        odd += counts >> _BYTE & _EVEN_BYTES
+    for kind in range(_AT_ONCE):
+        count = (odd if kind % 2 else even) >> np.uint64(kind // 2 * 16) & _TWO_BYTES
+        totals[kind] += sign * np.float32(np.int32(count))

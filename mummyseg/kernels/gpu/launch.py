@@ -10,7 +10,7 @@ from numba import cuda
 
 from ...arrays import Array
 
-_THREADS, _ROWS = 256, 8
+_THREADS, _ROWS = 256, 4
 
 # The coarse levels are small, whatever the tile.
 cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
@@ -24,7 +24,7 @@ def gpu_kernel(function: Callable[..., None]) -> Any:
 
 
 def gpu_helper(function: Callable[..., Any]) -> Any:
-    return cuda.jit(device=True)(function)
+    return cuda.jit(device=True, forceinline=True)(function)
 
 
 def launch(kernel: Any, box: Sequence[int], *arguments: Any) -> None:
@@ -34,6 +34,14 @@ def launch(kernel: Any, box: Sequence[int], *arguments: Any) -> None:
         rows = min(height, _ROWS)
         columns = min(width, _THREADS // rows)
         kernel[(-(-width // columns), -(-height // rows), depth), (columns, rows, 1)](*map(_resident, arguments))
+
+
+def flattened(volume: Array) -> tuple[Array, int, int]:
+    """The memory that a view with whole rows spans, and its steps along z and y. It spares a packed copy."""
+    depth, height, width = volume.shape
+    dz, dy = (stride // volume.itemsize for stride in volume.strides[:2])
+    span = (depth - 1) * dz + (height - 1) * dy + width
+    return cupy.lib.stride_tricks.as_strided(volume, (span,), (volume.itemsize,)), dz, dy
 
 
 def _resident(argument: Any) -> Any:
