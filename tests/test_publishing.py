@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import pkgutil
 import re
 import shlex
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -123,14 +125,17 @@ def test_an_interrupted_segment_keeps_the_records_of_the_published_result(runner
     assert [each.block for each in verify(project, runner).damaged] == ["0:16,0:32,0:32"]
 
 
+def follow(refusal, program):
+    subprocess.run(shlex.split(re.search(f"`({program} .*?)`", str(refusal.value))[1]), check=True)
+
+
 @pytest.mark.parametrize("has_originals", [True, False])
-def test_edits_are_no_damage_show_in_exports_and_are_never_replaced(runner, project, has_originals):
+def test_edits_are_no_damage_show_in_exports_and_are_never_lost(runner, project, has_originals):
     if not has_originals:  # As 0.3.0 left a project.
         shutil.rmtree(project.published)
     before = stored(project.segmentation)
     painted(project)[10:20, 4:40, 30:35] = IDS[2]
-    painted(project)[64:, 32:, 32:] = 0
-    assert not (project.segmentation / "0/c/4/1/1").exists()
+    painted(project)[64:, 32:, 32:] = 0  # A whole shard.
     expected = painted(project)[:]
 
     def check_readers(**options):
@@ -144,26 +149,30 @@ def test_edits_are_no_damage_show_in_exports_and_are_never_replaced(runner, proj
     found = verify(project, runner)
     assert not found.damaged and found.complete and found.edited["segmentation"] >= 5
     check_readers()
-    assert not segment(project, runner, SegmentOptions()).computed
     if has_originals:
         changes = np.full(before.shape, -1)
         for box, ids in edited_voxels(project):
             changes[box.slices] = ids
         assert np.array_equal(changes, np.where(expected != before, expected.astype(int), -1))
-    else:
-        with pytest.raises(MummysegError, match="was edited"):
-            next(edited_voxels(project))
+        assert segment(project, runner, OTHER_BLOCKS).computed
+        assert status(project).complete and not Edits.of(project).edited
+        check_readers()
+        return
+    assert not segment(project, runner, SegmentOptions()).computed
+    with pytest.raises(MummysegError, match="was edited"):
+        next(edited_voxels(project))
     with pytest.raises(MummysegError, match="was edited") as refusal:
         segment(project, runner, OTHER_BLOCKS)
     assert status(project).complete and np.array_equal(stored(project.segmentation), expected)
-    subprocess.run(shlex.split(re.search("`(mv .*?)`", str(refusal.value))[1]), check=True)
+    follow(refusal, "mv")
     segment(project, runner, SegmentOptions())
     assert np.array_equal(stored(project.segmentation), before) and not Edits.of(project).edited
     check_readers(result="segmentation-edited-1")
 
 
-def test_run_and_named_results_stop_before_work_on_edits(runner, files, specimen, project, monkeypatch):
+def test_run_and_named_results_stop_before_work_on_edits_that_they_cannot_keep(runner, files, project, monkeypatch):
     monkeypatch.setattr("mummyseg.flows.execution.reachable_server", lambda: None)
+    shutil.rmtree(project.published)
     painted(project)[0, :9] = IDS[2]
     painted(project)[1, :9] = IDS[0]
     model = project.model.read_bytes()
@@ -178,19 +187,36 @@ def test_run_and_named_results_stop_before_work_on_edits(runner, files, specimen
     assert (stored(named.segmentation)[3] == 2).all()
 
 
-def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, project, monkeypatch):
-    real = Runner.write_blocks
+def test_submit_refuses_only_the_edits_that_segment_cannot_keep(files, project, monkeypatch):
+    sent = []
+    monkeypatch.setattr("mummyseg.flows.submission.slurm", lambda *_, **__: None)
+    monkeypatch.setattr("mummyseg.flows.submission.sbatch", lambda *arguments: sent.append(arguments) or "1")
+    painted(project)[0, :9], painted(project)[1, :9] = IDS[2], IDS[0]
+    old = Project(shutil.copytree(project.root, project.root.with_name("old")))
+    shutil.rmtree(old.published)
+    with pytest.raises(MummysegError, match="was edited"):
+        mummyseg.submit(files.scan, old.root, files.train)
+    assert not sent
+    assert mummyseg.submit(files.scan, project.root, files.train).job == "1" and Edits.of(project).edited
+
+
+@pytest.mark.parametrize("moment", ["mummyseg.stages.segment.segment_phases", "mummyseg.cluster.runner.Runner.stream"])
+def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, project, monkeypatch, moment):
+    real, expected = pkgutil.resolve_name(moment), stored(project.segmentation)
+    expected[3, :9] = IDS[2] + 1
 
     def meanwhile(*arguments):
-        painted(project)[3] = IDS[2]
+        painted(project)[3, :9] = IDS[2] + 1
         return real(*arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(MummysegError, match="was edited"):
-        patch.setattr(Runner, "write_blocks", meanwhile)
-        segment(project, runner, OTHER_BLOCKS)
-    assert (stored(project.segmentation)[3] == IDS[2]).all() and list(edited_voxels(project))
-    shutil.rmtree(project.segmentation)
-    assert not segment(project, runner, OTHER_BLOCKS).computed and status(project).complete
+    options = SegmentOptions(block=(16, 64, 64))
+    with monkeypatch.context() as patch, pytest.raises(MummysegError, match=r"edited while.*`mummyseg segment` again"):
+        patch.setattr(moment, meanwhile)
+        segment(project, runner, options)
+    assert np.array_equal(stored(project.segmentation), expected) and list(edited_voxels(project))
+    result = segment(project, runner, options)
+    assert result.computed <= result.blocks - 4 and status(project).complete
+    assert np.array_equal(stored(project.segmentation), expected) and not Edits.of(project).edited
 
 
 def test_an_undone_edit_is_none_and_a_rerun_reads_no_shard(runner, project, monkeypatch):
@@ -215,13 +241,84 @@ def test_a_spoilt_shard_is_no_edit(runner, project, spoil):
     assert np.array_equal(stored(project.segmentation), before)
 
 
-def test_erasing_the_only_object_of_a_shard_is_an_edit(runner, tmp_path):
-    labels = np.zeros((16, 16, 32), np.uint8)
+@pytest.fixture(scope="module")
+def lone_object(runner, tmp_path_factory):
+    """Of three shards, the first is full, the second holds one small object, and the third none."""
+    labels = np.zeros((16, 16, 48), np.uint8)
     labels[:, :, :16], labels[2:5, 2:5, 20:23] = 1, 1
-    project = project_showing(runner, tmp_path, labels, block=(16, 16, 16))
+    project = project_showing(runner, tmp_path_factory.mktemp("lone"), labels, block=(16, 16, 16))
+    project.training_labels.unlink()  # Or they would hold every voxel.
+    segment(project, runner, SegmentOptions())
+    return project
+
+
+def copy_of(project, folder, fill=None):
+    """0.3.0 wrote a `fill` of 0."""
+    project = Project(shutil.copytree(project.root, folder / "project"))
+    if fill is not None:
+        for file in (image / "0/zarr.json" for image in (project.segmentation, project.published)):
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"fill_value": fill}))
+    return project, stored(project.segmentation)
+
+
+def test_erasing_the_only_object_of_a_shard_is_an_edit(runner, lone_object, tmp_path):
+    project, _ = copy_of(lone_object, tmp_path)
     painted(project)[:, :, 18:] = 0
     ((box, ids),) = edited_voxels(project)
     assert box.start == (0, 0, 16) and np.sum(ids == 0) == 27 and np.sum(ids == -1) == ids.size - 27
+    segment(project, runner, SegmentOptions(block=(8, 8, 8)))
+    assert not stored(project.segmentation)[:, :, 16:].any()
+
+
+@pytest.mark.parametrize("result", ["segmentation", "threshold"])
+def test_a_lost_shard_is_damage_however_empty_it_was(runner, lone_object, tmp_path, result):
+    def renew():
+        if project.is_named:
+            return classical(project, runner, ClassicalOptions(result, thresholds=(50,)))
+        return segment(project, runner, SegmentOptions())
+
+    project = copy_of(lone_object, tmp_path)[0].showing(result)
+    renew()
+    before = stored(project.segmentation)
+    max(project.segmentation.glob("0/c/0/0/[01]")).unlink()
+    with pytest.raises(MummysegError, match="is damaged"):
+        stored(project.segmentation)
+    with pytest.raises(MummysegError, match="missing or cut short"):
+        exported(project, result=result)
+    assert not status(project).complete and len(verify(project, runner).damaged) == 1
+    assert renew().computed == 1 and np.array_equal(stored(project.segmentation), before)
+    assert not project.edited_labels.exists()
+
+
+@pytest.mark.parametrize("case", ["lost", "lost without originals", "lost and then painted", "erased"])
+def test_a_shard_that_may_be_lost_or_edited_is_left_to_the_user(runner, lone_object, tmp_path, case):
+    project, before = copy_of(lone_object, tmp_path, None if "painted" in case else 0)
+    if "originals" in case:
+        shutil.rmtree(project.published)
+    if case == "erased":
+        painted(project)[:, :, 18:] = 0
+    else:
+        (project.segmentation / "0/c/0/0/1").unlink()
+    if "painted" in case:
+        painted(project)[0, 0, 20] = 1
+    for command in (partial(exported, project), partial(segment, project, runner, SegmentOptions())):
+        with pytest.raises(MummysegError, match=r"1 of the shards .* went missing") as refusal:
+            command()
+    assert not status(project).complete and not project.edited_labels.exists()
+    follow(refusal, "mv" if case == "erased" else "truncate")
+    assert segment(project, runner, SegmentOptions()).computed == 1 or case == "erased"
+    assert np.array_equal(exported(project), before) and painted(project).fill_value
+    if case == "erased":
+        assert np.array_equal(exported(project, result="segmentation-edited-1"), before * (np.arange(48) < 16))
+
+
+def test_an_empty_shard_that_a_viewer_removed_is_no_edit_and_a_lost_folder_is_damage(runner, lone_object, tmp_path):
+    project, before = copy_of(lone_object, tmp_path, fill=0)
+    painted(project)[:, :, 32:] = 0
+    assert not (project.segmentation / "0/c/0/0/2").exists()
+    assert np.array_equal(exported(project), before) and not segment(project, runner, SegmentOptions()).computed
+    shutil.rmtree(project.segmentation / "0/c/0")
+    assert segment(project, runner, SegmentOptions()).computed == 3 and np.array_equal(exported(project), before)
 
 
 def test_labels_without_records_are_kept_when_they_are_replaced(runner, tmp_path):

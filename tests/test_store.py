@@ -11,7 +11,8 @@ from support import IDS, ingested, stored, write_stack
 
 from mummyseg import MummysegError
 from mummyseg.cluster.ledger import Failed, Ledger
-from mummyseg.io.store import Layout, open_level
+from mummyseg.geometry import Box
+from mummyseg.io.store import Layout, create_levels, open_level, unused_id, write_shards
 from mummyseg.pyramid import TAPS, halve_labels
 
 
@@ -39,6 +40,18 @@ def test_the_store_validates(finished):
     assert labels.multiscales[0].datasets == image.attributes.ome.multiscales[0].datasets
     Image.from_zarr(zarr.open_group(finished.uncertainty, mode="r"))
     assert zarr.open_array(finished.volume / "0", mode="r").shards
+
+
+def test_the_fill_value_is_no_label_and_never_shows(finished, tmp_path):
+    assert zarr.open_array(finished.segmentation / "0", mode="r").fill_value not in (0, *IDS)
+    assert (unused_id({0, 254, 255}, "uint8"), unused_id({254}, "uint16")) == (253, 65534)
+    labels = np.zeros((70, 70, 130), np.uint8)
+    labels[:32, :64, :64] = 254
+    for written, declared in ((0, 254), (254, 253)):  # A run takes over the shards of an earlier one.
+        create_levels(tmp_path, labels.shape, "uint8", Layout.of((64, 128, 128)), written)
+        write_shards(tmp_path, 0, Box.of(labels.shape), labels)
+        create_levels(tmp_path, labels.shape, "uint8", Layout.of((64, 128, 128)), declared)
+        assert np.array_equal(stored(tmp_path), labels)
 
 
 def test_a_blob_has_one_physical_centre_at_every_level(runner, tmp_path):

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,8 +70,14 @@ def use_threads(count: int) -> None:
     os.environ["RAYON_NUM_THREADS"] = str(count)  # For zarrs.
 
 
-def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout) -> None:
-    """Declare each level. Shards on disk are kept."""
+def unused_id(ids: Container[int], dtype: str) -> int:
+    """A fill value for labels that a user may edit. Zarr removes a shard that holds nothing else, so with 0 an
+    erased shard would look like a lost one. The type's largest value is left out, since people paint with it."""
+    return next((label for label in range(np.iinfo(dtype).max - 1, 0, -1) if label not in ids), 0)
+
+
+def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout, fill: int = 0) -> None:
+    """Declare each level. Shards on disk are kept: they hold every chunk, so level 0's `fill` never shows."""
     for level, layout in enumerate(_layouts(shape, finest)):
         (image / str(level) / METADATA).unlink(missing_ok=True)
         zarr.create_array(
@@ -82,7 +88,7 @@ def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout) -> None
             chunks=layout.chunk,
             # Unlike the crc32c codec's, this checksum is also tested when only part of a chunk is read.
             compressors=ZstdCodec(level=1, checksum=True),
-            fill_value=0,
+            fill_value=0 if level else fill,
             dimension_names=("z", "y", "x"),
         )
 
@@ -102,7 +108,8 @@ def _layouts(shape: Shape, finest: Layout) -> list[Layout]:
 class StoredLevel:
     """A level to read from. A shard that is missing or damaged is an error, where Zarr would give zeros.
 
-    The finest level of a published label image is the exception: a viewer removes a shard in which all was erased.
+    The finest level of a published label image is the exception if its fill value is 0, as 0.3.0 wrote it: a viewer
+    removes a shard in which all was erased.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -110,7 +117,9 @@ class StoredLevel:
         self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
         self._folder, self.dtype = folder, np.dtype(self._array.dtype)
         self.shape, self.shard = as_shape(self._array.shape), as_shape(self._array.shards or ())
-        self._is_editable = folder.match("labels/*/0") and (folder.parent.parent.parent / METADATA).exists()
+        self.fill = int(self._array.fill_value)
+        is_editable = folder.match("labels/*/0") and (folder.parent.parent.parent / METADATA).exists()
+        self._may_lack_shards = is_editable and not self.fill
 
     def __getitem__(self, where: Any) -> Array:
         parts = (*np.index_exp[where], slice(None), slice(None))
@@ -119,7 +128,7 @@ class StoredLevel:
         box = Box(as_shape(start), as_shape(stop))
         with reading(f"{self._folder}, within {box} (z,y,x),"):
             values = np.asarray(self._array[where])
-            for cell in () if self._is_editable else box.cells(self.shard):
+            for cell in () if self._may_lack_shards else box.cells(self.shard):
                 _shard_file(self._folder, cell).stat()
         return values
 

@@ -84,8 +84,9 @@ class NamedResult:
         return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
 
     def _create(self) -> None:
-        images = {self.scan.project.staging.segmentation: (self.scan.info.shape, "uint8", self.block)} | self.others
-        for image, (shape, dtype, block) in images.items():
+        labels, fill = self.scan.project.staging.segmentation, store.unused_id({c.id for c in self.classes}, "uint8")
+        store.create_levels(labels, self.scan.info.shape, "uint8", store.Layout.for_results(self.block), fill)
+        for image, (shape, dtype, block) in self.others.items():
             store.create_levels(image, shape, dtype, store.Layout.for_results(block))
 
 

@@ -46,8 +46,10 @@ class Outputs:
 
     def create(self, shape: Shape, block: Shape) -> None:
         layout = store.Layout.for_results(block)
-        for image in filter(None, (self.segmentation, self.before_cleanup)):
-            store.create_levels(image, shape, self.dtype, layout)
+        fill = store.unused_id({each.id for each in self.legend}, self.dtype)
+        store.create_levels(self.segmentation, shape, self.dtype, layout, fill)
+        if self.before_cleanup:
+            store.create_levels(self.before_cleanup, shape, self.dtype, layout)
         for image in self.grey_images:
             store.create_levels(image, shape, "uint8", layout)
 

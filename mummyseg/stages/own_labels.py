@@ -16,15 +16,17 @@ from .edits import Edits, edited_voxels
 logger = logging.getLogger(__name__)
 
 
-def adopt_edits(project: Project) -> None:
-    """Add the voxels that were edited in the stored result to the project's own, if it is known which they are."""
-    if not (edits := Edits.of(project)).edited or edits.without_original:
-        return
+def adopt_edits(project: Project) -> Edits:
+    """Add the voxels that were edited in the stored result to the project's own, if it is known which they are.
+    Gives the edits that were taken over."""
+    if not (edits := Edits.of(project)).edited or not edits.can_be_adopted:
+        return Edits()
     patches, count = GivenLabels.of(project.edited_labels).patches(), 0
     for shard in _edited_patches(project):
         patches, count = overlaid(patches, shard), count + totals_of(shard).total()
     save_patches(project.edited_labels, patches)
     logger.info("labels: keeping the %s voxels that were edited in the result, as corrections", f"{count:,}")
+    return edits
 
 
 def _edited_patches(project: Project) -> Iterator[list[Patch]]:

@@ -15,7 +15,7 @@ from ..io.project import Project
 from ..io.result_view import ResultView
 from ..units import parse_region
 from ..volumes import halved_labels
-from .edits import Edits
+from .edits import Edits, lost_or_edited, renewing
 from .published_record import published_ledger
 from .status import status
 
@@ -32,10 +32,6 @@ def chosen_result(project: Project, name: str | None) -> Project:
         return project.showing(held[0])
     cause = f"has no result {name}" if name else "has several results"
     raise MummysegError(f"{project.root} {cause}. Give --result with one of: {', '.join(held)}.")
-
-
-def renewing(project: Project) -> str:
-    return f"the command that made {project.result} again" if project.is_named else "`mummyseg segment`"
 
 
 def open_segmentation(project: Project) -> store.StoredLevel:
@@ -70,6 +66,8 @@ def _edited_boxes(project: Project) -> tuple[Box, ...]:
         )
     ledger = published_ledger(project)
     edits = Edits.of(project, ledger)
+    if edits.doubtful:
+        raise lost_or_edited(project, edits)
     sound = edits.sound
     if edits.damaged or not all(done.is_present(project.root, sound) for done in ledger.done.values()):
         raise MummysegError(

@@ -3,12 +3,13 @@
 import logging
 import shutil
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from ..cluster.ledger import Done, Ledger, Plan
 from ..cluster.runner import Block, Runner, keys_of
+from ..errors import MummysegError
 from ..files import replacing, share
 from ..io import ome, store
 from ..io.project import Project
@@ -24,6 +25,8 @@ class Publisher:
     phases: Sequence[Sequence[Block]]
     """They write to the project's staging folder."""
     needs: dict[str, str]
+    adopted: Edits = field(default_factory=Edits)
+    """Those that the blocks hold. Any other edit stops the publication."""
 
     @cached_property
     def keys(self) -> dict[str, str]:
@@ -49,7 +52,7 @@ class Publisher:
             published.whole
             and published.plan == Plan(total=len(self.keys), needs=self.needs)
             and len(published.holding(self.keys, project.root, edits.sound)) == len(self.keys)
-            and not edits.damaged
+            and not (edits.damaged or edits.doubtful)
             and all((project.segmentation / level / store.METADATA).exists() for level in ("", "0"))
         ):
             return False
@@ -120,5 +123,12 @@ class Publisher:
 
     def _refuse_new_edits(self) -> None:
         """Those made while the blocks were computed. The blocks stay for the next run."""
-        if Edits.of(self.project).checksums.items() - self.edits.checksums.items():
-            raise would_replace_edits(self.project)
+        project, edits = self.project, Edits.of(self.project)
+        if not (edits.doubtful or edits.checksums.items() - self.adopted.checksums.items()):
+            return
+        if project.is_named or not edits.can_be_adopted:
+            raise would_replace_edits(project, edits)
+        raise MummysegError(
+            f"{project.segmentation} was edited while this ran, so it is not replaced yet. Run `mummyseg segment` "
+            "again: it takes the edits over as corrections, and keeps the blocks that they do not touch."
+        )

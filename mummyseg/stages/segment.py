@@ -107,14 +107,14 @@ def _held_block(project: Project, model: str | None) -> Shape | None:
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:
     started = time.monotonic()
-    adopt_edits(project)
+    adopted = adopt_edits(project)
     setup = Setup.of(project, options, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     scan, job = setup.scan, setup.labelling(project.staging)
     phases = segment_phases(setup, job)
     needs = scan.needs | {"model": file_digest(setup.model_file), "block": describe_shape(setup.block)}
     needs |= {"train": setup.trained} if setup.trained else {}
-    publisher, computed = Publisher(project, phases, needs), 0
+    publisher, computed = Publisher(project, phases, needs, adopted), 0
     if not publisher.keep_if_current():
         protect_edits(project)
         computed = publisher.compute(runner, partial(job.outputs.create, scan.info.shape, setup.block))
@@ -126,8 +126,8 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
 
 def protect_edits(project: Project) -> None:
     """Stop before any work that would replace edits which cannot be taken over."""
-    if Edits.of(project).without_original:
-        raise would_replace_edits(project)
+    if not (edits := Edits.of(project)).can_be_adopted:
+        raise would_replace_edits(project, edits)
 
 
 def segment_phases(setup: Setup, job: Labelling) -> list[list[Block]]:
