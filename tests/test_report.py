@@ -9,6 +9,7 @@ from scipy import ndimage
 from support import labels_of, quick, stored
 
 from mummyseg import load_model
+from mummyseg.cluster.runner import Runner
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
@@ -56,6 +57,30 @@ def test_chromium_shows_the_names_as_text(named, tmp_path):
     assert NAME in page.text and "scan: mummyseg report" in page.text
     bone = stored(named.segmentation) == 200
     assert int(dict(page.tags)["canvas"]["data-dots"]) == np.sum(bone & ~ndimage.binary_erosion(bone))
+
+
+def test_the_report_is_of_the_model_that_made_the_labels_in_view(runner, files, project, monkeypatch):
+    def shown():
+        page = Page(report(project).output.read_text(encoding="utf-8"))
+        scores = [model for model in models if f"{model.history.held_out.mean_iou:.1f}%mean IoU on held" in page.text]
+        return [model is models[0] for model in scores], [tag for tag, _ in page.tags].count("img") - 9
+
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    settings = quick(features=[{"kind": "voxel"}], shortcut=None)
+    earlier = train(project, runner, labels_of(files.train, project), settings).earlier
+    models = load_model(earlier), load_model(project.model)
+    assert shown() == ([True], 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Runner, "stream", killed)
+        segment(project, runner, SegmentOptions())
+    assert shown() == ([True], 0)
+    segment(project, runner, SegmentOptions())
+    assert shown() == ([False], 4 * 4)
+    shutil.copyfile(earlier, project.model)
+    segment(project, runner, SegmentOptions())
+    assert shown() == ([True], 0)
 
 
 def test_a_report_on_another_projects_model_claims_no_scores(runner, finished, project):

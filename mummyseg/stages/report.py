@@ -24,7 +24,9 @@ from ..page.solid import solid
 from ..planes import plane_name, plane_of
 from ..pyramid import level_count
 from ..settings import load_settings
-from .published import open_segmentation, renewing
+from .edits import renewing
+from .published import open_segmentation
+from .published_record import published_ledger
 from .scan import Scan
 from .status import status
 from .tuning_log import TuningLog
@@ -40,7 +42,8 @@ class ReportResult(BaseModel):
 
 def report(project: Project) -> ReportResult:
     open_segmentation(project)
-    scan, model = Scan.whole(project), _model_behind_labels(project)
+    scan, model_file = Scan.whole(project), _model_behind_labels(project)
+    model = load_model(model_file) if model_file else None
     classes = ome.read_legend(project.segmentation)
     page = render_report(
         info=scan.info,
@@ -52,7 +55,7 @@ def report(project: Project) -> ReportResult:
         history=model.history if model else None,
         planes=middle_planes(scan, classes),
         solid=_solid(scan, classes),
-        error_maps=_error_maps(scan, model) if model else [],
+        error_maps=_error_maps(scan, model) if model and _is_last_trained(project, model_file) else [],
         importances=importances(model)[:_IMPORTANCES] if model and model.passes else [],
         tuning=None if project.is_named else TuningLog.load(project),
         is_tuned=_is_tuned(project, model),
@@ -105,12 +108,18 @@ def middle_planes(scan: Scan, classes: list[LabelClass]) -> list[dict[str, Any]]
     return planes
 
 
-def _model_behind_labels(project: Project) -> Model | None:
-    plan = Ledger(project.records, "segment").plan
-    is_own = (
-        plan and not project.is_named and project.model.exists() and plan.needs["model"] == file_digest(project.model)
-    )
-    return load_model(project.model) if is_own else None
+def _model_behind_labels(project: Project) -> Path | None:
+    """The project's present model or one that it replaced, if either made the result in view."""
+    if project.is_named or not (plan := published_ledger(project).plan):
+        return None
+    own = project.model, *sorted(project.models.glob("*.mummyseg"), reverse=True)
+    return next((file for file in own if file.is_file() and file_digest(file) == plan.needs["model"]), None)
+
+
+def _is_last_trained(project: Project, model_file: Path | None) -> bool:
+    """The held-out pictures are of that model alone. An earlier one may have been copied to its place."""
+    trained = Ledger(project.records, "train").done.get("model")
+    return bool(model_file == project.model and trained and trained.is_intact(project.root))
 
 
 def _error_maps(scan: Scan, model: Model) -> list[dict[str, Any]]:
