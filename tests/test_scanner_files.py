@@ -1,5 +1,6 @@
 """Scans as scanners and viewers leave them: among radiographs, calibrated, padded or tilted."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from PIL import Image
 from support import project_showing, stored, write_slices, write_stack
 from test_scan_formats import GREY, ORIGIN, TURN, VOLUME, read, write_dicom
 
+import mummyseg
 from mummyseg import MummysegError
 from mummyseg.io.opening import open_stack
 from mummyseg.io.project import Project, ScanInfo
@@ -285,6 +287,21 @@ def test_gantry_tilt_gives_true_volumes_and_places(runner, tmp_path):
     first, *_ = measure(project, runner, MeasureOptions()).classes
     assert first.volume == pytest.approx(np.sum(labels == 1) * 0.7 * 0.4 * 2.5 * 0.8, rel=1e-4)
     assert (project.info().placement.affine @ [0, 0, 6, 1])[:3] == pytest.approx(ORIGIN + 6 * step, abs=1e-3)
+
+    for level in (0, 1):
+        sides = np.multiply((0.4, 0.7, 2.5 * 0.8), 2**level)
+        text = mummyseg.export(project.root, tmp_path / f"{level}.vgi", level=level).output.read_text()
+        assert np.array(re.search("resolution = (.*)", text)[1].split(), float) == pytest.approx(sides, rel=1e-4)
+        header = nibabel.load(mummyseg.export(project.root, tmp_path / f"{level}.nii", level=level).output).header
+        assert header.get_zooms() == pytest.approx(sides, rel=1e-4)
+        sheared, upright = (np.diag([-1, -1, 1, 1]) @ form for form in (header.get_sform(), header.get_qform()))
+        assert sheared[:3, 2] == pytest.approx(2**level * step, abs=1e-3)
+        assert upright[:3, 2] == pytest.approx(sides[2] * TURN[:, 2], abs=1e-3)
+        assert upright[:, [0, 1, 3]] == pytest.approx(sheared[:, [0, 1, 3]], abs=1e-3)
+        assert sheared[:, 3] == pytest.approx(project.info().placement.affine @ [*[level / 2] * 3, 1], abs=1e-3)
+    read_back = open_stack(tmp_path / "0.nii").header.placement
+    assert read_back.voxel_size_um == pytest.approx((2000, 700, 400), rel=1e-4)
+    assert read_back.affine == pytest.approx(project.info().placement.affine, abs=1e-3)
 
 
 def test_a_project_that_holds_the_length_of_a_tilted_step_gives_true_volumes():
