@@ -113,6 +113,12 @@ def stored(image, level=0):
     return store.open_level(image, level)[:]
 
 
+def result_by_arrays(model, scan, given):
+    """What a project's result must be: the model's labels, with those `given` on top before clean-up and after."""
+    labels = np.where(given, given, model.model_copy(update={"islands": None}).segment(scan))
+    return np.where(given, given, model.islands.clean(labels, Box.of(scan.shape))) if model.islands else labels
+
+
 def tile_features(descriptions, volume, box=None, spacing=CUBIC):
     features = [Feature.model_validate(each).fitted(volume.astype(np.float32).ravel()) for each in descriptions]
     levels = Levels.build(volume, max(each.scale for each in features))

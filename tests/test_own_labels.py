@@ -97,10 +97,8 @@ def test_beside_strokes_only_whole_slices_and_areas_are_scored(commands, specime
     labels = strokes_on(specimen, [12, 33])
     labels[5], labels[60, 5:40, 5:40] = specimen.truth[5], specimen.truth[60, 5:40, 5:40]
     labels[50] = np.where(specimen.truth[50] == 2, 2, strokes_on(specimen, [50])[50])  # Air by the fill tool.
-    assert whole_slices(labels_of(path := write_stack(tmp_path / "mixed.tif", labels), project, "unlabelled")) == [
-        5,
-        60,
-    ]
+    path = write_stack(tmp_path / "mixed.tif", labels)
+    assert whole_slices(labels_of(path, project, "unlabelled")) == [5, 60]
     result = commands(project, path, zero="unlabelled")
     assert result.scored_slices == 2
     assert sum(each.voxels for each in result.held_out.classes) == np.count_nonzero(labels[[5, 60]])

@@ -107,6 +107,7 @@ def test_an_interrupted_segment_keeps_the_records_of_the_published_result(runner
     earlier, model = stored(project.segmentation), shutil.copy(project.model, project.root.parent)
     options = SegmentOptions(Path(model), block=(16, 32, 32))
     segment(project, runner, options)
+    given = shutil.copy(project.training_labels, project.root.parent)
     retrain(runner, specimen, project)
 
     def killed(*_):
@@ -118,6 +119,7 @@ def test_an_interrupted_segment_keeps_the_records_of_the_published_result(runner
     stage = status(project).stages["segment"]
     assert stage.published and not stage.complete and np.array_equal(exported(project), earlier)
     back = Project(shutil.copytree(project.root, project.root.with_name("back")))
+    Path(given).replace(back.training_labels)
     assert not segment(back, runner, options).computed and status(back).complete
     (project.uncertainty / "0/c/0/0/0").unlink()
     with pytest.raises(MummysegError, match="missing or cut short"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from sklearn import metrics
-from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, stored, write_slice, write_stack
+from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, result_by_arrays, stored, write_slice, write_stack
 
 from mummyseg import MummysegError, load_model
 from mummyseg.cluster.local import Local
@@ -35,9 +35,9 @@ EVERYTHING = quick(
 
 def test_labels_are_right_and_the_same_for_any_blocks_workers_and_the_array_route(specimen, project):
     expected, model = stored(project.segmentation), load_model(project.model)
-    assert np.mean(expected == specimen.truth) > 0.95
+    assert np.mean(model.segment(specimen.scan) == specimen.truth) > 0.95
     assert 0 < model.passes[0].shortcut.passed_on < 0.5
-    assert np.array_equal(model.segment(specimen.scan), expected)
+    assert np.array_equal(result_by_arrays(model, specimen.scan, specimen.sparse), expected)
     with Runner(Local(1)) as one_worker:
         for block in ((64, 128, 128), (24, 8, 40)):
             assert segment(project, one_worker, SegmentOptions(block=block)).computed
@@ -49,11 +49,14 @@ def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, pr
     train(project, runner, labels_of(files.train, project), EVERYTHING)
     model = load_model(project.model)
     assert len(model.passes) == 2 and model.field and model.islands
-    expected = model.segment(specimen.scan)
-    assert np.mean(expected == specimen.truth) > 0.95
+    expected = result_by_arrays(model, specimen.scan, specimen.sparse)
+    assert np.mean(model.segment(specimen.scan) == specimen.truth) > 0.95
     segment(project, runner, SegmentOptions(block=(24, 24, 32)))
     assert np.array_equal(stored(project.segmentation), expected)
     assert not np.array_equal(stored(project.before_cleanup), expected)
+    project.training_labels.unlink()
+    segment(project, runner, SegmentOptions(block=(24, 24, 32)))
+    assert np.array_equal(stored(project.segmentation), model.segment(specimen.scan))
     assert segment(project, runner, SegmentOptions(block=(24, 24, 32))).computed == 0
 
 
@@ -87,7 +90,8 @@ def test_a_replaced_slice_redoes_only_what_depends_on_it(runner, specimen, files
     assert not train(project, runner, labels_of(files.train, project), QUICK).computed
     result = segment(project, runner, SMALL_BLOCKS)
     assert 0 < result.computed < result.blocks
-    assert np.array_equal(stored(project.segmentation), load_model(project.model).segment(changed))
+    expected = result_by_arrays(load_model(project.model), changed, specimen.sparse)
+    assert np.array_equal(stored(project.segmentation), expected)
     assert status(project).stages["train"].complete and ome.training_slices(project.segmentation) == LABELLED
     write_slice(scan / f"slice_{LABELLED[0]}.jp2", changed[-1])
     ingested(runner, scan, project.root)
@@ -146,8 +150,9 @@ def test_evaluate_equals_scikit_learn_on_the_unseen_slices(runner, specimen, fil
     for name, oracle in (("iou", metrics.jaccard_score), ("dice", metrics.f1_score)):
         expected = 100 * oracle(true, predicted, average=None)
         assert [getattr(each, name) for each in scores.classes] == pytest.approx(expected, abs=0.006)
-    assert not scores.on_training_slices
-    assert evaluate(finished, runner, LabelFiles.open(files.train, finished.info()), None).on_training_slices
+    assert scores.slices == 70 - len(LABELLED) and not scores.from_strokes
+    with pytest.raises(MummysegError, match=r"has learnt from all that .*train\.tif labels"):
+        evaluate(finished, runner, LabelFiles.open(files.train, finished.info()), None)
 
 
 def test_suggestions_go_where_the_model_is_unsure_and_away_from_labels(runner, finished):

@@ -12,6 +12,7 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, qu
 import mummyseg
 from mummyseg import MummysegError, load_model
 from mummyseg.io import ome
+from mummyseg.io.labels.coverage import whole_slices
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.project import ScanInfo
 from mummyseg.scores import confusion_matrix, iou
@@ -42,9 +43,10 @@ def test_zero_must_be_declared_and_both_readings_work(runner, specimen, tmp_path
         trained(runner, tmp_path, specimen.scan, labels, QUICK)
     _, model = trained(runner, tmp_path, specimen.scan, labels, QUICK, "background")
     assert np.mean(model.segment(specimen.scan) == np.where(specimen.truth == 2, 0, specimen.truth)) > 0.95
-    _, model = trained(runner, tmp_path, specimen.scan, labels, QUICK, "unlabelled")
-    assert list(model.ids) == [7, 200]
-    assert sum(each.voxels for each in model.history.held_out.classes) == np.count_nonzero(labels)
+    project, model = trained(runner, tmp_path, specimen.scan, labels, QUICK, "unlabelled")
+    whole = whole_slices(labels_of(tmp_path / "labels.tif", project, "unlabelled"))
+    assert list(model.ids) == [7, 200] and model.history.scored_slices == len(whole) == 2
+    assert sum(each.voxels for each in model.history.held_out.classes) == np.count_nonzero(labels[whole])
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_a_model_with_unfit_arrays_or_a_pickle_is_refused(finished, tmp_path, sp
 
 def test_a_newer_or_cut_model_is_refused(finished, tmp_path):
     with pytest.raises(MummysegError, match="newer mummyseg"):
-        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=2)))
+        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=3)))
     (tmp_path / "model").write_bytes(finished.model.read_bytes()[:5000])
     with pytest.raises(MummysegError, match="is damaged"):
         load_model(tmp_path / "model")

@@ -30,8 +30,9 @@ _SAMPLE: Shape = (32, 128, 256)
 _SLICE_SAMPLE: Shape = (2, 256, 256)
 _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
-# project.json, the lock, the last request, the model, the report, the list of label images and the records.
-_OTHER_FILES = 14
+# project.json, the lock, the last request, the model, the report, the list of label images, the user's labels and the
+# records.
+_OTHER_FILES = 17
 # Even steps through the blocks could keep to one row or column of the scan.
 _GOLDEN = (5**0.5 - 1) / 2
 
