@@ -17,7 +17,7 @@ def test_the_demo_runs_and_presets_and_profiles_are_found(tmp_path):
         return json.loads(subprocess.check_output([*program, *arguments, "--json"], cwd=tmp_path))
 
     result = result_of("demo")
-    assert result["scores"]["mean_iou"] > 80 and not result["scores"]["on_training_slices"]
+    assert result["scores"]["mean_iou"] > 80 and result["scores"]["slices"] == 128 - 6  # All but the labelled.
     assert len(result["scores"]["classes"]) == 8
     assert Image.open(result["overlay"]).mode == "RGB"
     inputs = "mummyseg-demo/demo/generated-mummy", "other", "--labels", "mummyseg-demo/demo/train.tif"

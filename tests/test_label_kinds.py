@@ -54,7 +54,7 @@ def test_a_stack_without_a_place_must_say_its_order_on_descending_dicom(placed, 
             read(write_stack(tmp_path / "a.tif", LABELS), scan)
         assert np.array_equal(volume_of(write_stack(tmp_path / "a dicom-order.tif", LABELS[::-1]), scan), LABELS)
         assert np.array_equal(volume_of(write_stack(tmp_path / "a_Project_order.tif", LABELS), scan), LABELS)
-        write_tiff(tmp_path / "export.tif", iter(LABELS), LABELS.shape, "uint8", None)
+        write_tiff(tmp_path / "export.tif", lambda: iter(LABELS), LABELS.shape, "uint8", None)
         assert np.array_equal(volume_of(tmp_path / "export.tif", scan), LABELS)
     rising = changed_dicom(write_dicom(tmp_path / "b"), lambda at: at.update({"InstanceNumber": 9 - at.InstanceNumber}))
     assert np.array_equal(volume_of(tmp_path / "a.tif", scan_at(rising)), LABELS)

@@ -160,8 +160,11 @@ def test_a_model_learns_from_slices_along_any_axis(runner, specimen, project, tm
     segment(project, runner, SegmentOptions())
     assert np.mean(stored(project.segmentation) == specimen.truth) > 0.95
     assert "Slice y 10" in report(project).output.read_text(encoding="utf-8")
-    scores = evaluate(project, runner, LabelFiles.open(path, project.info()), None)
-    assert scores.on_training_slices and scores.slices == 4 and scores.accuracy > 95
+    with pytest.raises(MummysegError, match="has learnt from all"):
+        evaluate(project, runner, LabelFiles.open(path, project.info()), None)
+    others = write_stack(tmp_path / "others.tif", specimen.truth * (np.roll(crossing(specimen), 5, (0, 1, 2)) > 0))
+    scores = evaluate(project, runner, LabelFiles.open(others, project.info()), None)
+    assert scores.slices == 4 and scores.accuracy > 95
 
 
 def test_asemi_folders_are_located_by_content_and_overlaps_left_out(specimen, finished, tmp_path):

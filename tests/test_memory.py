@@ -17,6 +17,8 @@ from typer.testing import CliRunner
 import mummyseg
 from mummyseg import MummysegError
 from mummyseg.io.project import Project
+from mummyseg.model.grey import GreyScale, ScanGreys
+from mummyseg.no_data import fill_scan
 from mummyseg.phantom.wrappings import generate_wrapped_human
 from mummyseg.stages import train as train_stage
 from mummyseg.stages.publishing import Publisher
@@ -68,16 +70,18 @@ def test_a_plain_run_repeats_every_option_and_says_so(home, specimen, caplog):
     assert all(f"--{name} " in line and value in line for name, value in options.items())
     assert not CliRunner().invoke(app, ["train", "p"], catch_exceptions=False).exit_code
     assert not home.models.exists()
-    assert [each.name for each in mummyseg.evaluate("p", "zeros.tif").classes] == ["air", "linen", "bone"]
+    write_stack("test.tif", specimen.truth * (np.arange(70) == 30)[:, None, None] * (specimen.truth != IDS[0]))
+    assert [each.name for each in mummyseg.evaluate("p", "test.tif").classes] == ["air", "linen", "bone"]
     assert mummyseg.submit("scan.tif", "p", dry_run=True).driver_script
 
 
 def test_the_scans_choices_are_remembered(home, specimen):
-    write_stack("nan.tif", np.where(specimen.scan > 40_000, np.nan, specimen.scan).astype("f4"))
+    write_stack("nan.tif", scan := np.where(specimen.scan > 40_000, np.nan, specimen.scan).astype("f4"))
     mummyseg.ingest("nan.tif", "q", nan=5)
     assert not mummyseg.ingest("nan.tif", "q").ingest.computed
-    with pytest.raises(MummysegError, match="--nan"):
-        mummyseg.ingest("nan.tif", "q", forget="nan")
+    assert np.array_equal(stored(Project.at("q").volume), np.nan_to_num(scan, nan=5))
+    mummyseg.ingest("nan.tif", "q", forget="nan")
+    assert np.array_equal(stored(Project.at("q").volume), fill_scan(scan))
 
 
 def test_corrections_add_up_and_can_be_dropped(home, specimen):
@@ -140,10 +144,10 @@ def test_a_project_of_0_3_0_remembers_its_last_request(home, tmp_path):
     assert slices(old) == sorted(before.specimens[-1].slices) and history(old).settings == before.settings
 
 
-def test_a_refused_command_changes_nothing_that_is_remembered(home, monkeypatch):
+def test_a_refused_command_changes_nothing_that_is_remembered(home, specimen, monkeypatch):
     mummyseg.run("scan.tif", "p", "labels.tif", config="tree.yaml")
     before, model = home.last_request.read_bytes(), mummyseg.load_model(home.model)
-    foreign = model.model_copy(update={"grey": model.grey.model_copy(update={"dark": 0.0, "bright": 9.0})})
+    foreign = model.model_copy(update={"grey": GreyScale.of(ScanGreys.of(specimen.scan // 256), None)})
     train_stage.replace_model(other := Project(home.root.parent), foreign)
     with pytest.raises(MummysegError, match="grey values"):
         mummyseg.segment("p", model=other.model)
@@ -164,7 +168,7 @@ def test_retry_finishes_a_run_that_was_killed_before_its_new_options_showed(home
         patch.setattr(Request, "perform", killed)
         mummyseg.run("scan.tif", "p", config="stump.yaml")
     assert not mummyseg.status("p").complete
-    assert mummyseg.retry("p").complete and len(np.unique(stored(home.segmentation))) == 2
+    assert mummyseg.retry("p").complete and len(np.unique(np.delete(stored(home.segmentation), LABELLED, 0))) == 2
 
 
 def test_a_replaced_model_is_kept_and_stays_once_it_is_brought_back(home):

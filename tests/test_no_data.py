@@ -91,6 +91,7 @@ def test_one_voxel_leaves_the_result_as_it_was(runner, tmp_path):
         for name, scan in (("clean", HU.astype("f4")), ("spoilt", marked(np.s_[22, 20, 20], -3.4e38)))
     )
     train(clean, runner, labels_of(write_stack(tmp_path / "labels.tif", SPECIMEN.sparse), clean), QUICK)
+    clean.training_labels.unlink()  # Only one of the results would hold them.
     for project in (clean, spoilt):
         segment(project, runner, SegmentOptions(clean.model))
     differs = stored(clean.segmentation) != stored(spoilt.segmentation)
