@@ -23,6 +23,8 @@ class RandomField(Record):
     contrast: float = Field(gt=0)
     """The grey step at which a bond falls to half."""
     steps: int = Field(default=5, ge=1, le=32)
+    shifts: tuple[float, ...] = Field(default=(), exclude_if=lambda shifts: not shifts)
+    """By class: what the last step adds to its score. Without these, the field shrinks small and thin things."""
 
     @property
     def halo(self) -> Shape:
@@ -37,5 +39,7 @@ class RandomField(Record):
         for step in range(1, self.steps + 1):
             scores = trimmed(evidence, (0, step, step, step)).copy()
             add_neighbours(beliefs, grey, step - 1, bonds, scores)
+            if self.shifts and step == self.steps:
+                scores += np.asarray(self.shifts, np.float32, like=scores)[:, None, None, None]
             beliefs = softmax(scores)
         return beliefs

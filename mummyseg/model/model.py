@@ -82,7 +82,7 @@ class Model(Record):
     def check(self) -> None:
         require(min(self.voxel_size_um or (1,)) > 0 and bool(self.passes) != bool(self.network))
         require(self.network.classes == len(self.classes) if self.network else not self.passes[0].context)
-        require(not self.network or len(self.network.shifts) in (0, len(self.classes)))
+        require(all(len(each.shifts) in (0, len(self.classes)) for each in (self.network, self.field) if each))
         for each in self.passes:
             each.check(self.classes, self.spacing)
 

@@ -36,6 +36,7 @@ from .held_out import Cleanup, HeldOut, hold_out
 from .labelled import GreySurvey, Source, choose_patches
 from .lesson import Fit, Lesson, classes_of
 from .patch_stream import Material, PatchStream
+from .smoothing import calibrated_fields
 from .voxel_fitting import fit_voxel_model
 
 _SCORED_VOXELS = 2**20
@@ -93,9 +94,8 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
         )
         for step in lessons
     ]
-    job = _Job(
-        model, settings, materials, sources[-1], held, survey.contrast(sources[-1].grey), scratch, runner.threads
-    )
+    contrast = survey.contrast(sources[-1].grey)
+    job = _Job(model, settings, materials, sources[-1], own.labels, held, contrast, scratch, runner.threads)
     model, held_out, curve = _run(runner, job)
     others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
     return Fit.of(
@@ -193,6 +193,7 @@ class _Job:
     materials: list[tuple[list[Material], list[Material]]]
     """By phase: labelled by the user, and by the voxel model."""
     source: Source
+    labels: Labels
     held: Labels | None
     contrast: float
     scratch: Path
@@ -201,7 +202,7 @@ class _Job:
     def __call__(self, seconds: float) -> _Result:
         assert self.model.network
         limit_threads(self.threads)
-        protocol, network, options = self.settings.training, self.model.network, Cleanup.options(self.settings)
+        protocol, network = self.settings.training, self.model.network
         stream = PatchStream(network, self.model.ids.tolist(), protocol)
         counts = stream.counts(self.materials[-1][0])
         steps = protocol.steps or math.ceil(counts.sum() / (stream.side**2 * protocol.batch_size))
@@ -222,12 +223,20 @@ class _Job:
                 for number, phase in enumerate(phases):
                     trained = network.model_copy(update={"weights": trainer.run(number, phase, advance)})
                     models.append(self._calibrated(trained, *self.materials[number]))
-            inline = InlineRunner(self.source.device)
-            held_out = None
-            if self.held:
-                held_out = hold_out(inline, self.source, self.held, lambda _: models[0], options, self.contrast)
+            return *self._cleaned(models[0], models[-1]), tuple(trainer.curve)
+
+    def _cleaned(self, blind: Model, final: Model) -> tuple[Model, HeldOut | None]:
+        """`blind` has not seen the held-out slices, and so chooses the clean-up."""
+        inline, options = InlineRunner(self.source.device), Cleanup.options(self.settings)
+        fields_of = partial(calibrated_fields, inline, self.source, self.labels, contrast=self.contrast)
+        held_out, fields = None, {}
+        if self.held:
+            fields = fields_of(blind, [each.smoothing for each in options])
+            held_out = hold_out(inline, self.source, self.held, lambda _: blind, options, fields)
         cleanup = held_out.cleanup if held_out else options[0]
-        return cleanup.added_to(models[-1], self.contrast), held_out, tuple(trainer.curve)
+        if final is not blind or not fields:
+            fields = fields_of(final, [cleanup.smoothing])
+        return cleanup.added_to(final, fields), held_out
 
     def _calibrated(self, network: TrainedNetwork, given: list[Material], guessed: list[Material]) -> Model:
         """Model-labelled slices lie all over the scan, and the volumes in them are calibrated already."""

@@ -1,7 +1,7 @@
 """Scoring labelled slices with models that never saw them, and choosing the clean-up by those scores."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,8 +49,9 @@ class Cleanup:
             )
         ]
 
-    def added_to(self, model: Model, contrast: float) -> Model:
-        field = RandomField(strength=self.smoothing, contrast=contrast) if self.smoothing else None
+    def added_to(self, model: Model, fields: Mapping[float, RandomField]) -> Model:
+        """`fields` are by strength."""
+        field = fields[self.smoothing] if self.smoothing else None
         islands = Islands(islands=self.islands, holes=self.holes) if self.islands or self.holes else None
         return model.model_copy(update={"field": field, "islands": islands})
 
@@ -71,12 +72,12 @@ def hold_out(
     labels: Labels,
     model_for: Callable[[int], Model],
     options: list[Cleanup],
-    contrast: float,
+    fields: Mapping[float, RandomField],
 ) -> HeldOut | None:
     """Of the wholly labelled slices. None if there are only strokes."""
     if not (labels := labels.on(whole_slices(labels))).patches:
         return None
-    fullest = options[-1].added_to(model_for(labels.patches[0].plane), contrast)
+    fullest = options[-1].added_to(model_for(labels.patches[0].plane), fields)
 
     def worked_on(box: Box) -> Box:
         return fullest.worked_on(_surroundings(fullest, box), labels.shape)
@@ -87,7 +88,7 @@ def hold_out(
         partial(
             _score,
             source,
-            [option.added_to(model_for(patch.plane), contrast) for option in options],
+            [option.added_to(model_for(patch.plane), fields) for option in options],
             patch,
             labels.ids,
             patch.box in shown,

@@ -8,18 +8,16 @@ import numpy as np
 from ..arrays import Floats, Indexes, downloaded
 from ..classifiers.base import Samples
 from ..cluster.runner import Runner
-from ..geometry import Box, Shape, as_shape
+from ..geometry import Box
 from ..io.labels.patches import Labels
 from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings import ShortcutSettings
 from ..training.student import calibrated, in_proportion, lesson_voxels, tally, teach
-from .labelled import Source, class_counts
+from .labelled import Source
+from .windows import draw_windows
 
-_WINDOW: Shape = (1, 256, 256)
-_WINDOWS = 160
 _LESSONS_PER_WINDOW = 4000
-_NEAR_LABELS = 8
 # Past this share, the student costs more than it saves.
 _MOST_PASSED_ON = 0.7
 
@@ -32,7 +30,7 @@ def add_shortcut(
     """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
     (only,) = model.passes
     assert only.classifier
-    anywhere, near_labels = _windows(labels)
+    anywhere, near_labels = draw_windows(labels)
     windows = list(dict.fromkeys(anywhere + near_labels))
     # By slice, so that the leads are measured on slices that the student has not seen.
     taught_slices = set(sorted({box.start[0] for box in windows})[::2])
@@ -54,23 +52,6 @@ def add_shortcut(
     if shortcut.passed_on > _MOST_PASSED_ON:
         return model
     return model.model_copy(update={"passes": (only.model_copy(update={"shortcut": shortcut}),)})
-
-
-def _windows(labels: Labels) -> tuple[list[Box], list[Box]]:
-    """Most lie anywhere; a quarter lie near each class's labels in turn, so that rare classes are met."""
-    rng, counts = np.random.default_rng(0), class_counts(labels.patches, labels.ids)
-    size = np.minimum(_WINDOW, labels.shape)
-    windows = []
-    for index in range(_WINDOWS):
-        centre = rng.integers(labels.shape)
-        if index % 4 == 0:
-            wanted = index // 4 % len(labels.ids)
-            patch = labels.patches[rng.choice(len(counts), p=counts[:, wanted] / counts[:, wanted].sum())]
-            centre = rng.choice(np.argwhere(patch.classes(labels.ids) == wanted)) + patch.box.start
-            centre[0] += rng.integers(-_NEAR_LABELS, _NEAR_LABELS + 1)
-        start = np.clip(centre - size // 2, 0, labels.shape - size)
-        windows.append(Box(as_shape(start), as_shape(start + size)))
-    return [box for index, box in enumerate(windows) if index % 4], windows[::4]
 
 
 def _lessons(source: Source, model: Model, box: Box) -> Samples:

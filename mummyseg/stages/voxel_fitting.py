@@ -21,6 +21,7 @@ from .held_out import Cleanup, hold_out
 from .labelled import GreySurvey, Source
 from .lesson import Fit, Lesson, classes_of
 from .shortcut import add_shortcut
+from .smoothing import calibrated_fields
 
 _PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
 
@@ -58,11 +59,13 @@ def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch:
     source = Source(scan.project.volume, model.grey.map_for(scan.greys, grey), runner.device)
     fitted = _fit_passes(runner, source, labels, settings, model, old, scratch / "samples.npz")
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
+    strengths = [each.smoothing for each in (options if validation or fitted.folds else options[:1])]
+    fields = calibrated_fields(runner, source, labels, fitted.model, strengths, contrast)
     if validation:
-        held_out = hold_out(runner, source, validation, lambda _: fitted.model, options, contrast)
+        held_out = hold_out(runner, source, validation, lambda _: fitted.model, options, fields)
     else:
-        held_out = hold_out(runner, source, labels, fitted.blind_to, options, contrast) if fitted.folds else None
-    model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, contrast)
+        held_out = hold_out(runner, source, labels, fitted.blind_to, options, fields) if fitted.folds else None
+    model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, fields)
     # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
     if settings.shortcut and len(model.passes) == 1 and not model.field:
         rows = old.history.kept[0].features if old and old.history else None
