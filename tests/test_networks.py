@@ -133,7 +133,8 @@ def test_a_killed_training_resumes_and_the_network_runs_like_any_model(
     scribbles = specimen.sparse * (np.arange(53) % 4 == 0)
     labels = labels_of(write_stack(tmp_path / "scribbles.tif", scribbles), project, "unlabelled")
     settings = quick(network=TINY["unet"], training=BRIEF | {"held_out": 0.25, "model_labelled": 0.3}, smoothing=0.5)
-    assert train(project, runner, labels, settings).validation_slices == 1
+    trained = train(project, runner, labels, settings)
+    assert trained.validation_slices == 1 and trained.held_out is None  # Strokes choose an epoch, but give no score.
     expected, epochs, real = project.model.read_bytes(), [], trainer.Trainer._train
     project.model.unlink()
 
@@ -151,10 +152,29 @@ def test_a_killed_training_resumes_and_the_network_runs_like_any_model(
     assert epochs == [0, 1, 2, 2, 0] and project.model.read_bytes() == expected and not project.training.exists()
     segment(project, runner, SegmentOptions(block=(24, 24, 32)))
     result = stored(project.segmentation)
-    assert np.mean(result == mummyseg.load_model(project.model).segment(specimen.scan)) >= 0.999
+    expected = np.where(scribbles, scribbles, mummyseg.load_model(project.model).segment(specimen.scan))
+    assert np.mean(result == expected) >= 0.999
     assert np.mean(result == specimen.truth) > 0.9
-    assert report(project).output.read_text(encoding="utf-8").count("<polyline") == 3
+    assert report(project).output.read_text(encoding="utf-8").count("<polyline") == 2  # The losses alone.
     assert mummyseg.plan(project.root).stages["segment"].seconds is not None
+
+
+@needs_tensorflow
+def test_whole_slices_score_a_network_and_choose_its_clean_up(runner, files, project):
+    settings = quick(network=TINY["unet"], training=BRIEF | {"held_out": 0.25}, smoothing="auto")
+    trained = train(project, runner, labels_of(files.train, project), settings)
+    assert trained.scored_slices == 1 and trained.held_out.accuracy > 90
+    assert len(mummyseg.load_model(project.model).history.cleanup_trials) == 4
+    segment(project, runner, SegmentOptions())
+    assert report(project).output.read_text(encoding="utf-8").count("<polyline") == 3
+
+
+@needs_tensorflow
+def test_a_resnet_that_was_stored_with_its_last_relu_keeps_it():
+    earlier = Topology.model_validate(TINY["resnet"])
+    assert "last_relu" not in earlier.model_dump() and earlier.for_training().model_dump()["last_relu"] is False
+    before_scores = [type(each.built(2).layers[-2]).__name__ for each in (earlier, earlier.for_training())]
+    assert before_scores == ["ReLU", "Add"]
 
 
 @needs_tensorflow

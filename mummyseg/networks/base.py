@@ -3,7 +3,7 @@
 import functools
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -37,6 +37,10 @@ class Topology(Component):
     @abstractmethod
     def scores(self, graph: Graph, x: Node, classes: int) -> Node:
         """Each voxel's score for each class, before the softmax."""
+
+    def for_training(self) -> Self:
+        """With all settled that a new network does otherwise than one stored by an earlier release."""
+        return self
 
     def built(self, classes: int) -> Any:
         keras = load_keras()

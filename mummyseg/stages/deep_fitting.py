@@ -60,7 +60,7 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     values, classes = survey.values(scale.map_for(own.scan.greys, "same")), classes_of(lesson, settings)
     centre = float(np.median(values))
     network = TrainedNetwork(
-        topology=settings.network,
+        topology=settings.network.for_training(),
         classes=len(classes),
         centre=centre,
         spread=_spread(values - centre),
