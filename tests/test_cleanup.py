@@ -68,6 +68,18 @@ def test_field_equals_plain_mean_field_steps():
     np.testing.assert_allclose(ours, beliefs[:, 3:-3, 3:-3, 3:-3], atol=1e-5)
 
 
+def test_a_fields_shifts_multiply_its_odds_in_any_part_alike():
+    rng, shifts = np.random.default_rng(0), (0.0, 1.5, -0.5)
+    beliefs = special.softmax(rng.standard_normal((3, 14, 15, 40)), axis=0).astype(np.float32)
+    grey, plain = rng.standard_normal((14, 15, 40)), RandomField(strength=0.7, contrast=2, steps=3)
+    shifted, part = plain.replaced(shifts=shifts), np.s_[2:, :9, 7:30]
+    expected = plain.smooth(beliefs, grey, CUBIC) * np.exp(shifts)[:, None, None, None]
+    found = shifted.smooth(beliefs, grey, CUBIC)
+    np.testing.assert_allclose(found, expected / expected.sum(axis=0), atol=1e-5)
+    assert np.array_equal(shifted.smooth(beliefs[:, *part], grey[part], CUBIC), found[:, 2:, :3, 7:24])
+    assert "shifts" not in plain.model_dump(), "stored fields keep their bytes"
+
+
 def test_field_removes_speckle_but_keeps_a_thin_bright_line():
     grey, second = np.zeros((15, 15, 15)), np.full((15, 15, 15), 0.1, np.float32)
     grey[7, 7], second[7, 7], second[5, 5, 7] = 100, 0.8, 0.8

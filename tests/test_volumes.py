@@ -36,8 +36,11 @@ def faint(runner, tmp_path_factory):
             {"network": TINY["unet"], "training": BRIEF | {"loss": "cross-entropy", "weights": "median-frequency"}},
             marks=needs_tensorflow,
         ),
+        pytest.param(
+            {"network": TINY["unet"], "training": BRIEF | {"held_out": 0.25}, "smoothing": 1}, marks=needs_tensorflow
+        ),
     ],
-    ids=["boosted", "forest", "logistic", "perceptron", "smoothed", "network"],
+    ids=["boosted", "forest", "logistic", "perceptron", "smoothed", "network", "smoothed network"],
 )
 def test_a_rare_class_keeps_its_volume(runner, faint, changes):
     project, labels, scan, truth = faint
