@@ -49,7 +49,15 @@ def test_parts_of_the_real_mummy_are_matched_truly_or_refused(shared):
             gains.append(scale.map_for(ScanGreys.of(scan[z : z + 50, y : y + 80, x : x + 90] / 4 + 500), "match").gain)
         except mummyseg.MummysegError:
             continue
-    assert len(gains) >= 10 and gains == pytest.approx([4] * len(gains), rel=0.2)
+    assert len(gains) >= 10 and gains == pytest.approx([4] * len(gains), rel=0.06)
+
+
+@pytest.mark.parametrize("corner", [(10, 1, 19), (0, 10, 0)])
+def test_a_part_of_the_real_mummy_without_bone_is_too_little_to_match(shared, corner):
+    scan = tifffile.imread(shared / "data/mummy/volume.tif")
+    part = scan[tuple(slice(start, start + side) for start, side in zip(corner, (60, 70, 70), strict=True))]
+    with pytest.raises(mummyseg.MummysegError, match="share too little"):
+        GreyScale.of(ScanGreys.of(scan), None).map_for(ScanGreys.of(part / 2 + 3000), "match")
 
 
 def test_a_model_of_format_1_matches_only_a_scan_with_the_same_content():

@@ -127,7 +127,7 @@ class GreyScale(Record):
             found = Match(gain := span / (bright - dark), self.dark - gain * dark, math.inf)
         if found and found.change <= _NO_CHANGE:
             return unchanged
-        if found and choice == "match":
+        if found and found.is_precise and choice == "match":
             return GreyMap((offsets - found.offset / found.gain).astype(np.float32), found.gain)
         ranges = f"The model knows grey values from {self.dark:g} to {self.bright:g}, but this scan's run from {dark:g}"
         if choice == "match":

@@ -22,9 +22,13 @@ _BLUR /= _BLUR.sum(axis=1, keepdims=True)
 _NOISE = 0.3
 _MISFIT_OF_UNKNOWN_GREYS = 0.5
 _HISTOGRAM_WEIGHT = 0.4
-_STEPS, _FINE_STEPS = 120, 15
+_ENDS, _STEPS = (0.02, 0.98), 120
+# Of each end, as shares of the range.
+_NUDGES = np.concatenate([-np.geomspace(0.003, 0.2, 20), [0], np.geomspace(0.003, 0.2, 20)])
 # A match must fit the arches this well, and lead all that move an end by this share of the range.
 _LARGEST_MISFIT, _LEAST_LEAD, _RIVAL_DISTANCE = 0.3, 0.05, 0.3
+# It is precise if moving an end by this share of the range adds this share of the arches' misfit.
+_PRECISION, _LEAST_RISE = 0.08, 0.4
 
 
 class GreySignature(Record):
@@ -79,34 +83,61 @@ class Match:
     offset: float
     change: float
     """The most that this moves the scan's greys, as a share of their range."""
+    is_precise: bool = True
+    """It is not if the scan shows only a part of one arch, along which the match can slide."""
 
 
 def match(known: GreySignature, other: GreySignature) -> Match | None:
     """From `other` onto `known`. None if nothing fits, or if several maps fit about as well."""
-    dark, middle, bright = other.quantiles(0.02, 0.5, 0.98)
+    (dark, bright), (middle,) = other.quantiles(*_ENDS), other.quantiles(0.5)
     # A map is given by its gain, and by the place of the middle grey. Places lie closest where most voxels do.
     places = np.interp(np.linspace(0, 1, _STEPS), (known.below + np.linspace(0, 1, _BINS + 1)) / 2, known.edges)
     gains = (known.high - known.low) / (other.high - other.low) * np.geomspace(1 / 12, 6, _STEPS)
-
-    def tried(gains: Array, places: Array) -> tuple[Array, Array, Array, Array]:
-        gain, place = (each.ravel() for each in np.meshgrid(gains, places))
-        of_arches, of_histograms = _misfits(known, other, gain, place - gain * middle)
-        return gain, place - gain * middle, of_arches, of_arches + _HISTOGRAM_WEIGHT * of_histograms
-
-    gain, offset, _, misfit = tried(gains, places)
-    best, ends = int(misfit.argmin()), np.outer(gain, [dark, bright]) + offset[:, None]
-    is_rival = np.abs(ends - ends[best]).max(axis=1) > _RIVAL_DISTANCE * np.ptp(ends[best])
-    rival = misfit[is_rival].min(initial=np.inf)
-    near = np.linspace(-2, 2, _FINE_STEPS)
-    row, column = divmod(best, _STEPS)
-    gain, offset, of_arches, misfit = tried(
-        np.interp(column + near, range(_STEPS), gains), np.interp(row + near, range(_STEPS), places)
-    )
-    best = int(misfit.argmin())
-    if of_arches[best] > _LARGEST_MISFIT or rival - misfit[best] < _LEAST_LEAD:
+    gain, place = (each.ravel() for each in np.meshgrid(gains, places))
+    maps = _Maps.tried(known, other, place[:, None] + np.outer(gain, [dark - middle, bright - middle]))
+    is_alone = maps.lead(_RIVAL_DISTANCE) >= _LEAST_LEAD
+    nudges = np.stack(np.meshgrid(_NUDGES, _NUDGES), axis=-1).reshape(-1, 2)
+    for _ in range(2):  # The second round lies around the best of the first.
+        maps = _Maps.tried(known, other, maps.best_ends + nudges * np.ptp(maps.best_ends))
+    of_arches, (low, high) = maps.of_arches[maps.best], maps.best_ends
+    if of_arches > _LARGEST_MISFIT or not is_alone:
         return None
-    moves = (gain[best] - 1) * np.array([dark, bright]) + offset[best]
-    return Match(float(gain[best]), float(offset[best]), float(np.abs(moves).max() / (bright - dark)))
+    return Match(
+        gain=float(gain := (high - low) / (bright - dark)),
+        offset=float(low - gain * dark),
+        change=float(max(abs(low - dark), abs(high - bright)) / (bright - dark)),
+        is_precise=bool(maps.lead(_PRECISION) >= _LEAST_RISE * of_arches),
+    )
+
+
+@dataclass(frozen=True)
+class _Maps:
+    """Candidates, by where they put the other scan's dark and bright ends."""
+
+    ends: Array
+    """(map, end)"""
+    of_arches: Array
+    misfits: Array
+
+    @classmethod
+    def tried(cls, known: GreySignature, other: GreySignature, ends: Array) -> Self:
+        dark, bright = other.quantiles(*_ENDS)
+        gains = np.ptp(ends, axis=1) / (bright - dark)
+        of_arches, of_histograms = _misfits(known, other, gains, ends[:, 0] - gains * dark)
+        return cls(ends, of_arches, of_arches + _HISTOGRAM_WEIGHT * of_histograms)
+
+    @property
+    def best(self) -> int:
+        return int(self.misfits.argmin())
+
+    @property
+    def best_ends(self) -> Array:
+        return np.asarray(self.ends[self.best])
+
+    def lead(self, distance: float) -> float:
+        """Of the best map, over all that move an end by this share of the range."""
+        is_rival = np.abs(self.ends - self.best_ends).max(axis=1) >= distance * np.ptp(self.best_ends)
+        return float(self.misfits[is_rival].min(initial=np.inf) - self.misfits[self.best])
 
 
 def _misfits(known: GreySignature, other: GreySignature, gains: Array, offsets: Array) -> tuple[Array, Array]:
