@@ -13,14 +13,14 @@ from unittest.mock import patch
 
 from harness import header, row
 
-from mummyseg.cluster.base import WORKER_ENVIRONMENT
+from mummyseg.core.geometry import Box
+from mummyseg.execution.base import WORKER_ENVIRONMENT
 from mummyseg.features.tile import TileFeatures
-from mummyseg.geometry import Box
+from mummyseg.imaging.volumes import Levels
 from mummyseg.io import store
-from mummyseg.io.project import Project
 from mummyseg.model.passes import Shortcut
+from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions, Setup
-from mummyseg.volumes import Levels
 
 _BLOCKS = 3
 

@@ -7,8 +7,8 @@ import numpy as np
 import tifffile
 from harness import arguments, header, measure, mummyseg, row
 
-from mummyseg.phantom.wrappings import generate_wrapped_human
-from mummyseg.volumes import mirror
+from mummyseg.datasets.wrappings import generate_wrapped_human
+from mummyseg.imaging.volumes import mirror
 
 _SIZES = {"small": (60, 160), "tenth": (200, 512), "large": (2000, 512)}
 _GENERATED_SLICES, _LABELLED, _SEED = 200, 20, 21

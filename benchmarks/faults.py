@@ -25,11 +25,11 @@ from mummyseg.flows.server import set_safe_defaults
 from mummyseg.flows.server_process import Server
 from small_disk import Disk
 
-from mummyseg.cluster.ledger import Ledger
-from mummyseg.digests import file_digest
-from mummyseg.io.project import Project
-from mummyseg.phantom import generate_mummy
-from mummyseg.stages.status import STAGES, status
+from mummyseg.core.keys import file_digest
+from mummyseg.datasets import generate_mummy
+from mummyseg.execution.ledger import Ledger
+from mummyseg.project.folder import Project
+from mummyseg.project.status import STAGES, status
 
 KINDS = ("killed worker", "killed driver", "full disk", "damaged shard", "stopped server")
 MOMENTS = (*STAGES, "report")

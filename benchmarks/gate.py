@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from mummyseg.cluster.ledger import Ledger
+from mummyseg.execution.ledger import Ledger
 
 
 class Gate:

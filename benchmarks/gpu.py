@@ -66,12 +66,12 @@ def trained(scratch: Path) -> tuple[Path, Path]:
 def resident_block(folder: Path, model_file: Path, shape: tuple[int, ...]) -> Iterator[bool]:
     from scans import Mirrored
 
-    from mummyseg.devices import CPU, GPU
-    from mummyseg.geometry import Box
-    from mummyseg.io.model_file import load_model
+    from mummyseg.core.devices import CPU, GPU
+    from mummyseg.core.geometry import Box
+    from mummyseg.imaging.volumes import Levels
     from mummyseg.kernels.decisions import decide
+    from mummyseg.model.file import load_model
     from mummyseg.model.grey import ScanGreys
-    from mummyseg.volumes import Levels
 
     model, scan, block = load_model(model_file), Mirrored(folder, shape).volume(), Box.of(shape)
     levels = Levels.build(scan, max(model.reads(block, shape)))
@@ -95,9 +95,9 @@ def resident_block(folder: Path, model_file: Path, shape: tuple[int, ...]) -> It
 def end_to_end(folder: Path, model_file: Path, shape: tuple[int, ...], scratch: Path) -> Iterator[bool]:
     from scans import Mirrored
 
-    from mummyseg.geometry import Box
+    from mummyseg.core.geometry import Box
     from mummyseg.io import store
-    from mummyseg.io.project import Project
+    from mummyseg.project.folder import Project
 
     project, whole, paces = Project(Mirrored(folder, shape).project(scratch)), Box.of(shape), []
     results = [scratch / f"labels-{time.time_ns()}-{device}" for device in ("gpu", "cpu")]

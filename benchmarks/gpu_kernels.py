@@ -8,9 +8,12 @@ from dataclasses import dataclass
 import cupy
 import numpy as np
 
-from mummyseg import filters, pyramid
-from mummyseg.arrays import downloaded, packed
-from mummyseg.kernels import bonds, decisions, derivatives, interpolation, layers, patterns, splits, walks
+from mummyseg.core.arrays import downloaded, packed
+from mummyseg.imaging import filters, pyramid
+from mummyseg.kernels import boosted_trees as splits
+from mummyseg.kernels import decisions, derivatives, interpolation, layers, patterns
+from mummyseg.kernels import forest as walks
+from mummyseg.kernels import mean_field as bonds
 from mummyseg.kernels.binning import binned
 from mummyseg.kernels.counting import count_codes
 

@@ -5,7 +5,7 @@ import tifffile
 from harness import arguments, header, mummyseg, row
 from skimage.filters import threshold_multiotsu
 
-from mummyseg.phantom.implant import BONE, IMPLANT, generate_implant
+from mummyseg.datasets.implant import BONE, IMPLANT, generate_implant
 
 _VOXEL_MM = 0.05
 

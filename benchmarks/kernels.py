@@ -6,10 +6,10 @@ import numpy as np
 import tifffile
 from harness import arguments, header, row
 
+from mummyseg.core.geometry import CUBIC
 from mummyseg.features.base import Feature
 from mummyseg.features.histogram import Histogram
 from mummyseg.features.lbp import LocalBinaryPatterns
-from mummyseg.geometry import CUBIC
 
 
 def nanoseconds(feature: Feature, volume: np.ndarray) -> float:

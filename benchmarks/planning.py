@@ -8,12 +8,12 @@ from pathlib import Path
 from harness import Measured, arguments, header, measure, row, trained
 from scans import Mirrored
 
-from mummyseg.cluster.ledger import Done, Ledger, Plan
-from mummyseg.geometry import Box, Shape, level_shape
+from mummyseg.core.geometry import Box, Shape, level_shape
+from mummyseg.execution.ledger import Done, Ledger, Plan
+from mummyseg.imaging.pyramid import level_count
 from mummyseg.io import store
-from mummyseg.io.project import Project, ScanInfo
 from mummyseg.model.grey import slice_profile
-from mummyseg.pyramid import level_count
+from mummyseg.project.folder import Project, ScanInfo
 
 
 def linked_slices(scan: Mirrored, shape: Shape, scratch: Path) -> Path:

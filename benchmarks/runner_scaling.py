@@ -9,10 +9,10 @@ from pathlib import Path
 
 from harness import arguments, header, row
 
-from mummyseg.cluster.ledger import Ledger
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.runner import Block, Runner, Written
-from mummyseg.digests import digest
+from mummyseg.core.keys import digest
+from mummyseg.execution.ledger import Ledger
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Block, Runner, Written
 
 
 def run(count: int, scratch: Path) -> None:

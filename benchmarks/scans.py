@@ -9,12 +9,12 @@ import numpy as np
 import tifffile
 from harness import mummyseg, trained
 
-from mummyseg.cluster.local import allocated_cores
-from mummyseg.geometry import Shape
+from mummyseg.core.geometry import Shape
+from mummyseg.datasets import generate_mummy
+from mummyseg.execution.local import allocated_cores
+from mummyseg.imaging.volumes import mirror
 from mummyseg.io import store
-from mummyseg.io.project import Project
-from mummyseg.phantom import generate_mummy
-from mummyseg.volumes import mirror
+from mummyseg.project.folder import Project
 
 _PEAK_SIGNAL_TO_NOISE = 60
 _SLICES_AT_ONCE = 64

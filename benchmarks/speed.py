@@ -8,7 +8,7 @@ from breakdown import print_breakdown
 from harness import GIB, HERE, Measured, arguments, header, measure, mummyseg, row, trained
 from scans import Mirrored, data_set
 
-from mummyseg.io.project import Project
+from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions, Setup
 
 

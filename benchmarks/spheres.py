@@ -12,10 +12,10 @@ from harness import arguments, header, row
 from scipy import ndimage
 
 import mummyseg
-from mummyseg.geometry import Box
-from mummyseg.io.project import Project
+from mummyseg.core.geometry import Box
+from mummyseg.datasets.nema import DIAMETERS_MM, generate_nema
 from mummyseg.io.store import open_level
-from mummyseg.phantom.nema import DIAMETERS_MM, generate_nema
+from mummyseg.project.folder import Project
 from mummyseg.stages.classical import ClassicalOptions
 
 _DOMAINS = {

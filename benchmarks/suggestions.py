@@ -7,17 +7,17 @@ import numpy as np
 import tifffile
 from harness import arguments, header, row
 
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.runner import Runner
+from mummyseg.core.scores import confusion_matrix, mean_iou
+from mummyseg.datasets import generate_mummy
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Runner
 from mummyseg.io import store
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
-from mummyseg.phantom import generate_mummy
-from mummyseg.scores import confusion_matrix, mean_iou
-from mummyseg.settings import load_settings
+from mummyseg.project.folder import Project
+from mummyseg.project.pyramid import build_pyramid
+from mummyseg.settings.presets import load_settings
 from mummyseg.stages.ingest import ingest
-from mummyseg.stages.pyramid import build_pyramid
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.suggest import suggest
 from mummyseg.stages.train import train

@@ -9,12 +9,12 @@ from harness import arguments, header, mummyseg, row
 from scipy import ndimage
 from sklearn.mixture import GaussianMixture
 
-from mummyseg.phantom.wrappings import Wrapping, generate_wrapped_human, wrapped
-from mummyseg.unwrapping.geodesic import by_pixel, patch_means
-from mummyseg.unwrapping.grabcut import grab_cut, looks_of
-from mummyseg.unwrapping.method import WINDOW
-from mummyseg.unwrapping.parts import BODY, METAL, SUPPORT
-from mummyseg.unwrapping.warps import control_points, warped
+from mummyseg.datasets.wrappings import Wrapping, generate_wrapped_human, wrapped
+from mummyseg.unsupervised.unwrapping.geodesic import by_pixel, patch_means
+from mummyseg.unsupervised.unwrapping.grabcut import grab_cut, looks_of
+from mummyseg.unsupervised.unwrapping.method import WINDOW
+from mummyseg.unsupervised.unwrapping.parts import BODY, METAL, SUPPORT
+from mummyseg.unsupervised.unwrapping.warps import control_points, warped
 
 # Shares of the generated human's length.
 _REGIONS = {"Legs": (0, 0.49), "Mid-body": (0.49, 0.84), "Head": (0.84, 1)}

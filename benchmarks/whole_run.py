@@ -11,8 +11,8 @@ from harness import GIB, arguments, header, mummyseg, row
 from scans import Mirrored
 from speed import segment_anew
 
-from mummyseg.cluster.local import allocated_cores
-from mummyseg.io.project import Project
+from mummyseg.execution.local import allocated_cores
+from mummyseg.project.folder import Project
 
 # Tanti et al. (2021): voxels, and ASEMI's hours for segmentation.
 _SPECIMENS = {"dog": (27.2e9, 67.7), "raptor": (71.2e9, 218.7), "ibis": (41.5e9, 113.6), "jar": (17.1e9, 53.0)}

@@ -6,34 +6,34 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pydantic import BaseModel
 
-from mummyseg.classical_methods.thresholds import Thresholding
-from mummyseg.devices import DeviceName
-from mummyseg.errors import MummysegError
+from mummyseg.core.devices import DeviceName
+from mummyseg.core.errors import MummysegError
+from mummyseg.driver.resumption import unfinished
+from mummyseg.driver.running import execute
 from mummyseg.io.export import SliceFormat
-from mummyseg.io.labels.patches import Zero
-from mummyseg.io.model_file import load_model as load_model
-from mummyseg.io.project import Project
+from mummyseg.io.measurements import Measurements
+from mummyseg.model.file import load_model as load_model
 from mummyseg.model.grey import GreyChoice
-from mummyseg.stages import status as status_stage
+from mummyseg.project import status as status_stage
+from mummyseg.project.folder import Project
+from mummyseg.project.result import ClassicalResult, StageResult, UnwrapResult
+from mummyseg.project.tuning_log import TuneResult
 from mummyseg.stages.compare import Comparison
 from mummyseg.stages.evaluate import Evaluation
 from mummyseg.stages.export import ExportResult
-from mummyseg.stages.measurements import Measurements
 from mummyseg.stages.plan import Estimate
 from mummyseg.stages.report import ReportResult
-from mummyseg.stages.result import ClassicalResult, StageResult, UnwrapResult
 from mummyseg.stages.suggest import Suggestions
 from mummyseg.stages.train import TrainResult
-from mummyseg.stages.tuning_log import TuneResult
 from mummyseg.stages.verify import Verification
+from mummyseg.training.labels import Zero
 from mummyseg.training.search import SpaceName
+from mummyseg.unsupervised.classical.thresholds import Thresholding
 
-from .execution import execute
 from .request import Request
-from .resumption import unfinished
 
 if TYPE_CHECKING:
-    from .submission import Submission
+    from mummyseg.stages.submit import Submission
 
 Where = str | Path
 Also = Mapping[Where, Where]
@@ -106,7 +106,7 @@ def submit(
     **options: Any,
 ) -> "Submission":
     """Check the inputs now, and send `run`, with any of its options, to SLURM."""
-    from . import submission
+    from mummyseg.stages import submit as submission
 
     return submission.submit(_whole_run(scan=scan, project=project, labels=labels, cluster=cluster, **options), dry_run)
 
@@ -136,7 +136,11 @@ def demo(
     project: Where = "mummyseg-demo", *, workers: int | None = None, device: DeviceName | None = None
 ) -> DemoResult:
     """Generate a mummy, segment it from a few slices, and score the others."""
-    from mummyseg.stages.demo import VOXEL_SIZE_UM, write_demo_input, write_overlay  # SciPy is slow to import.
+    from mummyseg.stages.demo import (
+        VOXEL_SIZE_UM,  # SciPy is slow to import.
+        write_demo_input,  # SciPy is slow to import.
+        write_overlay,  # SciPy is slow to import.
+    )
 
     Request.of(project=project, stages=["pyramid"], device=device).check_device()
     files = write_demo_input(Project.at(project))

@@ -11,14 +11,14 @@ import httpx
 import numpy as np
 from prefect import artifacts
 
-from mummyseg.cluster.progress import Progress, watched_by
+from mummyseg.core.progress import Progress, watched_by
 from mummyseg.io import ome
-from mummyseg.io.model_file import load_model
-from mummyseg.io.project import Project
-from mummyseg.page.pictures import as_data_uri
+from mummyseg.model.file import load_model
+from mummyseg.project.folder import Project
+from mummyseg.project.scan import Scan
+from mummyseg.project.status import STAGES, StageStatus, status
+from mummyseg.reporting.pictures import as_data_uri
 from mummyseg.stages.report import middle_planes
-from mummyseg.stages.scan import Scan
-from mummyseg.stages.status import STAGES, StageStatus, status
 
 _SECONDS_BETWEEN_UPDATES = 5
 _MOST_ROWS = 200

@@ -4,27 +4,23 @@ import logging
 from functools import cached_property
 from pathlib import Path
 
-from mummyseg import asemi
-from mummyseg.arrays import Array
-from mummyseg.classes import merged
 from mummyseg.classifiers.base import Learner
-from mummyseg.errors import MummysegError
+from mummyseg.core.arrays import Array
+from mummyseg.core.classes import merged
+from mummyseg.core.errors import MummysegError
+from mummyseg.core.text_files import read_values
+from mummyseg.core.units import parse_block, parse_voxel_size
 from mummyseg.io.header import Pick
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project, ScanInfo
 from mummyseg.io.stack import Stack
-from mummyseg.settings import Settings, changed_preset, load_settings
-from mummyseg.stages import (
-    ingest,
-    segment,
-    train,
-)
-from mummyseg.stages.lesson import LabelledScan
-from mummyseg.stages.scan import Scan
-from mummyseg.stages.training_labels import TrainingLabels
-from mummyseg.text_files import read_values
-from mummyseg.units import parse_block, parse_voxel_size
+from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.project.scan import Scan
+from mummyseg.project.training_labels import TrainingLabels
+from mummyseg.settings import asemi
+from mummyseg.settings.presets import Settings, changed_preset, load_settings
+from mummyseg.stages import ingest, segment, train
+from mummyseg.training.training_set import LabelledScan
 
 from .options import Options
 

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationError
 
-from mummyseg.devices import DeviceName
-from mummyseg.errors import MummysegError
-from mummyseg.files import is_writable
+from mummyseg.core.devices import DeviceName
+from mummyseg.core.errors import MummysegError
+from mummyseg.core.files import is_writable
 from mummyseg.io.export import SliceFormat
-from mummyseg.io.labels.patches import Zero
-from mummyseg.io.project import Project
 from mummyseg.model.grey import GreyChoice
+from mummyseg.project.folder import Project
+from mummyseg.training.labels import Zero
 from mummyseg.training.search import SpaceName
 
 Stage = Literal[

@@ -10,12 +10,12 @@ from prefect.exceptions import TerminationSignal
 from prefect.settings import temporary_settings
 from pydantic import BaseModel
 
-from mummyseg.cluster.runner import Runner
-from mummyseg.errors import MummysegError
+from mummyseg.core.errors import MummysegError
+from mummyseg.driver.recall import recalled
+from mummyseg.driver.running import Results, perform_stages
+from mummyseg.execution.runner import Runner
 
 from .artifacts import showing
-from .execution import Results, perform_stages
-from .recall import recalled
 from .request import Request, Stage
 
 

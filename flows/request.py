@@ -5,36 +5,23 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
-from mummyseg.cluster.base import Cluster
-from mummyseg.cluster.cuda import LocalCuda
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.profile import load_profile
-from mummyseg.cluster.runner import Runner
-from mummyseg.cluster.running import Running
-from mummyseg.devices import CPU, DEVICES, Device
-from mummyseg.errors import MummysegError
-from mummyseg.io.model_file import load_model
+from mummyseg.core.devices import CPU, DEVICES, Device
+from mummyseg.core.errors import MummysegError
+from mummyseg.core.units import parse_region
+from mummyseg.execution.base import Cluster
+from mummyseg.execution.cuda import LocalCuda
+from mummyseg.execution.local import Local
+from mummyseg.execution.profile import load_profile
+from mummyseg.execution.runner import Runner
+from mummyseg.execution.running import Running
+from mummyseg.model.file import load_model
 from mummyseg.networks.backend import require_tensorflow
-from mummyseg.stages import (
-    classical,
-    compare,
-    evaluate,
-    export,
-    ingest,
-    plan,
-    preview,
-    pyramid,
-    report,
-    segment,
-    suggest,
-    train,
-    verify,
-)
-from mummyseg.stages.lesson import LabelledScan
-from mummyseg.stages.named_result import check_name
-from mummyseg.stages.published import chosen_result
-from mummyseg.stages.scan import Scan
-from mummyseg.units import parse_region
+from mummyseg.project import preview, pyramid
+from mummyseg.project.named_result import check_name
+from mummyseg.project.published import chosen_result
+from mummyseg.project.scan import Scan
+from mummyseg.stages import classical, compare, evaluate, export, ingest, plan, report, segment, suggest, train, verify
+from mummyseg.training.training_set import LabelledScan
 
 from .inputs import Inputs, given
 from .options import Stage as Stage
@@ -108,7 +95,7 @@ class Request(Inputs):
             raise MummysegError("--workers counts processes on this machine. Leave it out with --cluster.")
         if "://" in self.cluster:
             return Running(self.cluster, device)
-        from mummyseg.cluster.slurm import Slurm  # dask-jobqueue is slow to import.
+        from mummyseg.execution.slurm import Slurm  # dask-jobqueue is slow to import.
 
         # Work without the lock needs jobs and keys of its own, beside those of a run.
         folder = self.folder.jobs if self.writes else self.folder.jobs / uuid4().hex[:8]
@@ -122,7 +109,10 @@ class Request(Inputs):
             case "pyramid":
                 return pyramid.build_pyramid(project, runner)
             case "tune":
-                from mummyseg.stages.tune import TuneOptions, tune  # Optuna is slow to import.
+                from mummyseg.stages.tune import (
+                    TuneOptions,  # Optuna is slow to import.
+                    tune,  # Optuna is slow to import.
+                )
 
                 file, (labels, validation) = self._tune_file, self._labelling.read()
                 trials = self.trials or (file.trials if file else TuneOptions.trials)
@@ -155,13 +145,19 @@ class Request(Inputs):
             case "export":
                 return export.export(project, runner, given(self.out, "an output"), self._as(export.ExportOptions))
             case "measure":
-                from mummyseg.stages.measure import MeasureOptions, measure  # SciPy is slow to import.
+                from mummyseg.stages.measure import (
+                    MeasureOptions,  # SciPy is slow to import.
+                    measure,  # SciPy is slow to import.
+                )
 
                 return measure(project, runner, self._as(MeasureOptions))
             case "suggest":
                 return suggest.suggest(project, runner, self.count)
             case "unwrap":
-                from mummyseg.stages.unwrap import UnwrapOptions, unwrap  # SciPy is slow to import.
+                from mummyseg.stages.unwrap import (
+                    UnwrapOptions,  # SciPy is slow to import.
+                    unwrap,  # SciPy is slow to import.
+                )
 
                 return unwrap(project, runner, self._as(UnwrapOptions), self._marks)
             case "classical":

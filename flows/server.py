@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mummyseg.errors import MummysegError
+from mummyseg.core.errors import MummysegError
 
 if TYPE_CHECKING:
     from .server_process import Server

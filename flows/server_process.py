@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import httpx
 
-from mummyseg.errors import MummysegError
+from mummyseg.core.errors import MummysegError
 
 _STOP_WHEN_INPUT_ENDS = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10

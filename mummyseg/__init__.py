@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .errors import MummysegError
+from .core.errors import MummysegError
 
 if TYPE_CHECKING:
-    from .flows.api import (  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from mummyseg.flows.api import (
         classical,
         compare,
         demo,

@@ -8,9 +8,9 @@ from examples import prepare_folder, shrink_presets
 from hypothesis import settings
 from support import QUICK, ingested, labels_of, make_specimen, write_specimen
 
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.runner import Runner
-from mummyseg.io.project import Project
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Runner
+from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 
@@ -75,9 +75,9 @@ def example_files(runner, tmp_path_factory):
 def reader(example_files, runner, tmp_path, monkeypatch):
     """The folder of someone who follows the docs. Commands share the tests' workers, and do without Prefect."""
     monkeypatch.chdir(folder := shutil.copytree(example_files, tmp_path / "reader"))
-    monkeypatch.setattr("mummyseg.flows.execution.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
     monkeypatch.setattr(
-        "mummyseg.flows.execution.Runner",
+        "mummyseg.driver.running.Runner",
         lambda cluster: contextlib.nullcontext(runner) if isinstance(cluster, Local) else Runner(cluster),
     )
     shrink_presets(monkeypatch)

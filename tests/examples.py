@@ -7,25 +7,25 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from mummyseg.flows.cli import app
 from processes import wait_until
 from scipy import ndimage
 from support import QUICK, QUICK_VALUES, ingested, labels_of, write_slice, write_slices, write_stack
 from typer.testing import CliRunner
 
 import mummyseg
-from mummyseg.classes import ClassName
-from mummyseg.cluster.profile import load_profile
-from mummyseg.cluster.sbatch import queued
-from mummyseg.cluster.slurm import Slurm
+from mummyseg.cli.main import app
+from mummyseg.core.classes import ClassName
+from mummyseg.core.text_files import shipped
+from mummyseg.datasets.wrappings import generate_wrapped_human
+from mummyseg.execution.profile import load_profile
+from mummyseg.execution.sbatch import queued
+from mummyseg.execution.slurm import Slurm
 from mummyseg.io.labels.table import read_table
-from mummyseg.io.project import Project
-from mummyseg.phantom.wrappings import generate_wrapped_human
-from mummyseg.settings import load_settings, settings_as_yaml
+from mummyseg.project.folder import Project
+from mummyseg.settings.presets import load_settings, settings_as_yaml
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 from mummyseg.stages.tune import TuneOptions
-from mummyseg.text_files import shipped
 
 ROOT = Path(__file__).parent.parent
 _CLASSES = ("air", "bones", "linen", "screw", "tissues")

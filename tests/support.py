@@ -8,21 +8,21 @@ import numpy as np
 import tifffile
 from scipy import ndimage
 
+from mummyseg.core.geometry import CUBIC, Box
 from mummyseg.features.bank import FeatureBank
 from mummyseg.features.base import Feature
 from mummyseg.features.tile import TileFeatures
-from mummyseg.geometry import CUBIC, Box
+from mummyseg.imaging.volumes import Levels
 from mummyseg.io import store
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
-from mummyseg.settings import Settings
+from mummyseg.project.folder import Project
+from mummyseg.project.pyramid import build_pyramid
+from mummyseg.project.training_labels import TrainingLabels
+from mummyseg.settings.presets import Settings
 from mummyseg.stages.ingest import ingest
-from mummyseg.stages.pyramid import build_pyramid
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
-from mummyseg.stages.training_labels import TrainingLabels
-from mummyseg.volumes import Levels
 
 IDS = np.array([2, 7, 200], np.uint8)
 LABELLED = [5, 22, 41, 60]

@@ -6,7 +6,7 @@ import pytest
 from test_labels import write_masks
 
 import mummyseg
-from mummyseg.settings import load_settings
+from mummyseg.settings.presets import load_settings
 
 
 def component(kind, **params):

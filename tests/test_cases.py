@@ -10,7 +10,7 @@ from test_labels import as_volume
 from mummyseg import MummysegError
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
+from mummyseg.project.folder import Project
 from mummyseg.stages.ingest import ingest
 
 

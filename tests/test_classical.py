@@ -14,15 +14,15 @@ from sklearn.cluster import KMeans
 from support import IDS, ingested, make_specimen, stored, write_stack
 
 import mummyseg
-from mummyseg.classical_methods.base import Gaussians, Sample
-from mummyseg.classical_methods.domains import Domain, Packet, Ridgelet, Spatial, Wavelet
-from mummyseg.classical_methods.fitting import Segmenter, fitted, sample_boxes, sample_tiles
-from mummyseg.classical_methods.histogram import Histogram
-from mummyseg.classical_methods.radon import finite_radon, inverse_radon
-from mummyseg.geometry import CUBIC, Box
+from mummyseg.core.geometry import CUBIC, Box
+from mummyseg.datasets.nema import DIAMETERS_MM, generate_nema
 from mummyseg.kernels.viterbi import viterbi
-from mummyseg.phantom.nema import DIAMETERS_MM, generate_nema
 from mummyseg.stages.classical import ClassicalOptions, classical
+from mummyseg.unsupervised.classical.base import Gaussians, Sample
+from mummyseg.unsupervised.classical.domains import Domain, Packet, Ridgelet, Spatial, Wavelet
+from mummyseg.unsupervised.classical.fitting import Segmenter, fitted, sample_boxes, sample_tiles
+from mummyseg.unsupervised.classical.histogram import Histogram
+from mummyseg.unsupervised.classical.radon import finite_radon, inverse_radon
 
 seeds = st.integers(0, 2**32 - 1)
 METHODS = ("threshold", "kmeans", "mrf", "hmm")

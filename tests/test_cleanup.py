@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, special
 
-from mummyseg.cleanup.field import RandomField
-from mummyseg.cleanup.islands import Islands
-from mummyseg.geometry import CUBIC, Box
+from mummyseg.core.geometry import CUBIC, Box
+from mummyseg.postprocessing.field import RandomField
+from mummyseg.postprocessing.islands import Islands
 
 
 def clean_whole(labels, islands, holes):

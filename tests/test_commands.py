@@ -20,8 +20,8 @@ from processes import MUMMYSEG, command, has_ended, result_of, wait_until
 from support import QUICK_VALUES, stored
 
 import mummyseg
-from mummyseg.io.project import Project
-from mummyseg.stages.status import status
+from mummyseg.project.folder import Project
+from mummyseg.project.status import status
 
 
 def test_run_survives_a_kill_and_is_a_flow_of_five_tasks(files, finished, tmp_path):

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import yaml
 from examples import ROOT, blocks_of, run_page
-from mummyseg.flows.cli import app
 from test_gpu import needs_libraries, on_stand_in
 
 import mummyseg
+from mummyseg.cli.main import app
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
 ELSEWHERE = ("tutorial.md", "clusters.md", "gpu.md")

@@ -21,11 +21,11 @@ from test_scan_formats import SIZE_UM, itk_image
 
 import mummyseg
 from mummyseg import MummysegError
-from mummyseg.analysis.small_objects import small_objects
-from mummyseg.analysis.surroundings import surrounding_class
-from mummyseg.cluster import runner as runner_module
+from mummyseg.execution import runner as runner_module
 from mummyseg.io.opening import open_stack
 from mummyseg.io.writers import meshes
+from mummyseg.measurement.small_objects import small_objects
+from mummyseg.measurement.surroundings import surrounding_class
 from mummyseg.stages.export import ExportOptions, export
 from mummyseg.stages.segment import SegmentOptions, segment
 

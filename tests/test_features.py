@@ -9,9 +9,9 @@ from scipy import ndimage
 from skimage.feature import local_binary_pattern
 from support import feature_volume, tile_features
 
-from mummyseg.geometry import Box
-from mummyseg.settings import load_settings
-from mummyseg.volumes import Levels
+from mummyseg.core.geometry import Box
+from mummyseg.imaging.volumes import Levels
+from mummyseg.settings.presets import load_settings
 
 shapes = st.tuples(st.integers(1, 7), st.integers(1, 9), st.integers(1, 45))
 seeds = st.integers(0, 1000)

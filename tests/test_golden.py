@@ -9,7 +9,7 @@ import tifffile
 from scipy import ndimage
 from support import feature_volume
 
-from mummyseg.volumes import Levels
+from mummyseg.imaging.volumes import Levels
 
 
 @pytest.fixture(scope="module")

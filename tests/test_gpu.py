@@ -17,9 +17,9 @@ from support import QUICK_VALUES, labels_of, quick, stored
 import mummyseg
 from mummyseg.classifiers.base import Samples
 from mummyseg.classifiers.boosting import Boosting
-from mummyseg.devices import CPU, GPU
-from mummyseg.geometry import Box
-from mummyseg.io.project import Project
+from mummyseg.core.devices import CPU, GPU
+from mummyseg.core.geometry import Box
+from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions, Setup
 from mummyseg.stages.train import train
 

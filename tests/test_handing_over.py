@@ -16,13 +16,13 @@ from test_released_formats import RELEASED
 
 import mummyseg
 from mummyseg import MummysegError
-from mummyseg.geometry import Box
-from mummyseg.io import handing_over as module
-from mummyseg.io.handing_over import handing_over
-from mummyseg.io.project import Project
-from mummyseg.settings import load_settings
+from mummyseg.core.geometry import Box
+from mummyseg.project import user_files as module
+from mummyseg.project.folder import Project
+from mummyseg.project.preview import preview
+from mummyseg.project.user_files import handing_over
+from mummyseg.settings.presets import load_settings
 from mummyseg.stages.demo import DemoFiles, write_demo_input, write_overlay
-from mummyseg.stages.preview import preview
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions
 from mummyseg.stages.tune import TuneOptions, tune

@@ -11,9 +11,9 @@ import tifffile
 from support import ingested, project_showing, stored
 
 import mummyseg
-from mummyseg.geometry import Box
+from mummyseg.core.geometry import Box
 from mummyseg.io import tiff_export
-from mummyseg.stages.preview import preview
+from mummyseg.project.preview import preview
 from mummyseg.stages.segment import SegmentOptions
 
 IMAGEJ = Path("/usr/share/java/ij.jar")

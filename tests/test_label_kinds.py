@@ -15,15 +15,15 @@ from test_scan_formats import ORIGIN, TURN, VOLUME, itk_image, write_dicom
 from test_scanner_files import changed_dicom, write_nifti, write_skyscan
 
 from mummyseg import MummysegError
-from mummyseg.classes import ClassName
+from mummyseg.core.classes import ClassName
 from mummyseg.io.labels.edges import painted, soft_edges
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project, ScanInfo
 from mummyseg.io.tiff_export import write_tiff
-from mummyseg.settings import load_settings
+from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.settings.presets import load_settings
 from mummyseg.stages.ingest import scan_info
 
 LABELS = np.zeros(VOLUME.shape, np.uint8)

@@ -12,14 +12,14 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, st
 from test_scan_formats import itk_image, write_dicom
 
 from mummyseg import MummysegError, load_model
-from mummyseg.classes import ClassName
+from mummyseg.core.classes import ClassName
+from mummyseg.core.planes import plane_name
 from mummyseg.io.header import RAMPS
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project, ScanInfo
-from mummyseg.planes import plane_name
+from mummyseg.project.folder import Project, ScanInfo
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.ingest import scan_info
 from mummyseg.stages.report import report

@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 import yaml
 from examples import shrink_presets
-from mummyseg.flows.cli import app
 from mummyseg.flows.request import Request
 from support import IDS, LABELLED, stored, write_stack
 from typer.testing import CliRunner
 
 import mummyseg
 from mummyseg import MummysegError
-from mummyseg.io.project import Project
+from mummyseg.cli.main import app
+from mummyseg.datasets.wrappings import generate_wrapped_human
+from mummyseg.imaging.no_data import fill_scan
 from mummyseg.model.grey import GreyScale, ScanGreys
-from mummyseg.no_data import fill_scan
-from mummyseg.phantom.wrappings import generate_wrapped_human
+from mummyseg.project.folder import Project
+from mummyseg.project.publishing import Publisher
 from mummyseg.stages import train as train_stage
-from mummyseg.stages.publishing import Publisher
 
 TREE = {"features": [{"kind": "voxel"}], "classifier": {"kind": "tree"}, "shortcut": None, "folds": 0}
 
@@ -29,8 +29,8 @@ TREE = {"features": [{"kind": "voxel"}], "classifier": {"kind": "tree"}, "shortc
 @pytest.fixture
 def home(runner, specimen, files, tmp_path, monkeypatch, caplog):
     """A folder with labels, settings and the ingested project `p`. Commands share the tests' workers."""
-    monkeypatch.setattr("mummyseg.flows.execution.reachable_server", lambda: None)
-    monkeypatch.setattr("mummyseg.flows.execution.Runner", lambda _: contextlib.nullcontext(runner))
+    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.driver.running.Runner", lambda _: contextlib.nullcontext(runner))
     shrink_presets(monkeypatch)
     (folder := tmp_path / "home").mkdir()
     monkeypatch.chdir(folder)

@@ -11,10 +11,11 @@ from sklearn import metrics
 from support import LABELLED, QUICK_VALUES, ingested, labels_of, make_specimen, quick, stored, write_stack
 
 import mummyseg
-from mummyseg.analysis.significance import significance
-from mummyseg.cluster.inline import InlineRunner
-from mummyseg.devices import CPU
-from mummyseg.geometry import Box
+from mummyseg.core.devices import CPU
+from mummyseg.core.geometry import Box
+from mummyseg.execution.inline import InlineRunner
+from mummyseg.imaging.volumes import Levels
+from mummyseg.measurement.significance import significance
 from mummyseg.model.grey import GreyMap
 from mummyseg.networks import trainer
 from mummyseg.networks.augmenting import augmented
@@ -22,17 +23,16 @@ from mummyseg.networks.base import Topology
 from mummyseg.networks.losses import loss_function, median_frequency_weights
 from mummyseg.networks.protocol import Augmentation, Protocol
 from mummyseg.networks.trained import TrainedNetwork
-from mummyseg.settings import load_settings
-from mummyseg.stages import deep_fitting
+from mummyseg.project.scan import Scan
+from mummyseg.settings.presets import load_settings
 from mummyseg.stages.compare import compare
-from mummyseg.stages.labelled import Source
-from mummyseg.stages.lesson import LabelledScan
-from mummyseg.stages.patch_stream import Material, PatchStream
 from mummyseg.stages.report import report
-from mummyseg.stages.scan import Scan
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
-from mummyseg.volumes import Levels
+from mummyseg.training import network as deep_fitting
+from mummyseg.training.patch_stream import Material, PatchStream
+from mummyseg.training.patches import Source
+from mummyseg.training.training_set import LabelledScan
 
 needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tensorflow extra")
 

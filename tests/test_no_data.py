@@ -7,11 +7,11 @@ import pytest
 from support import QUICK, ingested, labels_of, make_specimen, stored, write_stack
 
 from mummyseg import MummysegError
-from mummyseg.cluster.ledger import Ledger
+from mummyseg.execution.ledger import Ledger
+from mummyseg.imaging.no_data import fill_no_data, fill_scan
 from mummyseg.io.header import Pick
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
-from mummyseg.no_data import fill_no_data, fill_scan
+from mummyseg.project.folder import Project
 from mummyseg.stages import ingest as stage
 from mummyseg.stages.ingest import ingest
 from mummyseg.stages.segment import SegmentOptions, segment

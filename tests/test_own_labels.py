@@ -13,20 +13,20 @@ from sklearn import metrics
 from support import IDS, LABELLED, QUICK, QUICK_VALUES, labels_of, quick, stored, write_stack
 
 import mummyseg
-from mummyseg.geometry import Box
+from mummyseg.core.geometry import Box
 from mummyseg.io import ome
-from mummyseg.io.labels.coverage import whole_slices
-from mummyseg.io.labels.given import GivenLabels
 from mummyseg.io.labels.reading import LabelFiles
+from mummyseg.project.user_labels import GivenLabels
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
+from mummyseg.training.coverage import whole_slices
 
 
 @pytest.fixture
 def commands(runner, tmp_path, monkeypatch):
     """Commands share the tests' workers. Gives a function that trains and segments, as `run` does."""
-    monkeypatch.setattr("mummyseg.flows.execution.Runner", lambda _: contextlib.nullcontext(runner))
+    monkeypatch.setattr("mummyseg.driver.running.Runner", lambda _: contextlib.nullcontext(runner))
     (config := tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES | {"shortcut": None}))
 
     def again(project, labels=None, **options):

@@ -3,8 +3,8 @@ import pytest
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from mummyseg.phantom import CLASSES, generate_mummy
-from mummyseg.phantom.classes import AIR, BONE, TEXTURE_ONLY_PAIRS
+from mummyseg.datasets import CLASSES, generate_mummy
+from mummyseg.datasets.classes import AIR, BONE, TEXTURE_ONLY_PAIRS
 
 Mummy = tuple[NDArray[np.uint16], NDArray[np.uint8]]
 SMALL = (32, 64, 64)

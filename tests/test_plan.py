@@ -7,16 +7,16 @@ from support import make_specimen
 import mummyseg
 from mummyseg import MummysegError, load_model
 from mummyseg.classifiers.base import Subset
-from mummyseg.cluster.base import IDLE_WORKER_MEMORY
-from mummyseg.geometry import Box
+from mummyseg.core.geometry import Box
+from mummyseg.execution.base import IDLE_WORKER_MEMORY
+from mummyseg.imaging.volumes import Levels
 from mummyseg.io import store
+from mummyseg.model.block_sizes import block_shape
 from mummyseg.model.memory import working_bytes
 from mummyseg.model.passes import Pass
-from mummyseg.settings import Settings, load_settings
-from mummyseg.stages.block_sizes import block_shape
+from mummyseg.settings.presets import Settings, load_settings
 from mummyseg.stages.plan import plan
 from mummyseg.stages.segment import SegmentOptions, segment
-from mummyseg.volumes import Levels
 
 
 def sizes(*folders):

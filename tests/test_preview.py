@@ -6,12 +6,12 @@ from support import result_by_arrays, stored
 
 import mummyseg
 from mummyseg import MummysegError
-from mummyseg.cleanup.islands import Islands
-from mummyseg.geometry import Box, as_shape
-from mummyseg.io.model_file import save_model
-from mummyseg.stages.preview import preview
+from mummyseg.core.geometry import Box, as_shape
+from mummyseg.core.units import parse_region
+from mummyseg.model.file import save_model
+from mummyseg.postprocessing.islands import Islands
+from mummyseg.project.preview import preview
 from mummyseg.stages.segment import SegmentOptions
-from mummyseg.units import parse_region
 
 
 def test_a_region_equals_that_part_of_the_result_and_leaves_the_rest_alone(specimen, project):

@@ -20,18 +20,18 @@ from support import IDS, labels_of, project_showing, quick, stored, write_stack
 
 import mummyseg
 from mummyseg import MummysegError
-from mummyseg.cluster.runner import Runner
-from mummyseg.geometry import Box
-from mummyseg.io.project import Project
-from mummyseg.stages import published_record
+from mummyseg.core.geometry import Box
+from mummyseg.execution.runner import Runner
+from mummyseg.imaging.volumes import halved_labels
+from mummyseg.project import published_record
+from mummyseg.project.edits import Edits, edited_voxels
+from mummyseg.project.folder import Project
+from mummyseg.project.published_record import published_ledger
+from mummyseg.project.status import status
 from mummyseg.stages.classical import ClassicalOptions, classical
-from mummyseg.stages.edits import Edits, edited_voxels
-from mummyseg.stages.published_record import published_ledger
 from mummyseg.stages.segment import SegmentOptions, segment
-from mummyseg.stages.status import status
 from mummyseg.stages.train import train
 from mummyseg.stages.verify import verify
-from mummyseg.volumes import halved_labels
 
 OTHER_BLOCKS = SegmentOptions(block=(64, 64, 64))
 
@@ -173,7 +173,7 @@ def test_edits_are_no_damage_show_in_exports_and_are_never_lost(runner, project,
 
 
 def test_run_and_named_results_stop_before_work_on_edits_that_they_cannot_keep(runner, files, project, monkeypatch):
-    monkeypatch.setattr("mummyseg.flows.execution.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
     shutil.rmtree(project.published)
     painted(project)[0, :9] = IDS[2]
     painted(project)[1, :9] = IDS[0]
@@ -191,8 +191,8 @@ def test_run_and_named_results_stop_before_work_on_edits_that_they_cannot_keep(r
 
 def test_submit_refuses_only_the_edits_that_segment_cannot_keep(files, project, monkeypatch):
     sent = []
-    monkeypatch.setattr("mummyseg.flows.submission.slurm", lambda *_, **__: None)
-    monkeypatch.setattr("mummyseg.flows.submission.sbatch", lambda *arguments: sent.append(arguments) or "1")
+    monkeypatch.setattr("mummyseg.stages.submit.slurm", lambda *_, **__: None)
+    monkeypatch.setattr("mummyseg.stages.submit.sbatch", lambda *arguments: sent.append(arguments) or "1")
     painted(project)[0, :9], painted(project)[1, :9] = IDS[2], IDS[0]
     old = Project(shutil.copytree(project.root, project.root.with_name("old")))
     shutil.rmtree(old.published)
@@ -202,7 +202,7 @@ def test_submit_refuses_only_the_edits_that_segment_cannot_keep(files, project, 
     assert mummyseg.submit(files.scan, project.root, files.train).job == "1" and Edits.of(project).edited
 
 
-@pytest.mark.parametrize("moment", ["mummyseg.stages.segment.segment_phases", "mummyseg.cluster.runner.Runner.stream"])
+@pytest.mark.parametrize("moment", ["mummyseg.stages.segment.segment_phases", "mummyseg.execution.runner.Runner.stream"])
 def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, project, monkeypatch, moment):
     real, expected = pkgutil.resolve_name(moment), stored(project.segmentation)
     expected[3, :9] = IDS[2] + 1

@@ -12,9 +12,9 @@ from support import stored
 
 import mummyseg
 from mummyseg.classifiers.base import Learner
-from mummyseg.io.project import Project
 from mummyseg.networks.base import Topology
-from mummyseg.settings import load_settings
+from mummyseg.project.folder import Project
+from mummyseg.settings.presets import load_settings
 from mummyseg.stages.segment import SegmentOptions, segment
 
 RELEASED = Path(__file__).with_name("released")

@@ -9,7 +9,7 @@ from scipy import ndimage
 from support import labels_of, quick, stored
 
 from mummyseg import load_model
-from mummyseg.cluster.runner import Runner
+from mummyseg.execution.runner import Runner
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train

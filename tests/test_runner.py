@@ -13,11 +13,11 @@ import pytest
 from distributed import Client, Worker, get_worker
 
 from mummyseg import MummysegError
-from mummyseg.cluster import local
-from mummyseg.cluster.base import own_scheduler
-from mummyseg.cluster.ledger import Ledger
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.runner import Block, Runner, Written
+from mummyseg.execution import local
+from mummyseg.execution.base import own_scheduler
+from mummyseg.execution.ledger import Ledger
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Block, Runner, Written
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -153,7 +153,7 @@ class ReplacedOnlyByTending(Local):
 
 
 def test_a_result_that_dies_with_the_last_worker_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("mummyseg.cluster.runner._SECONDS_BETWEEN_TENDING", 0.5)
+    monkeypatch.setattr("mummyseg.execution.runner._SECONDS_BETWEEN_TENDING", 0.5)
     with Runner(cluster := ReplacedOnlyByTending(1)) as runner:
         assert runner.gather("test", [partial(DiesWhenFetched, tmp_path / "mark")]) == ["fetched"]
     cluster.process.kill()

@@ -20,7 +20,7 @@ from test_stack import cut
 from mummyseg import MummysegError
 from mummyseg.io.header import Pick
 from mummyseg.io.opening import open_stack
-from mummyseg.io.project import Project
+from mummyseg.project.folder import Project
 from mummyseg.stages.ingest import ingest
 
 VOLUME = np.random.default_rng(0).integers(-1000, 3000, (7, 12, 17)).astype(np.int16)

@@ -7,15 +7,15 @@ from sklearn import metrics
 from support import IDS, LABELLED, QUICK, ingested, labels_of, quick, result_by_arrays, stored, write_slice, write_stack
 
 from mummyseg import MummysegError, load_model
-from mummyseg.cluster.local import Local
-from mummyseg.cluster.runner import Runner
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Runner
 from mummyseg.io import ome
 from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.io.model_file import save_model
+from mummyseg.model.file import save_model
+from mummyseg.project.status import status
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.export import export
 from mummyseg.stages.segment import SegmentOptions, segment
-from mummyseg.stages.status import status
 from mummyseg.stages.suggest import suggest
 from mummyseg.stages.train import train
 from mummyseg.training.next_slices import next_slices

@@ -1,8 +1,8 @@
 import pytest
 
 from mummyseg import MummysegError
-from mummyseg.settings import load_settings, preset_names, settings_as_yaml
-from mummyseg.units import parse_block, parse_voxel_size
+from mummyseg.core.units import parse_block, parse_voxel_size
+from mummyseg.settings.presets import load_settings, preset_names, settings_as_yaml
 
 
 @pytest.mark.parametrize("name", preset_names())

@@ -17,13 +17,13 @@ from support import QUICK_VALUES, stored
 from test_gpu import STAND_IN, needs_libraries
 
 import mummyseg
-from mummyseg.cluster import runner as runner_module
-from mummyseg.cluster.profile import load_profile
-from mummyseg.cluster.runner import Runner, worker_threads
-from mummyseg.cluster.sbatch import queued
-from mummyseg.cluster.slurm import Slurm
-from mummyseg.devices import GPU
-from mummyseg.io.project import Project
+from mummyseg.core.devices import GPU
+from mummyseg.execution import runner as runner_module
+from mummyseg.execution.profile import load_profile
+from mummyseg.execution.runner import Runner, worker_threads
+from mummyseg.execution.sbatch import queued
+from mummyseg.execution.slurm import Slurm
+from mummyseg.project.folder import Project
 
 SMALL = {"cores": 1, "memory": "2GiB", "walltime": "20min"}
 PROFILE = SMALL | {"jobs": 2, "interface": "lo", "partition": "main", "setup": ["cd /"], "driver": SMALL}
@@ -93,7 +93,7 @@ def test_a_pending_job_is_not_complete_and_retry_does_its_work_once_it_is_cancel
 
 def test_a_job_on_another_node_leaves_the_login_nodes_prefect_database_alone(slurm, files, project, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mummyseg.flows.submission.socket.gethostname", lambda: "login")
+        patch.setattr("mummyseg.stages.submit.socket.gethostname", lambda: "login")
         patch.setenv("PREFECT_HOME", str(tmp_path / "home"))
         job = mummyseg.submit(files.scan, project.root, model=project.model, cluster=profile_file(tmp_path)).job
     name = Slurm(load_profile("slurm"), project.jobs).name

@@ -10,10 +10,10 @@ from scipy import ndimage
 from support import IDS, ingested, stored, write_stack
 
 from mummyseg import MummysegError
-from mummyseg.cluster.ledger import Failed, Ledger
-from mummyseg.geometry import Box
+from mummyseg.core.geometry import Box
+from mummyseg.execution.ledger import Failed, Ledger
+from mummyseg.imaging.pyramid import TAPS, halve_labels
 from mummyseg.io.store import Layout, create_levels, open_level, unused_id, write_shards
-from mummyseg.pyramid import TAPS, halve_labels
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int32", "float32", "float64"])

@@ -11,15 +11,15 @@ from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, qu
 
 import mummyseg
 from mummyseg import MummysegError, load_model
+from mummyseg.core.scores import confusion_matrix, iou
 from mummyseg.io import ome
-from mummyseg.io.labels.coverage import whole_slices
 from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.io.project import ScanInfo
-from mummyseg.scores import confusion_matrix, iou
-from mummyseg.stages.labelled import choose_patches
-from mummyseg.stages.scan import Scan
+from mummyseg.project.folder import ScanInfo
+from mummyseg.project.scan import Scan
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import Update, train
+from mummyseg.training.coverage import whole_slices
+from mummyseg.training.patches import choose_patches
 from mummyseg.training.sampling import assign_folds, quotas
 
 

@@ -11,7 +11,7 @@ import pytest
 from processes import MUMMYSEG, command, free_port, has_ended, result_of, wait_until
 from support import stored
 
-from mummyseg.stages.status import status
+from mummyseg.project.status import status
 
 
 @pytest.fixture

@@ -13,19 +13,19 @@ from scipy import ndimage, sparse
 from support import ingested, stored, write_stack
 
 import mummyseg
-from mummyseg.io.marks import read_marks
-from mummyseg.io.project import Project, ScanInfo
+from mummyseg.datasets.wrappings import Wrapping, generate_wrapped_human
+from mummyseg.io.markers import read_marks
 from mummyseg.kernels.paths import mean_to_nearest
-from mummyseg.phantom.wrappings import Wrapping, generate_wrapped_human
+from mummyseg.project.folder import Project, ScanInfo
 from mummyseg.stages import unwrap as stage
-from mummyseg.unwrapping.cut import cheapest_labels
-from mummyseg.unwrapping.geodesic import largest_step
-from mummyseg.unwrapping.greys import Greys
-from mummyseg.unwrapping.method import Unwrapper
-from mummyseg.unwrapping.parts import BANDAGE, BODY, BONE, EXTERIOR, HOLLOW, METAL, SEEDED, SUPPORT, VETOED
-from mummyseg.unwrapping.sections import Section
-from mummyseg.unwrapping.tracking import finished, untracked
-from mummyseg.unwrapping.warps import WARPS, control_points, shares_of, warped
+from mummyseg.unsupervised.unwrapping.cut import cheapest_labels
+from mummyseg.unsupervised.unwrapping.geodesic import largest_step
+from mummyseg.unsupervised.unwrapping.greys import Greys
+from mummyseg.unsupervised.unwrapping.method import Unwrapper
+from mummyseg.unsupervised.unwrapping.parts import BANDAGE, BODY, BONE, EXTERIOR, HOLLOW, METAL, SEEDED, SUPPORT, VETOED
+from mummyseg.unsupervised.unwrapping.sections import Section
+from mummyseg.unsupervised.unwrapping.tracking import finished, untracked
+from mummyseg.unsupervised.unwrapping.warps import WARPS, control_points, shares_of, warped
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import SerializeAsAny
 from threadpoolctl import threadpool_limits
 
-from ..arrays import Array, Floats, Indexes
-from ..components import Component
+from ..core.arrays import Array, Floats, Indexes
+from ..core.records import Component
 
 
 @dataclass(frozen=True)

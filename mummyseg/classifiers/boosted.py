@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..components import IndexVector, Vector
+from ..core.arrays import Array, Floats
+from ..core.records import IndexVector, Vector
+from ..kernels.boosted_trees import Splits, add_trees
 from ..kernels.decisions import softmax
-from ..kernels.splits import Splits, add_trees
 from .base import Classifier, require, shares
 
 MOST_LEAVES = 256

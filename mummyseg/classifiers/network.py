@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array, Floats
-from ..components import Matrix, Record, Vector
+from ..core.arrays import Array, Floats
+from ..core.records import Matrix, Record, Vector
 from ..kernels.decisions import softmax
 from ..kernels.layers import Layers, run_layers
 from .base import Classifier, require, shares

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..networks.backend import limit_threads, load_keras, require_tensorflow
 from .base import Classifier, Learner, Samples
 from .network import Network, Scaling

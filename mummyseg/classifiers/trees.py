@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..components import IndexVector, Matrix, Vector
-from ..kernels.walks import NEVER, vote
+from ..core.arrays import Array, Floats
+from ..core.records import IndexVector, Matrix, Vector
+from ..kernels.forest import NEVER, vote
 from .base import Classifier, require, shares
 
 

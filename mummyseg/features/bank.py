@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats, packed
-from ..filters import trimmed
-from ..geometry import Box, Shape, Spacing, as_shape
-from ..volumes import Volume
+from ..core.arrays import Floats, packed
+from ..core.geometry import Box, Shape, Spacing, as_shape
+from ..imaging.filters import trimmed
+from ..imaging.volumes import Volume
 from .base import Feature
 from .tile import LevelTile, support
 

@@ -6,10 +6,10 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from ..arrays import Floats
-from ..components import Component
-from ..geometry import Shape, Spacing, as_shape
-from ..pyramid import COARSEST_FEATURE_LEVEL
+from ..core.arrays import Floats
+from ..core.geometry import Shape, Spacing, as_shape
+from ..core.records import Component
+from ..imaging.pyramid import COARSEST_FEATURE_LEVEL
 
 
 class Feature(Component):

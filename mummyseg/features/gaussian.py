@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats, packed
-from ..filters import correlate, gaussian_radius, gaussian_taps, trimmed
-from ..geometry import Shape, Spacing, as_shape
+from ..core.arrays import Floats, packed
+from ..core.geometry import Shape, Spacing, as_shape
+from ..imaging.filters import correlate, gaussian_radius, gaussian_taps, trimmed
 from ..kernels.derivatives import along_axes, gradient_length, hessian_eigenvalues
 from .base import Feature
 

@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ..arrays import Floats
-from ..geometry import Shape, Spacing
+from ..core.arrays import Floats
+from ..core.geometry import Shape, Spacing
 from ..kernels.binning import binned
 from ..kernels.counting import LARGEST_RADIUS, count_codes
 from .base import Feature, radii

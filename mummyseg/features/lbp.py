@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats, packed
-from ..filters import trimmed
-from ..geometry import Shape, Spacing, as_shape
+from ..core.arrays import Floats, packed
+from ..core.geometry import Shape, Spacing, as_shape
+from ..imaging.filters import trimmed
 from ..kernels.counting import LARGEST_RADIUS, count_codes
 from ..kernels.patterns import encode
 from .base import Feature, radii

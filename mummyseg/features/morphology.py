@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Floats
-from ..filters import correlate, gaussian_radius, gaussian_taps, maximum, minimum, trimmed
-from ..geometry import Shape, Spacing, as_shape
+from ..core.arrays import Floats
+from ..core.geometry import Shape, Spacing, as_shape
+from ..imaging.filters import correlate, gaussian_radius, gaussian_taps, maximum, minimum, trimmed
 from .base import Feature, radii
 
 Operation = Literal["minimum", "maximum", "opening", "closing", "peak", "dip"]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Indexes, on_gpu, packed
-from ..devices import GPU_PIECE_COLUMNS
-from ..geometry import Box
+from ..core.arrays import Floats, Indexes, on_gpu, packed
+from ..core.devices import GPU_PIECE_COLUMNS
+from ..core.geometry import Box
 from ..kernels.interpolation import Neighbours, VoxelFiller, slab_filler, voxel_filler
 
 _CPU_BATCH = 8192

@@ -1,7 +1,7 @@
 """The grey value itself."""
 
-from ..arrays import Floats
-from ..geometry import Shape, Spacing
+from ..core.arrays import Floats
+from ..core.geometry import Shape, Spacing
 from .base import Feature
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import MummysegError
-from ..placement import Placement
+from ..core.arrays import Array
+from ..core.errors import MummysegError
+from ..core.placement import Placement
 from . import numbering
 from .header import Header, Pick
 from .numbering import Numbering

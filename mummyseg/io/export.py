@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from zlib_ng import gzip_ng_threaded
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .result_view import ResultView
 
 SliceFormat = Literal["tif", "tiff", "png"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from ..classes import ClassName
-from ..errors import MummysegError
-from ..placement import Placement
+from ..core.classes import ClassName
+from ..core.errors import MummysegError
+from ..core.placement import Placement
 
 if TYPE_CHECKING:
     from .imagej import Calibration

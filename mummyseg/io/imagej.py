@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .header import smallest_type
 
 _LINE, _OPTICAL_DENSITY, _SIGNED_OFFSET = 0, 21, 2**15

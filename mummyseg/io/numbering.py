@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from ..errors import MummysegError
+from ..core.errors import MummysegError
 
 _NUMBER = re.compile(r"[0-9]+")
 

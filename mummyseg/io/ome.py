@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ..classes import LabelClass
-from ..geometry import Shape, Spacing
-from ..pyramid import level_count
+from ..core.classes import LabelClass
+from ..core.geometry import Shape, Spacing
+from ..imaging.pyramid import level_count
 from .store import METADATA, reading
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import MummysegError
-from ..geometry import describe_shape
+from ..core.errors import MummysegError
+from ..core.geometry import describe_shape
 from . import dicom_series, numbering
 from .header import Header, Pick, chosen_series, damaged
 from .readers import dicom, format_of, omezarr, reader_named, tiff

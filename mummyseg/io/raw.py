@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from zlib_ng import gzip_ng
 
-from ..arrays import Array
-from ..errors import MummysegError
+from ..core.arrays import Array
+from ..core.errors import MummysegError
 from .header import Axes, Header, Pick, damaged, parsing, stamp
 
 BEST_DEFLATE_RATIO = 1100

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..classes import LARGEST_ID, LabelClass
-from ..errors import MummysegError
-from ..geometry import Box, Shape, Spacing, as_shape, level_shape
+from ..core.arrays import Array
+from ..core.classes import LARGEST_ID, LabelClass
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape, Spacing, as_shape, level_shape
+from ..project.folder import Project, ScanInfo
 from . import store
-from .project import Project, ScanInfo
 
 
 @dataclass(frozen=True)

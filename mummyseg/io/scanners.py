@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..placement import Placement
+from ..core.placement import Placement
 from .raw import read_sections
 
 _SUFFIXES = (".log", ".pca", ".pcr", ".pcj", ".pcp", ".xtekct", ".ang")

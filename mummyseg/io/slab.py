@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from ..arrays import Array
-from ..digests import digest
-from ..no_data import GreyLimits, fill_no_data, surveyed_slices
+from ..core.arrays import Array
+from ..core.keys import digest
+from ..imaging.no_data import GreyLimits, fill_no_data, surveyed_slices
 from .readers import dicom
 from .stack import Pages, Stack
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import MummysegError
-from ..text_files import read_text
+from ..core.errors import MummysegError
+from ..core.text_files import read_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SEPARATORS = ";\t|,"  # The comma comes last, since it may be a decimal mark.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import MummysegError
-from ..geometry import Shape, describe_shape
-from ..no_data import has_data
+from ..core.arrays import Array
+from ..core.errors import MummysegError
+from ..core.geometry import Shape, describe_shape
+from ..imaging.no_data import has_data
 from .header import Header, Pick, damaged, stamp
 from .numbering import Numbering
 from .readers import reader_named

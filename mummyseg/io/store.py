@@ -13,12 +13,12 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from ..arrays import Array
-from ..errors import UnfinishedError
-from ..files import flush_to_disk
-from ..geometry import Box, Shape, as_shape, level_shape
-from ..pyramid import level_count
-from ..volumes import Levels
+from ..core.arrays import Array
+from ..core.errors import UnfinishedError
+from ..core.files import flush_to_disk
+from ..core.geometry import Box, Shape, as_shape, level_shape
+from ..imaging.pyramid import level_count
+from ..imaging.volumes import Levels
 
 METADATA = "zarr.json"
 _CHUNK: Shape = (32, 64, 64)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..arrays import Array
-from ..geometry import Shape, Spacing
+from ..core.arrays import Array
+from ..core.geometry import Shape, Spacing
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**27
 _COMPRESSED: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}

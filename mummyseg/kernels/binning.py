@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Bytes, Floats
+from ..core.arrays import Bytes, Floats
 from .compiled import LANES, count_reached, kernel, load, splat, store_counts, twinned
 
 

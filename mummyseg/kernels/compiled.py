@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
-from ..arrays import Array, on_gpu
+from ..core.arrays import Array, on_gpu
 
 LANES = 32
 

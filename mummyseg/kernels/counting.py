@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, Bytes, Floats
+from ..core.arrays import Array, Bytes, Floats
 from .compiled import LANES, inlined, kernel, load, running_sum, splat, store, twinned
 
 # A window's side then fits 8 bits, its face 16, and its volume a float32 exactly.

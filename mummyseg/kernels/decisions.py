@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ..arrays import Bytes, Floats
+from ..core.arrays import Bytes, Floats
 from .compiled import kernel, larger, smaller, twinned
 
 # This floor keeps clear of denormal numbers, on which arithmetic crawls.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..core.arrays import Floats
 from .compiled import inlined, kernel, larger, smaller, twinned
 
 # cos(2/3 acos(s)) is smooth on 0...1, so a polynomial stands in for trigonometry, which would not vectorise.

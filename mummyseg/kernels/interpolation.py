@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..core.arrays import Floats, Indexes
 from .compiled import LANES, fma, inlined, kernel, load, splat, store, twinned
 
 Neighbours = Sequence[tuple[Indexes, Floats]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Indexes
+from ..core.arrays import Floats, Indexes
 from .compiled import LANES, fma, inlined, kernel, larger, load, splat, store, twinned
 
 _BATCH = 8 * LANES

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .compiled import inlined, kernel, twinned
 
 

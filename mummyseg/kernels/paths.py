@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from ..arrays import Array, Floats
+from ..core.arrays import Array, Floats
 from .compiled import inlined, kernel
 
 

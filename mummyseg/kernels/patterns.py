@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bytes, Floats
+from ..core.arrays import Bytes, Floats
 from .compiled import inlined, kernel, twinned
 
 

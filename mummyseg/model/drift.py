@@ -5,8 +5,8 @@ A crop in y and x has other matter than its whole slices, so a drift estimated f
 
 import numpy as np
 
-from ..arrays import Array
-from ..components import Record, Vector
+from ..core.arrays import Array
+from ..core.records import Record, Vector
 
 _FEWEST_SLICES = 8
 # Of the crop's variance from slice to slice, which the known drift may leave unexplained.

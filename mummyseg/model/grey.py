@@ -8,12 +8,12 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array, Floats
-from ..components import Record
-from ..errors import MummysegError
-from ..geometry import Box, as_shape
-from ..pyramid import BLUR_HALO, TAPS
-from ..volumes import Sliceable, Volume, mirror
+from ..core.arrays import Array, Floats
+from ..core.errors import MummysegError
+from ..core.geometry import Box, as_shape
+from ..core.records import Record
+from ..imaging.pyramid import BLUR_HALO, TAPS
+from ..imaging.volumes import Sliceable, Volume, mirror
 from .drift import KnownDrift
 from .matching import GreySignature, Match, match
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..classifiers.base import Samples
-from ..components import IndexVector, Matrix, Record, Vector
+from ..core.records import IndexVector, Matrix, Record, Vector
+from ..core.scores import Scores
 from ..networks.curve import Epoch
-from ..scores import Scores
-from ..settings import Settings
+from ..settings.presets import Settings
 from .grey import GreyChoice
 
 

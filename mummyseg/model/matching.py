@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array
-from ..components import Record
+from ..core.arrays import Array
+from ..core.records import Record
 
 _BINS, _TAIL, _FEWEST_IN_A_BIN = 96, 0.001, 5
 _BLUR = np.exp(-(np.subtract.outer(np.arange(_BINS), np.arange(_BINS)) ** 2) / 8)

@@ -1,7 +1,7 @@
 """How much memory a model needs to label a box, beyond what it reads and what it gives."""
 
+from ..core.geometry import Box, Shape
 from ..features.bank import FeatureBank
-from ..geometry import Box, Shape
 from .model import Model
 
 _FLOAT = 4

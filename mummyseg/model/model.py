@@ -7,22 +7,22 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from ..arrays import Array, Floats, downloaded
-from ..classes import MOST_CLASSES, LabelClass
 from ..classifiers.base import require
-from ..cleanup.field import RandomField
-from ..cleanup.islands import Islands
-from ..components import Record
-from ..devices import CPU, Device, DeviceName, usable_device
-from ..errors import MummysegError
+from ..core.arrays import Array, Floats, downloaded
+from ..core.classes import MOST_CLASSES, LabelClass
+from ..core.devices import CPU, Device, DeviceName, usable_device
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
+from ..core.records import Record
 from ..features.bank import SLICE_TILE, FeatureBank
 from ..features.tile import TileFeatures
 from ..features.voxel import Voxel
-from ..geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
+from ..imaging.no_data import fill_scan
+from ..imaging.volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
 from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
-from ..no_data import fill_scan
-from ..volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
+from ..postprocessing.field import RandomField
+from ..postprocessing.islands import Islands
 from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, Regraded, ScanGreys
 from .history import History
 from .passes import ClassMap, Pass

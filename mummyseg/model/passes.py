@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
-from ..arrays import Array, Floats
-from ..classes import LabelClass
 from ..classifiers.base import Classifier, require
-from ..components import Record
+from ..core.arrays import Array, Floats
+from ..core.classes import LabelClass
+from ..core.geometry import Box, Shape, Spacing
+from ..core.records import Record
 from ..features.bank import FeatureBank
 from ..features.base import Feature
 from ..features.tile import TileFeatures
-from ..filters import correlate
-from ..geometry import Box, Shape, Spacing
+from ..imaging.filters import correlate
+from ..imaging.volumes import Volume
 from ..kernels.decisions import decide
-from ..volumes import Volume
 
 _PAIR_MEAN = np.array([0.5, 0.5], np.float32)
 

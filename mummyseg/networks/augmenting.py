@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..volumes import mirror
+from ..core.arrays import Array, Floats
+from ..imaging.volumes import mirror
 from .protocol import Augmentation
 
 _KNOT_SPACING = 24

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import MummysegError
+from ..core.errors import MummysegError
 
 
 def require_tensorflow(purpose: str = "A deep network") -> None:

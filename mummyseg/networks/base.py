@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from ..components import Component
+from ..core.records import Component
 from .backend import load_keras
 from .graph import Graph, Node
 

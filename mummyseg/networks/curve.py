@@ -1,6 +1,6 @@
 """A point of a learning curve."""
 
-from ..components import Record
+from ..core.records import Record
 
 
 class Epoch(Record):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..components import Record
+from ..core.records import Record
 
 
 class Augmentation(Record):

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
-from ..arrays import Array, Floats, downloaded
-from ..components import Record, Vector
-from ..errors import MummysegError
-from ..geometry import Box, Shape, as_shape
+from ..core.arrays import Array, Floats, downloaded
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape, as_shape
+from ..core.records import Record, Vector
+from ..imaging.volumes import Volume
 from ..kernels.decisions import softmax
-from ..volumes import Volume
 from .backend import computing_on
 from .base import Topology
 

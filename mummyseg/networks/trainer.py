@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..errors import MummysegError
-from ..files import replacing
+from ..core.arrays import Array, Floats
+from ..core.errors import MummysegError
+from ..core.files import replacing
 from .backend import load_keras
 from .base import Topology
 from .curve import Epoch

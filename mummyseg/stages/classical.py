@@ -12,23 +12,23 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..classes import LabelClass
-from ..classical_methods.base import Method, Sample
-from ..classical_methods.domains import Domain, Spatial
-from ..classical_methods.fitting import Segmenter, fitted, sample_boxes, sample_tiles
-from ..classical_methods.thresholds import Threshold, Thresholding, thresholded
-from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.runner import Block, Runner, Written
-from ..digests import digest
-from ..errors import MummysegError
-from ..geometry import Box, Shape, relative_spacing
+from ..core.arrays import Array, Floats
+from ..core.classes import LabelClass
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape, relative_spacing
+from ..core.keys import digest
+from ..execution.base import IDLE_WORKER_MEMORY
+from ..execution.runner import Block, Runner, Written
 from ..io import store
-from ..io.project import Project
-from .block_sizes import block_shape
-from .named_result import NamedResult
-from .result import ClassicalResult
-from .scan import Scan
+from ..model.block_sizes import block_shape
+from ..project.folder import Project
+from ..project.named_result import NamedResult
+from ..project.result import ClassicalResult
+from ..project.scan import Scan
+from ..unsupervised.classical.base import Method, Sample
+from ..unsupervised.classical.domains import Domain, Spatial
+from ..unsupervised.classical.fitting import Segmenter, fitted, sample_boxes, sample_tiles
+from ..unsupervised.classical.thresholds import Threshold, Thresholding, thresholded
 
 logger = logging.getLogger(__name__)
 

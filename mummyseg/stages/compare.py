@@ -10,29 +10,29 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from ..analysis.significance import Significance, significance
-from ..classes import LabelClass, chosen_classes
-from ..cluster.inline import InlineRunner
-from ..cluster.runner import Runner
-from ..devices import Device
-from ..digests import digest
-from ..errors import MummysegError
-from ..files import replacing
-from ..io.handing_over import handing_over
-from ..io.labels.coverage import scorable_slices
-from ..io.project import Project
+from ..core.classes import LabelClass, chosen_classes
+from ..core.devices import Device
+from ..core.errors import MummysegError
+from ..core.files import replacing
+from ..core.keys import digest
+from ..core.planes import plane_name
+from ..core.scores import confusion_matrix
+from ..execution.inline import InlineRunner
+from ..execution.runner import Runner
 from ..io.spreadsheets import write_csv
+from ..measurement.significance import Significance, significance
 from ..model.grey import GreyChoice, GreyScale
 from ..model.model import check_voxel_size
-from ..page.render import render
-from ..planes import plane_name
-from ..scores import confusion_matrix
-from ..settings import Settings
+from ..project.folder import Project
+from ..project.user_files import handing_over
+from ..reporting.render import render
+from ..settings.presets import Settings
+from ..training.coverage import scorable_slices
+from ..training.held_out import predictions
+from ..training.network import unless_paused
+from ..training.patches import Source
 from ..training.sampling import assign_folds
-from .deep_fitting import unless_paused
-from .held_out import predictions
-from .labelled import Source
-from .lesson import TRAINING_VERSION, LabelledScan, Lesson, classes_of
+from ..training.training_set import TRAINING_VERSION, LabelledScan, Lesson, classes_of
 from .train import fit
 
 

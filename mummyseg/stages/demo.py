@@ -8,15 +8,15 @@ import numpy as np
 import tifffile
 import yaml
 
-from ..errors import MummysegError
-from ..geometry import Shape
+from ..core.errors import MummysegError
+from ..core.geometry import Shape
+from ..datasets import CLASSES, generate_mummy
 from ..io import ome
-from ..io.handing_over import add_missing, renew
-from ..io.project import Project
-from ..page.pictures import as_image
-from ..phantom import CLASSES, generate_mummy
+from ..project.folder import Project
+from ..project.scan import Scan
+from ..project.user_files import add_missing, renew
+from ..reporting.pictures import as_image
 from .report import middle_planes
-from .scan import Scan
 
 SHAPE: Shape = (128, 224, 224)
 VOXEL_SIZE_UM = 50.0

@@ -9,24 +9,24 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array
-from ..classes import LabelClass, merged
-from ..cluster.runner import Runner
-from ..errors import MummysegError
-from ..geometry import Box
+from ..core.arrays import Array
+from ..core.classes import LabelClass, merged
+from ..core.errors import MummysegError
+from ..core.geometry import Box
+from ..core.planes import plane_box
+from ..core.scores import Scores
+from ..execution.runner import Runner
 from ..io import ome, store
-from ..io.labels.coverage import whole_slices
-from ..io.labels.given import GivenLabels
-from ..io.labels.patches import LEFT_OUT, Patch, Zero, as_ids, check_id_count, zero_is_class
 from ..io.labels.reading import LabelFiles
 from ..io.labels.volume import LabelVolume, Profile
-from ..io.project import Project
-from ..planes import plane_box
-from ..scores import Scores
-from .edits import Edits
-from .locating import locate
-from .published import open_segmentation
-from .scan import Scan
+from ..project.edits import Edits
+from ..project.folder import Project
+from ..project.locating import locate
+from ..project.published import open_segmentation
+from ..project.scan import Scan
+from ..project.user_labels import GivenLabels
+from ..training.coverage import whole_slices
+from ..training.labels import LEFT_OUT, Patch, Zero, as_ids, check_id_count, zero_is_class
 
 _SECONDS_PER_VOXEL, _SECONDS_PER_PATCH = 2e-8, 0.03
 

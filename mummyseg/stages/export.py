@@ -10,21 +10,21 @@ from types import ModuleType
 import numpy as np
 from pydantic import BaseModel
 
-from ..classes import chosen_classes
-from ..cluster.local import allocated_cores
-from ..cluster.progress import progress
-from ..cluster.runner import Runner
-from ..errors import MummysegError
-from ..geometry import Shape
+from ..core.classes import chosen_classes
+from ..core.errors import MummysegError
+from ..core.geometry import Shape
+from ..core.progress import progress
+from ..execution.local import allocated_cores
+from ..execution.runner import Runner
+from ..imaging.pyramid import level_count
 from ..io import ome
 from ..io.export import Export, SliceFormat, SliceStyle
-from ..io.exported_labels import keep_exported
-from ..io.handing_over import handing_over
-from ..io.project import Project
 from ..io.result_view import ResultView
 from ..io.writers import meshes, slices, writer_for
-from ..pyramid import level_count
-from .published import open_view
+from ..project.exported_labels import keep_exported
+from ..project.folder import Project
+from ..project.published import open_view
+from ..project.user_files import handing_over
 
 logger = logging.getLogger(__name__)
 

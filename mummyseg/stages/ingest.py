@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from ..arrays import Array
-from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Done, Failed, Ledger
-from ..cluster.runner import Block, Runner, Written, keys_of
-from ..digests import digest
-from ..errors import MummysegError
-from ..geometry import Box, Spacing, describe_shape
+from ..core.arrays import Array
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Spacing, describe_shape
+from ..core.keys import digest
+from ..execution.base import IDLE_WORKER_MEMORY
+from ..execution.ledger import Done, Failed, Ledger
+from ..execution.runner import Block, Runner, Written, keys_of
+from ..imaging.no_data import no_data_in
 from ..io import store
-from ..io.project import Project, ScanInfo
 from ..io.slab import Slab
 from ..io.stack import Stack
 from ..model.grey import slice_profile
-from ..no_data import no_data_in
-from .result import StageResult
+from ..project.folder import Project, ScanInfo
+from ..project.result import StageResult
 
 # OpenJPEG works in 32-bit values, beside the file and the result.
 _DECODER_BYTES_PER_PIXEL = 8

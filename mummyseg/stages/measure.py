@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.objects import BlockObjects, Pieces, joined_objects, objects_in
-from ..arrays import Array
-from ..classes import LARGEST_ID, chosen_classes
-from ..cluster.runner import Runner
-from ..errors import MummysegError
-from ..geometry import Box, Shape, as_shape
-from ..io.handing_over import handing_over
-from ..io.project import Project
+from ..core.arrays import Array
+from ..core.classes import LARGEST_ID, chosen_classes
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape, as_shape
+from ..core.units import parse_distance
+from ..execution.runner import Runner
+from ..imaging.volumes import mirror_part, mirrored_extent
+from ..io.measurements import Implant, Measured, Measurements
 from ..io.result_view import ResultView
-from ..kernels.tallies import CENTRE, GREY, HALO, SURFACE, VOXELS
-from ..units import parse_distance
-from ..volumes import mirror_part, mirrored_extent
-from .measurements import Implant, Measured, Measurements
-from .published import open_view
+from ..kernels.region_sums import CENTRE, GREY, HALO, SURFACE, VOXELS
+from ..measurement.objects import BlockObjects, Pieces, joined_objects, objects_in
+from ..project.folder import Project
+from ..project.published import open_view
+from ..project.user_files import handing_over
 
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 4e-8

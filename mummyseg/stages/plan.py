@@ -9,20 +9,20 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..cluster.base import Cluster
-from ..cluster.local import allocated_memory
-from ..devices import CPU, Device
-from ..errors import MummysegError
-from ..geometry import Box, Shape
+from ..core.devices import CPU, Device
+from ..core.errors import MummysegError
+from ..core.geometry import Box, Shape
+from ..execution.base import Cluster
+from ..execution.local import allocated_memory
+from ..imaging.pyramid import level_count
+from ..imaging.volumes import halved_grey
 from ..io import store
-from ..io.model_file import load_model
-from ..io.project import Project
 from ..io.stack import Stack
+from ..model.block_sizes import block_for, block_shape
+from ..model.file import load_model
 from ..networks.trained import TrainedNetwork
-from ..pyramid import level_count
-from ..volumes import halved_grey
+from ..project.folder import Project
 from . import ingest
-from .block_sizes import block_for, block_shape
 from .segment import SegmentOptions, Setup
 
 _SAMPLES = 6

@@ -7,29 +7,29 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ..classes import LabelClass
-from ..cluster.ledger import Ledger
-from ..digests import file_digest
-from ..errors import MummysegError
-from ..geometry import Box, as_shape, level_shape, relative_spacing
+from ..core.classes import LabelClass
+from ..core.errors import MummysegError
+from ..core.geometry import Box, as_shape, level_shape, relative_spacing
+from ..core.keys import file_digest
+from ..core.planes import plane_name, plane_of
+from ..execution.ledger import Ledger
+from ..imaging.pyramid import level_count
 from ..io import ome, store
-from ..io.handing_over import renew
-from ..io.model_file import load_model
-from ..io.project import Project
+from ..model.file import load_model
 from ..model.grey import grey_range
 from ..model.model import Model
-from ..page import pictures
-from ..page.render import render_report
-from ..page.solid import solid
-from ..planes import plane_name, plane_of
-from ..pyramid import level_count
-from ..settings import load_settings
-from .edits import renewing
-from .published import open_segmentation
-from .published_record import published_ledger
-from .scan import Scan
-from .status import status
-from .tuning_log import TuningLog
+from ..project.edits import renewing
+from ..project.folder import Project
+from ..project.published import open_segmentation
+from ..project.published_record import published_ledger
+from ..project.scan import Scan
+from ..project.status import status
+from ..project.tuning_log import TuningLog
+from ..project.user_files import renew
+from ..reporting import pictures
+from ..reporting.render import render_report
+from ..reporting.solid import solid
+from ..settings.presets import load_settings
 
 _LONGEST_SIDE = 800
 _IMPORTANCES = 15

@@ -8,31 +8,31 @@ from pathlib import Path
 
 import numpy as np
 
-from ..cleanup.islands import LONGEST_ISLAND
-from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.ledger import Ledger
-from ..cluster.runner import Block, Runner
-from ..devices import CPU, Device
-from ..digests import digest, file_digest
-from ..geometry import Box, Shape, describe_shape
-from ..io.labels.given import GivenLabels
-from ..io.model_file import load_model
-from ..io.project import Project
+from ..core.devices import CPU, Device
+from ..core.geometry import Box, Shape, describe_shape
+from ..core.keys import digest, file_digest
+from ..core.units import parse_block
+from ..execution.base import IDLE_WORKER_MEMORY
+from ..execution.ledger import Ledger
+from ..execution.runner import Block, Runner
 from ..io.store import Layout
+from ..model.block_sizes import block_for, is_flat, output_bytes
+from ..model.file import load_model
 from ..model.grey import GreyChoice, GreyMap
 from ..model.memory import working_bytes
 from ..model.model import Model
 from ..networks.backend import require_tensorflow
-from ..units import parse_block
-from .block_sizes import block_for, is_flat, output_bytes
-from .edits import Edits, would_replace_edits
-from .labelling import Labelling
-from .outputs import Outputs
-from .own_labels import adopt_edits, given_labels
-from .publishing import Publisher
-from .pyramid import pyramid_phases
-from .result import StageResult
-from .scan import Scan
+from ..postprocessing.islands import LONGEST_ISLAND
+from ..project.edits import Edits, would_replace_edits
+from ..project.folder import Project
+from ..project.labelling import Labelling
+from ..project.outputs import Outputs
+from ..project.own_labels import adopt_edits, given_labels
+from ..project.publishing import Publisher
+from ..project.pyramid import pyramid_phases
+from ..project.result import StageResult
+from ..project.scan import Scan
+from ..project.user_labels import GivenLabels
 
 
 @dataclass(frozen=True)

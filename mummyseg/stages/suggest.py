@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from ..arrays import Array
-from ..cluster.runner import Runner
-from ..geometry import Box
+from ..core.arrays import Array
+from ..core.geometry import Box
+from ..core.planes import is_along_z
+from ..execution.runner import Runner
 from ..io import ome, store
-from ..io.project import Project
-from ..planes import is_along_z
+from ..project.folder import Project
+from ..project.published import open_segmentation
 from ..training.next_slices import next_slices
-from .published import open_segmentation
 
 _LEVEL = 1
 _SECONDS_PER_VOXEL = 4e-9

@@ -8,25 +8,25 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from ..cluster.ledger import Done, Ledger, Plan
-from ..cluster.runner import Runner
-from ..digests import digest, file_digest
-from ..errors import MummysegError
-from ..files import replacing
-from ..io.labels.patches import Labels
-from ..io.model_file import load_model
-from ..io.project import Project
+from ..core.errors import MummysegError
+from ..core.files import replacing
+from ..core.keys import digest, file_digest
+from ..core.scores import Scores
+from ..execution.ledger import Done, Ledger, Plan
+from ..execution.runner import Runner
+from ..model.file import load_model
 from ..model.grey import GreyChoice
 from ..model.history import History
 from ..model.model import Model
-from ..scores import Scores
-from ..settings import Settings
-from .deep_fitting import fit_network
-from .kept_models import clear_scratch, replace_model
-from .lesson import TRAINING_VERSION, Fit, LabelledScan, Lesson
-from .own_labels import adopt_edits, keep_training_labels, with_edits
-from .scan import Scan
-from .voxel_fitting import check_update, fit_voxel_model
+from ..project.folder import Project
+from ..project.kept_models import clear_scratch, replace_model
+from ..project.own_labels import adopt_edits, keep_training_labels, with_edits
+from ..project.scan import Scan
+from ..settings.presets import Settings
+from ..training.labels import Labels
+from ..training.network import fit_network
+from ..training.training_set import TRAINING_VERSION, Fit, LabelledScan, Lesson
+from ..training.voxel_model import check_update, fit_voxel_model
 
 
 class TrainResult(BaseModel):

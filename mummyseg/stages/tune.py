@@ -17,28 +17,28 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, Trial, TrialState
 
-from ..arrays import Floats
-from ..asemi import TuneFile
 from ..classifiers.base import Samples
-from ..cluster.progress import progress
-from ..cluster.runner import Runner
-from ..digests import digest
-from ..errors import MummysegError
+from ..core.arrays import Floats
+from ..core.errors import MummysegError
+from ..core.keys import digest
+from ..core.progress import progress
+from ..execution.runner import Runner
 from ..features.voxel import Voxel
-from ..io.handing_over import renew
-from ..io.labels.coverage import scorable_slices
-from ..io.labels.patches import Labels
-from ..io.project import Project
 from ..model.passes import Pass
-from ..settings import Settings, settings_as_yaml
+from ..project.folder import Project
+from ..project.scan import Scan
+from ..project.tuning_log import TrialSummary, TuneResult, TuningLog
+from ..project.user_files import renew
+from ..settings.asemi import TuneFile
+from ..settings.presets import Settings, settings_as_yaml
+from ..training.coverage import scorable_slices
+from ..training.labels import Labels
+from ..training.patches import GreySurvey, Source, choose_patches, class_counts, feature_samples
 from ..training.sampling import assign_folds, quotas, standing_for
 from ..training.search import Point, Space, SpaceName, propose, space
-from .labelled import GreySurvey, Source, choose_patches, class_counts, feature_samples
-from .lesson import TRAINING_VERSION, LabelledScan, Lesson
-from .scan import Scan
-from .trials import Bench, Outcome
-from .tuning_log import TrialSummary, TuneResult, TuningLog
-from .voxel_fitting import untrained_model
+from ..training.training_set import TRAINING_VERSION, LabelledScan, Lesson
+from ..training.trials import Bench, Outcome
+from ..training.voxel_model import untrained_model
 
 # A trial trains on 1/16 of the samples, then 1/4, then all; the best quarter go on each time.
 _RUNGS = (1, 4, 16)

@@ -10,23 +10,23 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Bytes
-from ..cluster.base import IDLE_WORKER_MEMORY
-from ..cluster.runner import Block, Runner, Written
-from ..digests import digest
-from ..errors import MummysegError
-from ..files import replacing
-from ..geometry import Box, Shape, as_shape, describe_shape, level_shape, relative_spacing
+from ..core.arrays import Array, Bytes
+from ..core.errors import MummysegError
+from ..core.files import replacing
+from ..core.geometry import Box, Shape, as_shape, describe_shape, level_shape, relative_spacing
+from ..core.keys import digest
+from ..execution.base import IDLE_WORKER_MEMORY
+from ..execution.runner import Block, Runner, Written
 from ..io import store
-from ..io.marks import read_marks
-from ..io.project import Project, ScanInfo
-from ..unwrapping.greys import Greys
-from ..unwrapping.method import HALO, SEED, VETO, Unwrapper
-from ..unwrapping.parts import PARTS
-from ..unwrapping.tracking import finished, untracked
-from .named_result import NamedResult
-from .result import UnwrapResult
-from .scan import Scan
+from ..io.markers import read_marks
+from ..project.folder import Project, ScanInfo
+from ..project.named_result import NamedResult
+from ..project.result import UnwrapResult
+from ..project.scan import Scan
+from ..unsupervised.unwrapping.greys import Greys
+from ..unsupervised.unwrapping.method import HALO, SEED, VETO, Unwrapper
+from ..unsupervised.unwrapping.parts import PARTS
+from ..unsupervised.unwrapping.tracking import finished, untracked
 
 logger = logging.getLogger(__name__)
 

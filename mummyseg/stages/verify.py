@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..cluster.ledger import Done, Failed, Ledger
-from ..cluster.runner import Runner
-from ..files import is_writable
-from ..io.project import Project
-from .edits import Edits
-from .published_record import published_ledger
-from .status import all_ledgers, live_status, result_of
+from ..core.files import is_writable
+from ..execution.ledger import Done, Failed, Ledger
+from ..execution.runner import Runner
+from ..project.edits import Edits
+from ..project.folder import Project
+from ..project.published_record import published_ledger
+from ..project.status import all_ledgers, live_status, result_of
 
 _SECONDS_PER_BYTE = 2e-9
 

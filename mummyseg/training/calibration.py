@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Floats, Indexes
+from ..core.arrays import Array, Floats, Indexes
 
 # A model is surer of the slices that it has seen than of the scan, and less sure of held-out ones: those lie a whole
 # gap from the nearest labels, and the scan's voxels a quarter of one on average.

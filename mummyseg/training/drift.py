@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 _CLEAR_GAIN, _NO_HARM = 1.05, 0.97
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 _MOST_CANDIDATES = 1000
 

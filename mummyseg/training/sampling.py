@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, Indexes
 from ..classifiers.base import Samples
+from ..core.arrays import Array, Indexes
 
 # Keeps the samples near 1 GiB however many classes and columns there are.
 _MOST_SAMPLE_VALUES = 150_000_000

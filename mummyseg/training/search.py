@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..asemi import TuneFile
-from ..settings import Settings
+from ..settings.asemi import TuneFile
+from ..settings.presets import Settings
 
 SpaceName = Literal["wide", "paper", "paper-network"]
 Point = dict[str, Any]

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, Floats, Indexes
 from ..classifiers.base import Classifier, Learner, Samples
 from ..classifiers.perceptron import Perceptron
+from ..core.arrays import Array, Floats, Indexes
+from ..core.scores import iou
 from ..kernels.decisions import decide
 from ..model.passes import Shortcut
-from ..scores import iou
-from ..settings import ShortcutSettings
+from ..settings.presets import ShortcutSettings
 
 # From "always" to "never", ever finer towards a lead of 1.
 _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import ClassName
-from ...errors import MummysegError
+from ...core.arrays import Array
+from ...core.classes import ClassName
+from ...core.errors import MummysegError
+from ...training.labels import as_ids
 from ..header import RAMPS
 from .edges import painted, soft_edges, soft_edges_error
-from .patches import as_ids
 
 _MOST_COLOURS = 32
 _GREY_STEP = 0x010101

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import ClassName
-from ...errors import MummysegError
+from ...core.arrays import Array
+from ...core.classes import ClassName
+from ...core.errors import MummysegError
+from ...project.folder import ScanInfo
 from ..header import Pick, parsing
-from ..project import ScanInfo
 from ..readers import dicom, format_of
 
 _TOLERANCE = 0.25

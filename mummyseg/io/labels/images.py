@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import MummysegError
-from ...geometry import describe_shape
-from ...planes import plane_name, plane_of
+from ...core.errors import MummysegError
+from ...core.geometry import describe_shape
+from ...core.planes import plane_name, plane_of
+from ...project.folder import ScanInfo
 from ..numbering import Numbering, numbers_in
 from ..opening import SLICE_FORMATS, open_stack, visible_files
-from ..project import ScanInfo
 from ..readers import format_of
 from ..stack import Pages
 

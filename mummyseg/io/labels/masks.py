@@ -8,12 +8,12 @@ from typing import Self
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import LARGEST_ID, MOST_CLASSES, ClassName, LabelClass, file_names
-from ...errors import MummysegError
-from ...planes import plane_name
+from ...core.arrays import Array
+from ...core.classes import LARGEST_ID, MOST_CLASSES, ClassName, LabelClass, file_names
+from ...core.errors import MummysegError
+from ...core.planes import plane_name
+from ...project.folder import ScanInfo
 from ..numbering import numbers_in
-from ..project import ScanInfo
 from ..stack import Pages
 from .colours import Picture
 from .edges import painted

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...arrays import Array
-from .patches import LEFT_OUT
+from ...core.arrays import Array
+from ...training.labels import LEFT_OUT
 
 _LEAST_KEPT = 0.1
 

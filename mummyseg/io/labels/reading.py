@@ -8,15 +8,16 @@ from typing import Self
 import numpy as np
 import xxhash
 
-from ...arrays import Array
-from ...classes import ClassName, merged
-from ...errors import MummysegError
-from ...geometry import Shape
-from ...planes import axis_and_index, is_along_z
+from ...core.arrays import Array
+from ...core.classes import ClassName, merged
+from ...core.errors import MummysegError
+from ...core.geometry import Shape
+from ...core.planes import axis_and_index, is_along_z
+from ...project.folder import ScanInfo
+from ...training.labels import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
 from ..header import SeveralSeriesError
 from ..numbering import split_series
 from ..opening import SLICE_FORMATS, open_stack, visible_files
-from ..project import ScanInfo
 from ..readers import format_of, omezarr
 from ..stack import Pages
 from .colours import Legend, Picture
@@ -24,7 +25,6 @@ from .dicom_seg import DicomSegmentation
 from .images import by_plane, images_in, is_crossing
 from .masks import Locator, Masks
 from .overlaps import Overlaps
-from .patches import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
 from .table import TABLE_NAMES, read_table
 from .volume import LabelVolume, Profile, along_labelled_axes, whole_numbers
 

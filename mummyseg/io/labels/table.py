@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
-from ...classes import MOST_CLASSES, ClassNames, LabelClass
-from ...components import Record
-from ...errors import MummysegError
-from ...text_files import checked, read_values
+from ...core.classes import MOST_CLASSES, ClassNames, LabelClass
+from ...core.errors import MummysegError
+from ...core.records import Record
+from ...core.text_files import checked, read_values
 from ..spreadsheets import as_typed, read_rows, write_csv
 
 TABLE_NAMES = ("classes.csv", "classes.yaml", "classes.yml")

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import ClassName
-from ...errors import MummysegError
-from ...geometry import Box, Shape, as_shape, describe_shape
-from ...placement import Orientation, Placement
-from ...planes import plane_box, plane_of
-from ..project import ScanInfo
+from ...core.arrays import Array
+from ...core.classes import ClassName
+from ...core.errors import MummysegError
+from ...core.geometry import Box, Shape, as_shape, describe_shape
+from ...core.placement import Orientation, Placement
+from ...core.planes import plane_box, plane_of
+from ...project.folder import ScanInfo
+from ...training.labels import Patch, patches_of
 from ..stack import Stack
 from .colours import Picture
-from .patches import Patch, patches_of
 
 _NEIGHBOURHOOD = 33
 _FEWEST_CROSSED = 8

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..header import Header, Pick, parsing
 from .png import grey_values, with_palette
 

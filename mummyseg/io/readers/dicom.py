@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import MummysegError
+from ...core.arrays import Array
+from ...core.errors import MummysegError
 from ..header import Header, Pick, damaged, parsing, smallest_type
 
 SUFFIXES = (".dcm", ".dicom", ".ima")

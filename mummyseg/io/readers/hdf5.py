@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import MummysegError
-from ...placement import Placement
+from ...core.arrays import Array
+from ...core.errors import MummysegError
+from ...core.placement import Placement
 from ..header import Axes, Header, Pick, chosen_series, damaged, parsing, stamp
 
 SUFFIXES = (".h5", ".hdf", ".hdf5", ".nxs")

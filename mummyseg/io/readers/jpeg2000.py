@@ -6,7 +6,7 @@ from pathlib import Path
 
 import imagecodecs
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..header import Header, Pick, damaged
 
 SUFFIXES = (".jp2", ".j2k", ".j2c", ".jpc", ".jpx", ".jpf")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...placement import Placement
+from ...core.arrays import Array
+from ...core.placement import Placement
 from ..header import Axes, Header, Pick, damaged, parsing, stamp
 from ..raw import BEST_DEFLATE_RATIO, data_file
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...geometry import describe_shape
-from ...placement import RAS_TO_LPS, Placement
+from ...core.arrays import Array
+from ...core.geometry import describe_shape
+from ...core.placement import RAS_TO_LPS, Placement
 from ..header import Axes, Header, Pick, parsing
 from ..raw import Raw
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import ClassName
-from ...errors import MummysegError
-from ...placement import Placement
+from ...core.arrays import Array
+from ...core.classes import ClassName
+from ...core.errors import MummysegError
+from ...core.placement import Placement
 from ..header import Axes, Header, Pick, Segment, damaged, parsing
 from ..raw import Raw, data_file
 

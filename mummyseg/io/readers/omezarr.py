@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ...arrays import Array
-from ...classes import ClassName
-from ...digests import digest
-from ...errors import MummysegError
-from ...placement import MICROMETRES, Orientation, Placement
+from ...core.arrays import Array
+from ...core.classes import ClassName
+from ...core.errors import MummysegError
+from ...core.keys import digest
+from ...core.placement import MICROMETRES, Orientation, Placement
 from ..header import Axes, Header, Pick, chosen_series, parsing, stamp
 
 SUFFIXES = ()

@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..header import RAMPS, Header, Pick, parsing
 
 SUFFIXES = (".png",)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import MummysegError
-from ...placement import Placement
+from ...core.arrays import Array
+from ...core.errors import MummysegError
+from ...core.placement import Placement
 from ..header import Axes, Header, Pick, parsing
 from ..raw import Raw, data_file, read_sections
 

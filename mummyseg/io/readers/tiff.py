@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ...arrays import Array
-from ...errors import MummysegError
-from ...placement import MICROMETRES, Placement
+from ...core.arrays import Array
+from ...core.errors import MummysegError
+from ...core.placement import MICROMETRES, Placement
 from ..header import Axes, Header, Pick, damaged, parsing
 from ..imagej import Calibration
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...arrays import Array
-from ...errors import MummysegError
-from ...placement import Placement
+from ...core.arrays import Array
+from ...core.errors import MummysegError
+from ...core.placement import Placement
 from ..header import Axes, Header, Pick, parsing
 from ..raw import Raw, data_file, read_sections
 

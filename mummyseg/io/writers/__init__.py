@@ -10,7 +10,7 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
-from ...errors import MummysegError
+from ...core.errors import MummysegError
 
 
 def writer_for(out: Path) -> ModuleType:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...classes import LabelClass, file_names
-from ...errors import MummysegError
-from ...geometry import Box, Shape, as_shape
-from ...pyramid import level_count
+from ...core.arrays import Array
+from ...core.classes import LabelClass, file_names
+from ...core.errors import MummysegError
+from ...core.geometry import Box, Shape, as_shape
+from ...imaging.pyramid import level_count
 from ..export import Export
 from ..result_view import ResultView
 
 if TYPE_CHECKING:  # SciPy and scikit-image are slow to import.
-    from ...analysis.small_objects import SmallObjects
-    from ...analysis.surfaces import Surface
+    from ...measurement.small_objects import SmallObjects
+    from ...measurement.surfaces import Surface
 
 SUFFIXES = (".stl", ".ply", ".glb")
 _FULL_SIZE_VOXELS, _COARSE_VOXELS, _OVERVIEW_VOXELS = 2**25, 2**26, 2**21
@@ -53,7 +53,7 @@ def beside(out: Path, export: Export) -> list[str]:
 def write(out: Path, export: Export) -> None:
     import trimesh
 
-    from ...analysis.surfaces import joined
+    from ...measurement.surfaces import joined
 
     files, scene, kind = _files(out, export), trimesh.Scene(), out.suffix.lower()[1:]
     classes = [each for each in export.view.classes if each.id in files]
@@ -81,7 +81,7 @@ def write(out: Path, export: Export) -> None:
 
 def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[LabelClass]:
     """Judged on the whole scan, since a region may lie within the specimen."""
-    from ...analysis.surroundings import surrounding_class
+    from ...measurement.surroundings import surrounding_class
 
     whole = replace(view, region=Box.of(view.info.shape), level=0)
     while whole.box.size > _OVERVIEW_VOXELS and whole.level + 1 < level_count(view.info.shape):
@@ -94,8 +94,8 @@ def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[L
 
 def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
     """By class id and block."""
-    from ...analysis.small_objects import octahedra
-    from ...analysis.surfaces import HALO
+    from ...measurement.small_objects import octahedra
+    from ...measurement.surfaces import HALO
 
     view, parts = export.view, defaultdict[int, dict[int, "Surface"]](dict)
     seconds = _SECONDS_PER_VOXEL * view.box.size * len(view.classes)
@@ -121,7 +121,7 @@ def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
 
 def _find_small_objects(export: Export, seconds: float) -> tuple[list[tuple[Box, int, Array]], dict[int, Array]]:
     """Each box and class id with its `SmallObjects.flipped`, and the specks by class id."""
-    from ...analysis.small_objects import largest_specks
+    from ...measurement.small_objects import largest_specks
 
     view, flipped = export.view, []
     boxes = view.blocks(as_shape(max(side >> view.level, 2) for side in _FINE_BLOCK))
@@ -142,7 +142,7 @@ def _find_small_objects(export: Export, seconds: float) -> tuple[list[tuple[Box,
 
 
 def _small_objects(view: ResultView, box: Box) -> dict[int, "SmallObjects"]:
-    from ...analysis.small_objects import HALO, small_objects
+    from ...measurement.small_objects import HALO, small_objects
 
     coarse, fine_box = _labels_around(view, box.grown((HALO,) * 3)), box.moved(view.box.start).finer(view.level)
     held = fine_box.shared_with(view.region)
@@ -162,7 +162,7 @@ def _labels_around(view: ResultView, box: Box) -> Array:
 
 
 def _surfaces(view: ResultView, box: Box, flipped: list[list[Any]]) -> dict[int, "Surface"]:
-    from ...analysis.surfaces import HALO, surface_of
+    from ...measurement.surfaces import HALO, surface_of
 
     nodes = Box(box.grown((1, 1, 1)).start, box.stop)
     around = nodes.grown((HALO,) * 3)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...placement import RAS_TO_LPS
+from ...core.placement import RAS_TO_LPS
 from ..export import Export
 
 SUFFIXES = (".nii", ".nii.gz")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import zarr
 
-from ...geometry import Box, Shape
-from ...placement import Orientation
-from ...pyramid import level_count
+from ...core.geometry import Box, Shape
+from ...core.placement import Orientation
+from ...imaging.pyramid import level_count
 from .. import ome
 from ..export import Export
 from ..result_view import ResultView

@@ -7,10 +7,10 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
-from ...arrays import Array
-from ...classes import file_names
-from ...errors import MummysegError
-from ...geometry import Box
+from ...core.arrays import Array
+from ...core.classes import file_names
+from ...core.errors import MummysegError
+from ...core.geometry import Box
 from ..export import Export, SliceStyle
 from ..labels.table import write_table
 from ..result_view import ResultView

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..export import Export
 from ..tiff_export import write_tiff
 

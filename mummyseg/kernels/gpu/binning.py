@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Bytes, Floats
+from ...core.arrays import Bytes, Floats
 from .launch import flattened, gpu_kernel, launch
-from .sweeps import sweepable
+from .sliding import sweepable
 
 
 def binned(values: Floats, edges: Floats) -> Bytes:

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Array, Bytes, Floats
+from ...core.arrays import Array, Bytes, Floats
 from .launch import gpu_helper, gpu_kernel, launch
 
 _AT_ONCE = 8

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Bytes, Floats, packed
+from ...core.arrays import Bytes, Floats, packed
 from ..decisions import LOWEST_SCORE
 from .launch import gpu_kernel, launch
 

@@ -2,7 +2,7 @@
 
 from numba import cuda
 
-from ...arrays import Floats
+from ...core.arrays import Floats
 from ..derivatives import QUARTER, along_axis, eigenvalues, length, second_difference, slope
 from .launch import gpu_kernel, launch
 

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Floats, Indexes
+from ...core.arrays import Floats, Indexes
 from ..interpolation import Neighbours, SlabFiller, VoxelFiller, blended
 from .launch import gpu_helper, gpu_kernel, launch
 

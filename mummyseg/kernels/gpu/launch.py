@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 _THREADS, _ROWS = 256, 4
 

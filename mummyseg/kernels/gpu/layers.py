@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...arrays import Floats
+from ...core.arrays import Floats
 from ..layers import GPU_GROUP, NARROW, Layers, activated, scaled, weighed_in
 from .launch import gpu_kernel, launch
 

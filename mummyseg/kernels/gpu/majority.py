@@ -2,7 +2,7 @@
 
 from numba import cuda
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..majority import commonest
 from .launch import gpu_kernel, launch
 

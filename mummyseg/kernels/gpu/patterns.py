@@ -2,7 +2,7 @@
 
 from numba import cuda
 
-from ...arrays import Bytes, Floats
+from ...core.arrays import Bytes, Floats
 from ..patterns import pattern
 from .launch import gpu_kernel, launch
 

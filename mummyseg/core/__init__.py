@@ -1,0 +1,1 @@
+"""What every layer uses: geometry, units, classes, errors, keys and the operating system."""

@@ -1,0 +1,75 @@
+"""What the runner needs of a cluster, and how every kind sets up Dask."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster
+
+from ..core.devices import CPU, Device
+
+WORKER_MEMORY = 2 * 2**30
+# Python with Dask, Zarr, Numba and the loaded kernels.
+IDLE_WORKER_MEMORY = 250 * 2**20
+
+WORKER_ENVIRONMENT = {
+    # Dask's default returns every freed tile to the system, and faulting it in again costs more than the
+    # arithmetic on it. These let glibc reuse the memory.
+    "MALLOC_TRIM_THRESHOLD_": 2**29,
+    "MALLOC_MMAP_THRESHOLD_": 2**28,
+}
+
+DASK_SETTINGS = {
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.log-length": 100,
+    "distributed.admin.low-level-log-length": 100,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "5s",
+}
+
+
+class Cluster(ABC):
+    workers: int
+    """How many blocks it works on at once."""
+    device: Device = CPU
+
+    def present_workers(self) -> int:
+        """How many there would be, without starting any."""
+        return self.workers
+
+    def check_device(self) -> None:
+        """Refuse, as early as can be known, if the workers would lack their device."""
+        return
+
+    @abstractmethod
+    def client(self) -> AbstractContextManager[Client]: ...
+
+    @abstractmethod
+    def check_memory(self, per_worker: int) -> None:
+        """Refuse if the workers cannot each have this many bytes."""
+
+    @abstractmethod
+    def tend(self, client: Client, finished: int) -> None:
+        """Called every few seconds while tasks wait, with a count of all that have ended."""
+
+
+@contextmanager
+def own_scheduler(kind: type[LocalCluster] = LocalCluster, /, **options: Any) -> Iterator[Client]:
+    """In this process. TLS keeps out other users, and its web server stays on loopback."""
+    with (
+        dask.config.set(DASK_SETTINGS),
+        kind(
+            protocol="tls",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+            **options,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

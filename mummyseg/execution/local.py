@@ -1,0 +1,89 @@
+"""A Dask cluster on this machine, sized to the job's allocation."""
+
+import logging
+import os
+import sys
+import types
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client, Status
+from distributed.system import MEMORY_LIMIT
+
+from ..core.errors import MummysegError, UnfinishedError
+from .base import WORKER_MEMORY, Cluster, own_scheduler
+
+# Ctrl+C reaches the workers too, but it is for the driver to stop them.
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_STARTS = 3
+
+logger = logging.getLogger(__name__)
+
+
+def allocated_cores() -> int:
+    return min(int(CPU_COUNT), int(os.environ.get("SLURM_CPUS_ON_NODE", CPU_COUNT)))
+
+
+def allocated_memory() -> int:
+    slurm_megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or (
+        int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * allocated_cores()
+    )
+    return min(int(MEMORY_LIMIT), slurm_megabytes * 2**20 or int(MEMORY_LIMIT))
+
+
+class Local(Cluster):
+    """One single-threaded process per worker."""
+
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = max(1, min(allocated_cores(), workers or allocated_memory() // WORKER_MEMORY))
+        self._asked_for = workers or 0
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        if self._asked_for > self.workers:
+            logger.warning("Using %d workers, one for each allocated core.", self.workers)
+        # Tasks leave nothing in memory for Dask to spill, so it need not watch.
+        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [_DEAF]}
+        with _without_main_module(), ExitStack() as running:
+            for _ in range(_STARTS):
+                try:
+                    client = running.enter_context(self._start(**options))
+                except RuntimeError:  # Dask does not replace a worker that dies while it starts.
+                    continue
+                yield client
+                return
+        raise _dying()
+
+    def _start(self, **options: Any) -> AbstractContextManager[Client]:
+        return own_scheduler(n_workers=self.workers, threads_per_worker=1, **options)
+
+    def check_memory(self, per_worker: int) -> None:
+        if (fitting := allocated_memory() // per_worker) < self.workers:
+            mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
+            raise MummysegError(
+                f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
+                f"{allocated_memory() / 2**30:.1f} in all. {mend}, or for `segment`, a smaller --block-size."
+            )
+
+    def tend(self, client: Client, finished: int) -> None:
+        """Dask's nannies restart a worker that dies, and end if that fails."""
+        assert client.cluster
+        if all(nanny.status in (Status.closed, Status.failed) for nanny in client.cluster.workers.values()):
+            raise _dying()
+
+
+def _dying() -> MummysegError:
+    return UnfinishedError("The workers die as they start. Check the free memory and the install, and run it again.")
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """A spawned worker would otherwise run the user's script again, unless it has a main guard."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

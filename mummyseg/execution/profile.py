@@ -1,0 +1,97 @@
+"""What to ask of SLURM."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+from dask.utils import parse_bytes
+from pydantic import BeforeValidator, Field
+
+from ..core.devices import Device
+from ..core.errors import MummysegError
+from ..core.records import Record
+from ..core.text_files import changed_record, read_values, shipped
+
+
+def _minutes(value: object) -> int:
+    # YAML reads a bare 1:30:00 as 5400 and 1:30 as 90, so a number cannot be trusted.
+    if isinstance(value, str) and (span := re.fullmatch(r"([\d.]+)\s*(m|min|h|d)", value.lower())):
+        return math.ceil(float(span[1]) * {"h": 60, "d": 1440}.get(span[2], 1))
+    if not isinstance(value, str) or not (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
+        raise ValueError('write a time such as 90min, 4h or, in quotes, "1-12:00:00"')
+    days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+    return (days * 24 + hours) * 60 + minutes + bool(seconds)
+
+
+def _bytes(value: object) -> int:
+    if not isinstance(value, str) or not (size := re.fullmatch(r"([\d.]+)\s*([MGT])(?:i?B)?", value, re.IGNORECASE)):
+        raise ValueError("write a size such as 32GiB")
+    return parse_bytes(f"{size[1]}{size[2]}iB")  # As in SLURM, a G is 1024 M.
+
+
+Name = Annotated[str, Field(pattern=r"^[\w.,@:+-]+$", coerce_numbers_to_str=True)]
+Minutes = Annotated[int, BeforeValidator(_minutes), Field(ge=1)]
+Bytes = Annotated[int, BeforeValidator(_bytes), Field(gt=0)]
+
+
+class Driver(Record):
+    cores: int = Field(default=4, ge=1)
+    memory: Bytes = 16 * 2**30
+    walltime: Minutes = 4 * 60
+    resubmissions: int = Field(default=20, ge=0)
+    setup: tuple[str, ...] = ()
+
+
+Directives = tuple[Annotated[str, Field(pattern=r"^-[^\n]+$")], ...]
+
+
+class GpuJobs(Record):
+    """What differs in the jobs that have GPUs."""
+
+    cores: int | None = Field(default=None, ge=1)
+    memory: Bytes | None = None
+    walltime: Minutes | None = None
+    partition: Name | None = None
+    account: Name | None = None
+    jobs: int | None = Field(default=None, ge=1, le=10_000)
+    setup: tuple[str, ...] | None = None
+    directives: Directives | None = None
+
+
+class Profile(Record):
+    cores: int = Field(ge=1)
+    memory: Bytes
+    walltime: Minutes
+    partition: Name | None
+    account: Name | None
+    jobs: int = Field(ge=1, le=10_000)
+    gpus: int = Field(ge=0)
+    interface: Name | None
+    setup: tuple[str, ...]
+    directives: Directives
+    driver: Driver
+    gpu_jobs: GpuJobs
+
+    def for_device(self, device: Device) -> "Profile":
+        if device.name == "cpu":
+            return self.model_copy(update={"gpus": 0})
+        changes = {key: value for key, value in self.gpu_jobs if value is not None}
+        return self.model_copy(update=changes | {"gpus": self.gpus or 1})
+
+    def shared_directives(self) -> list[str]:
+        """For the driver and the workers alike."""
+        named = {"partition": self.partition, "account": self.account}
+        return [f"--{key}={value}" for key, value in named.items() if value] + list(self.directives)
+
+
+def load_profile(name: str) -> Profile:
+    """A profile in conf/clusters/, or the path of a file that changes `slurm`."""
+    profiles = shipped("clusters")
+    if name.lower() in profiles:
+        return changed_record(Profile, profiles[name.lower()], {}, name)
+    if not Path(name).is_file():
+        raise MummysegError(
+            f"--cluster is {name}. Give `slurm`, the path of a profile, or a Dask scheduler's address with tcp:// or tls://."
+        )
+    return changed_record(Profile, profiles["slurm"], read_values(name), name)

@@ -1,0 +1,253 @@
+"""The one block runner: submit, retry, record, resume."""
+
+import errno
+import itertools
+import logging
+import operator
+import queue
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from distributed import Client, Future, get_worker
+
+from ..core.devices import Device
+from ..core.errors import MummysegError, UnfinishedError
+from ..core.progress import progress
+from ..io.store import use_threads
+from ..networks.backend import limit_threads
+from .base import Cluster
+from .ledger import Done, Failed, Ledger, Plan
+from .local import allocated_cores
+
+_RETRIES = 2
+_SECONDS_WORTH_WORKERS = 4
+_SECONDS_BETWEEN_TENDING = 10
+_TASKS_IN_FLIGHT_PER_WORKER = 2
+
+Result = TypeVar("Result")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Written:
+    files: Sequence[Path]
+    notes: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    name: str
+    key: str
+    """A digest of everything that the block's content depends on."""
+    work: Callable[[], Written]
+    """Carries paths and coordinates only, and may safely run twice."""
+
+
+class Runner:
+    """Its workers start when there first is work for them, and end with the `with` block."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._resources, self._finished, self._tended = ExitStack(), 0, time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @property
+    def workers(self) -> int:
+        return self.cluster.workers
+
+    @property
+    def device(self) -> Device:
+        return self.cluster.device
+
+    @property
+    def threads(self) -> int:
+        """For work in this process, while the workers wait."""
+        return min(self.workers, allocated_cores())
+
+    @cached_property
+    def client(self) -> Client:
+        return self._resources.enter_context(self.cluster.client())
+
+    def gather(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        """The results of jobs that write nothing, in their order."""
+        results = dict(self.each(name, jobs))
+        return [results[index] for index in range(len(jobs))]
+
+    def each(self, name: str, jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        """As `gather`, with each index and result as it comes."""
+        with progress(name, len(jobs)) as advance:
+            for index, result in self.stream(jobs):
+                if isinstance(result, Exception):
+                    raise result
+                yield index, result
+                advance()
+
+    def spread(self, name: str, jobs: Sequence[Callable[[], Result]], seconds: float) -> Iterator[tuple[int, Result]]:
+        """As `each`, but in this process if the jobs' CPU `seconds` would not pay for starting workers."""
+        if seconds > _SECONDS_WORTH_WORKERS:
+            yield from self.each(name, jobs)
+            return
+        with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
+            for index, result in enumerate(threads.map(operator.call, jobs)):
+                yield index, result
+                advance()
+
+    def stream(
+        self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
+    ) -> Iterator[tuple[int, Result | Exception]]:
+        """Each job's index with its result or last error, as they finish. Jobs are drawn only when due."""
+        client, waiting, flying = self.client, enumerate(jobs), dict[Future[Any], _Attempt]()
+        ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+
+        def send(attempt: _Attempt) -> None:
+            places = _away_from(attempt.failed_on, client.nthreads()) if attempt.failed_on else None
+            options = {"workers": places, "allow_other_workers": True} if places else {}
+            future = client.submit(_call, attempt, pure=False, priority=-attempt.index, **options)
+            flying[future] = attempt
+            future.add_done_callback(ended.put)
+
+        try:
+            while True:
+                for index, job in itertools.islice(waiting, max(per_worker * self.workers - len(flying), 0)):
+                    send(_Attempt(index, job))
+                if not flying:
+                    return
+                if not (future := self._next(ended)):
+                    continue
+                attempt, result = flying.pop(future), self._outcome(future)
+                if isinstance(result, Exception):
+                    if client.status != "running":  # Only then at once: under SLURM, tending runs squeue.
+                        self.cluster.tend(client, self._finished)
+                    attempt.failed_on.append(getattr(result, "worker", ""))
+                    if len(attempt.failed_on) <= _RETRIES:
+                        send(attempt)
+                        continue
+                self._finished += 1
+                yield attempt.index, result
+        finally:
+            if client.status == "running":
+                client.cancel(list(flying))
+
+    def _next(self, ended: "queue.SimpleQueue[Future[Any]]") -> Future[Any] | None:
+        self._tend_if_due()
+        try:
+            return ended.get(timeout=_SECONDS_BETWEEN_TENDING)
+        except queue.Empty:
+            return None
+
+    def _outcome(self, future: Future[Any]) -> Any:
+        """A result may die with its worker before it is fetched. Dask then needs another worker to make it again."""
+        patience = _SECONDS_BETWEEN_TENDING
+        while True:
+            try:
+                outcome = future.result(patience)
+            except Exception as error:
+                if isinstance(error, TimeoutError) and future.status != "error":
+                    self._tend_if_due()
+                    patience *= 1 + future.done()  # It may just be large.
+                    continue
+                outcome = error
+            future.release()
+            return outcome
+
+    def _tend_if_due(self) -> None:
+        if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
+            self.cluster.tend(self.client, self._finished)
+            self._tended = time.monotonic()
+
+    def write_blocks(self, ledger: Ledger, root: Path, phases: Sequence[Sequence[Block]], needs: dict[str, str]) -> int:
+        """Run the blocks that have no valid record, phase after phase, and return how many those were.
+
+        A failing block does not stop the others of its phase. The caller finishes the ledger.
+        """
+        keys = keys_of(phases)
+        kept = ledger.holding(keys, root)
+        ledger.begin(Plan(total=len(keys), needs=needs), kept)
+        with progress(ledger.stage, len(keys), len(kept)) as advance:
+            for phase in phases:
+                due = [block for block in phase if block.name not in ledger.done]
+                for index, outcome in self.stream(_Recorded(block, root) for block in due) if due else ():
+                    _record(ledger, due[index], outcome)
+                    if isinstance(outcome, Done):
+                        advance()
+                if phase is phases[-1]:
+                    for done in [done for done in ledger.done.values() if not done.is_present(root)]:
+                        ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
+                if ledger.failed:
+                    block, cause = min(ledger.failed.items())
+                    raise UnfinishedError(
+                        f"{cause}\n{len(ledger.failed)} of {len(keys)} {ledger.stage} blocks failed, such as "
+                        f"{block} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
+                    )
+        return len(keys) - len(kept)
+
+
+def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
+    if not isinstance(outcome, Exception):
+        return ledger.add(outcome)
+    if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
+        raise outcome  # Every other block would fail too, after all its work.
+    if not ledger.failed:
+        logger.warning("%s: block %s failed: %s", ledger.stage, block.name, _explain(outcome))
+    return ledger.add(Failed(block=block.name, error=_explain(outcome)))
+
+
+def keys_of(phases: Sequence[Sequence[Block]]) -> dict[str, str]:
+    return {block.name: block.key for phase in phases for block in phase}
+
+
+@dataclass(frozen=True)
+class _Recorded:
+    block: Block
+    root: Path
+
+    def __call__(self) -> Done:
+        started = time.process_time()
+        written = self.block.work()
+        seconds = time.process_time() - started
+        return Done.of(self.block.name, self.block.key, self.root, written.files, seconds, written.notes)
+
+
+class _Attempt:
+    """Not a dataclass, whose fields Dask would search for tasks, and rebuild."""
+
+    def __init__(self, index: int, job: Callable[[], Any]) -> None:
+        self.index, self.job, self.failed_on = index, job, list[str]()
+
+
+def worker_threads() -> int:
+    """Of the worker that runs this job."""
+    return int(get_worker().state.nthreads)
+
+
+def _call(attempt: _Attempt) -> Any:
+    use_threads(worker_threads())
+    limit_threads(worker_threads())
+    try:
+        return attempt.job()
+    except Exception as error:
+        vars(error)["worker"] = get_worker().address
+        raise
+
+
+def _away_from(failed_on: list[str], workers: Iterable[str]) -> list[str]:
+    """The workers on other nodes if there are any, or else the other workers."""
+    others = [worker for worker in workers if worker not in failed_on]
+    nodes = {worker.rpartition(":")[0] for worker in failed_on}
+    return [worker for worker in others if worker.rpartition(":")[0] not in nodes] or others
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, MummysegError | OSError) else f"{type(error).__name__}: {error}"

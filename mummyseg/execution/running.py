@@ -1,0 +1,51 @@
+"""A Dask cluster that the user has started."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from distributed import Client
+
+from ..core.devices import CPU, Device, gpu_count
+from ..core.errors import MummysegError, UnfinishedError
+from .base import Cluster
+
+logger = logging.getLogger(__name__)
+
+
+class Running(Cluster):
+    """Keys for a tls:// address come from Dask's own settings."""
+
+    def __init__(self, address: str, device: Device = CPU) -> None:
+        self.address, self.device, self.workers = address, device, 1
+
+    def check_device(self) -> None:
+        if self.device.name == "gpu":
+            with self.client() as client:
+                client.run(gpu_count)
+
+    def present_workers(self) -> int:
+        with self.client():
+            return self.workers
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        try:
+            client = Client(self.address, set_as_default=False, timeout=10)
+        except (OSError, TypeError, ValueError) as error:
+            raise MummysegError(
+                f"Cannot reach a Dask scheduler at {self.address} ({error}). Check the address and its keys."
+            ) from error
+        with client:
+            if not client.nthreads():
+                logger.info("Waiting for workers to join %s", self.address)
+            self.tend(client, 0)
+            yield client
+
+    def check_memory(self, per_worker: int) -> None:
+        """Its workers come and go at the user's will, with limits that Dask enforces."""
+
+    def tend(self, client: Client, finished: int) -> None:
+        if client.status != "running":
+            raise UnfinishedError(f"The Dask scheduler at {self.address} has gone. Start it, and run `mummyseg retry`.")
+        self.workers = max(1, sum(client.nthreads().values()))

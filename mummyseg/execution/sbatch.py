@@ -1,0 +1,35 @@
+"""Calling SLURM's commands."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from ..core.errors import MummysegError
+from ..core.keys import digest
+
+
+def slurm(*command: str, script: str = "") -> str:
+    if not shutil.which(command[0]):
+        raise MummysegError(f"There is no `{command[0]}` here. Run this on a SLURM login node, or leave out --cluster.")
+    process = subprocess.run(command, input=script, capture_output=True, text=True)
+    if process.returncode:
+        cause = " ".join(process.stderr.split())
+        raise MummysegError(f"SLURM refused `{command[0]}`: {cause}. Check the cluster profile.")
+    return process.stdout
+
+
+def sbatch(script: str, folder: Path, log: str) -> str:
+    """Start a job in the folder, and give its id. The path is an argument, never a line of the script."""
+    output = f"{str(folder).replace('%', '%%')}/{log}-%j.log"
+    answer = slurm("sbatch", "--parsable", f"--chdir={folder}", f"--output={output}", script=script)
+    return answer.strip().partition(";")[0]
+
+
+def job_name(folder: Path) -> str:
+    """Of the driver whose scripts and logs are in this folder, by whichever path that is reached."""
+    return f"mummyseg-{digest(str(folder.resolve()))[:8]}"
+
+
+def queued(name: str) -> set[str]:
+    """The ids of this user's waiting and running jobs of that name."""
+    return set(slurm("squeue", "--me", "--noheader", "--format=%A", f"--name={name}").split())

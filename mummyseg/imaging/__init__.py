@@ -1,0 +1,1 @@
+"""Filters, pyramids and mirrored borders, on arrays of grey values."""

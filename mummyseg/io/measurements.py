@@ -1,0 +1,81 @@
+"""What `measure` finds, and its files."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from ..core.geometry import Shape, Spacing
+from .spreadsheets import write_csv
+
+_POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
+_BY_AXIS = ("centre", "start", "stop")
+
+
+class Measured(BaseModel):
+    """A class, or one of its connected objects."""
+
+    id: int
+    name: str
+    objects: int | None = None
+    """How many a class has."""
+    object: int | None = None
+    """An object's rank in its class, from 1 for the largest."""
+    voxels: int
+    volume: float
+    surface: float
+    equivalent_diameter: float
+    mean_intensity: float | None = None
+    centre: Spacing | None = None
+    """In voxels of the scan along z, y and x, from 0, as are the bounding box's two corners."""
+    start: Shape | None = None
+    stop: Shape | None = None
+
+
+class Implant(BaseModel):
+    distance: float
+    bone_volume: float
+    shell_volume: float
+    """Within `distance` of the implant."""
+    shell_bone_volume: float
+    bone_fraction: float | None
+    """In percent of the shell."""
+    implant_surface: float
+    contact_surface: float
+    bone_implant_contact: float | None
+    """In percent of the implant's surface."""
+
+
+class Measurements(BaseModel):
+    output: Path
+    unit: Literal["mm", "voxel"]
+    """Of lengths. It is the voxel if that has no known size."""
+    classes: list[Measured]
+    objects: list[Measured]
+    """The largest of each class."""
+    implant: Implant | None
+
+    def save(self, folder: Path, every_object: Iterable[dict[str, Any]]) -> None:
+        (folder / "measurements.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        fields = list(Measured.model_fields)
+        self._write(folder / "classes.csv", [key for key in fields if key != "object"], map(dict, self.classes))
+        self._write(folder / "objects.csv", [key for key in fields if key != "objects"], every_object)
+        if self.implant:
+            self._write(folder / "implant.csv", list(Implant.model_fields), [dict(self.implant)])
+
+    def _write(self, path: Path, keys: list[str], rows: Iterable[dict[str, Any]]) -> None:
+        def titles(key: str) -> list[str]:
+            power = _POWERS.get(key.rpartition("_")[2])
+            return (
+                [f"{key}_{axis}" for axis in "zyx"]
+                if key in _BY_AXIS
+                else [key if power is None else f"{key}_{self.unit}{power}"]
+            )
+
+        def cells(row: dict[str, Any]) -> Iterable[object]:
+            for key in keys:
+                for value in (row.get(key) or [None] * 3) if key in _BY_AXIS else [row.get(key)]:
+                    yield float(f"{value:.8g}") if isinstance(value, float) else value
+
+        write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))

@@ -1,0 +1,274 @@
+"""The project folder: where things are, which scan it holds, and who may write."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from ..core.errors import MummysegError
+from ..core.files import is_writable, replacing
+from ..core.geometry import Shape, Spacing
+from ..core.placement import Orientation, Placement
+from ..io.header import Pick
+from ..io.numbering import Numbering
+from .renames import Renames
+
+_LOCK = ".mummyseg.lock"
+
+
+class ScanInfo(BaseModel):
+    """The content of project.json."""
+
+    format: Literal[1] = 1
+    source: Path
+    shape: Shape
+    dtype: str
+    voxel_size_um: Spacing | None
+    size_is_given: bool = True
+    """By the user, and not by the scan's files."""
+    orientation: Orientation | None = None
+    numbering: Numbering | None = None
+    pick: Pick = Pick()
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(voxel_size_um=self.voxel_size_um, orientation=self.orientation)
+
+
+def check_format(path: str | Path, found: int, kind: type[BaseModel]) -> None:
+    if found > (known := kind.model_fields["format"].default):
+        raise MummysegError(f"{path} has format {found}, from a newer mummyseg. This one reads up to {known}. Upgrade.")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    result: str = "segmentation"
+    """The label image that is meant. This one is `segment`'s, and the others are named results."""
+
+    @classmethod
+    def at(cls, path: str | Path) -> "Project":
+        return cls(Path(path).absolute())
+
+    @property
+    def info_file(self) -> Path:
+        return self.root / "project.json"
+
+    @property
+    def volume(self) -> Path:
+        return self.root / "volume.ome.zarr"
+
+    @property
+    def segmentation(self) -> Path:
+        return self.volume / "labels" / self.result
+
+    def showing(self, result: str) -> "Project":
+        return Project(self.root, result)
+
+    @property
+    def is_named(self) -> bool:
+        return self.result != Project.result
+
+    @property
+    def ledger(self) -> tuple[Path, str]:
+        """The folder and the name of the result's done records."""
+        return (self.records / "results", self.result) if self.is_named else (self.records, "segment")
+
+    def named_results(self) -> list[str]:
+        """Finished or not. One whose label image the user has deleted is forgotten."""
+        results = (self.showing(file.stem) for file in sorted(self.records.glob("results/[!.]*.jsonl")))
+        return [each.result for each in results if each.segmentation.exists() or each.staging.root.exists()]
+
+    @property
+    def published(self) -> Path:
+        """Links to the result's finest labels as they were published, and its records while another is made."""
+        return self.records / "published" / self.result
+
+    @property
+    def training_labels(self) -> Path:
+        """The labels and corrections that the model was last trained on."""
+        return self.root / "given-labels" / "training.zip"
+
+    @property
+    def edited_labels(self) -> Path:
+        """The voxels that were edited in the stored result."""
+        return self.root / "given-labels" / "edits.zip"
+
+    @property
+    def held_labels(self) -> Path:
+        """Those two as each result held them."""
+        return self.records / "held-labels"
+
+    @property
+    def exported_labels(self) -> Path:
+        return self.records / "exported-labels"
+
+    @property
+    def renames(self) -> Renames:
+        return Renames(self.root, self.records / "publishing.json")
+
+    @property
+    def drafts(self) -> Path:
+        return self.records / "drafts" / self.result
+
+    @property
+    def thresholded(self) -> Path:
+        return self.root / f"{self.result}.thresholded.ome.zarr"
+
+    @property
+    def before_cleanup(self) -> Path:
+        return self.root / "before-cleanup.zarr"
+
+    @property
+    def uncertainty(self) -> Path:
+        return self.root / "uncertainty.ome.zarr"
+
+    @property
+    def probabilities(self) -> Path:
+        return self.root / "probabilities"
+
+    def probability(self, label: int) -> Path:
+        return self.probabilities / f"{label}.ome.zarr"
+
+    @property
+    def measurements(self) -> Path:
+        return self.root / (f"measurements-{self.result}" if self.is_named else "measurements")
+
+    @property
+    def exports(self) -> Path:
+        """A record of each, by which it is known to be unchanged."""
+        return self.records / "exports"
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model.mummyseg"
+
+    @property
+    def models(self) -> Path:
+        """Those that `train` replaced."""
+        return self.root / "models"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    @property
+    def previews(self) -> Path:
+        return self.root / "previews"
+
+    @property
+    def records(self) -> Path:
+        return self.root / "records"
+
+    @property
+    def held_out_pictures(self) -> Path:
+        return self.records / "held-out.npz"
+
+    @property
+    def training(self) -> Path:
+        """Samples and checkpoints, only while a model is unfinished."""
+        return self.records / "training"
+
+    @property
+    def comparison(self) -> Path:
+        return self.root / "comparison"
+
+    @property
+    def compared_folds(self) -> Path:
+        return self.records / "folds"
+
+    @property
+    def last_request(self) -> Path:
+        return (
+            self.records / "results" / f"{self.result}.json" if self.is_named else self.root / ".mummyseg-request.json"
+        )
+
+    @property
+    def next_request(self) -> Path:
+        """It becomes the last once its options have proved usable."""
+        return self.last_request.with_suffix(".next")
+
+    @property
+    def jobs(self) -> Path:
+        """SLURM scripts and logs."""
+        return self.root / "mummyseg-jobs"
+
+    @property
+    def tuning(self) -> Path:
+        return self.root / "tuning"
+
+    @property
+    def tuned_settings(self) -> Path:
+        return self.root / "tuned.yaml"
+
+    @property
+    def staging(self) -> "Project":
+        """Where a result grows until it is whole. It is laid out like the project."""
+        return Project(self.records / "staging" / self.result if self.is_named else self.root / "staging", self.result)
+
+    def clear_staging(self) -> None:
+        shutil.rmtree(self.staging.root, ignore_errors=True)
+
+    def info(self) -> ScanInfo:
+        """Every command opens a project by this, so it also finishes a publication that a kill cut short."""
+        if not self.info_file.is_file():
+            if self.jobs.is_dir():
+                raise MummysegError(f"The job for {self.root} has not stored the scan yet. See `mummyseg status`.")
+            raise MummysegError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `run`.")
+        try:
+            content = self.info_file.read_bytes()
+            check_format(self.info_file, json.loads(content)["format"], ScanInfo)
+            info = ScanInfo.model_validate_json(content)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise MummysegError(f"{self.info_file} is damaged. Restore it, or start a new project.") from error
+        self.renames.finish()
+        return info
+
+    def save_info(self, info: ScanInfo) -> None:
+        with replacing(self.info_file) as scratch:
+            scratch.write_text(info.model_dump_json(indent=2), encoding="utf-8")
+
+    def check_usable(self) -> None:
+        """Refuse a folder in which our files would replace someone else's."""
+        if self.info_file.exists():
+            self.info()
+        elif self.root.is_file():
+            raise MummysegError(f"{self.root} is a file. Name a new folder for the project.")
+        else:
+            ours = self.volume, self.uncertainty, self.probabilities, self.model, self.report, self.records
+            for path in (
+                *ours,
+                self.before_cleanup,
+                self.tuning,
+                self.tuned_settings,
+                self.previews,
+                self.staging.root,
+            ):
+                if path.exists():
+                    raise MummysegError(f"{path} would be overwritten. Name a new folder for the project.")
+
+    def has_writer(self) -> bool:
+        try:
+            with FileLock(self.root / _LOCK).acquire(blocking=False):
+                return False
+        except OSError as error:  # Also of a project that we may only read.
+            return isinstance(error, Timeout)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keep other writers out. The system frees the lock when its holder dies."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        if not is_writable(self.root):
+            raise MummysegError(f"{self.root} is read-only, and this command writes there. Work on a copy.")
+        try:
+            held = FileLock(self.root / _LOCK).acquire(timeout=0.5)  # `has_writer` holds it for a moment.
+        except Timeout:
+            raise MummysegError(f"Another mummyseg is writing to {self.root}. Wait for it, or stop it.") from None
+        with held:
+            yield

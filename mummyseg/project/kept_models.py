@@ -1,0 +1,41 @@
+"""Keeping the model that a new one replaces, and the checkpoints of other unfinished trainings."""
+
+import logging
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+from ..core.files import share
+from ..core.keys import file_digest
+from ..model.file import save_model
+from ..model.model import Model
+from .folder import Project
+
+logger = logging.getLogger(__name__)
+
+
+def keep_model(project: Project) -> Path:
+    """Give the project's model a lasting name, from the time of its training and its content."""
+    ending = f"-{file_digest(project.model)[:8]}.mummyseg"
+    if not (kept := next(project.models.glob(f"*{ending}"), None)):
+        trained = datetime.fromtimestamp(project.model.stat().st_mtime)
+        share(project.model, kept := project.models / f"{trained:%Y-%m-%d-%H%M%S}{ending}")
+    return kept
+
+
+def replace_model(project: Project, model: Model) -> Path | None:
+    """Save the project's model. Gives the place of the one before, if that was another."""
+    kept = keep_model(project) if project.model.exists() else None
+    save_model(model, project.model)
+    return kept if kept and file_digest(kept) != file_digest(project.model) else None
+
+
+def clear_scratch(project: Project, key: str) -> None:
+    """Remove what the finished training of this key needed, and no other's checkpoint."""
+    for folder in project.training.iterdir():
+        if folder.name == key or (folder.is_dir() and not any(folder.iterdir())):
+            shutil.rmtree(folder)
+        else:
+            logger.info("An unfinished training is kept in %s. Its labels and settings resume it.", folder)
+    if not any(project.training.iterdir()):
+        project.training.rmdir()

@@ -1,0 +1,100 @@
+"""What a worker does to label or clean one block."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array, Floats
+from ..core.classes import LabelClass
+from ..core.devices import Device
+from ..core.files import replacing
+from ..core.geometry import Box
+from ..core.keys import digest, file_digest
+from ..execution.runner import Written
+from ..imaging.volumes import Volume
+from ..io import store
+from ..kernels.decisions import decide
+from ..model.file import load_model, save_model
+from ..model.grey import GreyMap, GreyScale
+from ..model.model import Model
+from ..postprocessing.islands import Islands
+from ..training.labels import LEFT_OUT
+from .outputs import Outputs
+from .user_labels import GivenLabels
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """What all blocks share, by path: a worker loads it once."""
+
+    image: Path
+    model: Path
+    offsets: Path
+    gain: float
+    outputs: Outputs
+    device: Device
+    given: GivenLabels
+
+    @classmethod
+    def prepare(
+        cls,
+        folder: Path,
+        image: Path,
+        model: Model,
+        grey: GreyMap,
+        outputs: Outputs,
+        device: Device,
+        given: GivenLabels,
+    ) -> "Labelling":
+        """The files in `folder` are named by their content, which leaves out all that does not change a label."""
+        unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
+        unscaled = GreyScale(dark=0, bright=1, drift_quantile=model.grey.drift_quantile)
+        save_model(model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled}), folder / "model")
+        model_file = (folder / "model").replace(folder / f"{file_digest(folder / 'model')}.mummyseg")
+        offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
+        with replacing(offsets) as scratch, scratch.open("wb") as file:
+            np.save(file, grey.offsets)
+        return cls(image, model_file, offsets, grey.gain, outputs, device, given.kept_in(folder))
+
+    def label(self, box: Box) -> Written:
+        images = [self.outputs.before_cleanup or self.outputs.segmentation, *self.outputs.grey_images]
+        written = zip(images, self.values(box), strict=True)
+        return Written([file for image, values in written for file in store.write_shards(image, 0, box, values)])
+
+    def values(self, box: Box) -> list[Array]:
+        """The labels, the uncertainty and any probabilities. What the user has labelled is certain."""
+        model, offsets = _load(self.model, self.offsets)
+        with model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box, self.device) as volume:
+            results = self.computed(model, volume, box)
+        labels, uncertainty, *shares = map(self.device.fetched, results)
+        for where, ids in self.given.parts(box):
+            np.copyto(uncertainty[where], 0, where=(is_given := ids != LEFT_OUT))
+            for share, label in zip(shares, model.ids, strict=False):
+                np.copyto(share[where], (ids == label) * np.uint8(255), where=is_given)
+        return [self.given.written_over(labels.astype(self.outputs.dtype, copy=False), box), uncertainty, *shares]
+
+    def computed(self, model: Model, volume: Volume, box: Box) -> list[Array]:
+        """As `values`, but the model's alone, from and to the device's memory."""
+        ids = self.device.uploaded(model.ids)
+        labels = np.empty(box.shape, ids.dtype, like=ids)
+        uncertainty, *shares = np.empty((len(self.outputs.grey_images), *box.shape), np.uint8, like=ids)
+        for region, probabilities in model.regions(volume, box, self.device):
+            where = region.inside(box)
+            winners, leads = decide(probabilities)
+            labels[where] = ids.take(winners)
+            uncertainty[where] = 255.5 - 255 * leads
+            for share, probability in zip(shares, probabilities, strict=False):
+                share[where] = 255 * probability + 0.5
+        return [labels, uncertainty, *shares]
+
+    def clean(self, islands: Islands, box: Box) -> Written:
+        assert self.outputs.before_cleanup
+        cleaned = islands.clean(store.open_level(self.outputs.before_cleanup, 0), box)
+        return Written(store.write_shards(self.outputs.segmentation, 0, box, self.given.written_over(cleaned, box)))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(model: Path, offsets: Path) -> tuple[Model, Floats]:
+    return load_model(model), np.load(offsets, allow_pickle=False)

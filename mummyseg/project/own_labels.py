@@ -1,0 +1,78 @@
+"""Keeping a project's record of what its user has labelled: the training labels, and edits to the stored result."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.classes import LabelClass
+from ..model.model import Model
+from ..training.labels import LEFT_OUT, Labels, Patch, overlaid, patch_boxes, totals_of
+from .edits import Edits, edited_voxels
+from .folder import Project
+from .user_labels import GivenLabels, save_patches
+
+logger = logging.getLogger(__name__)
+
+
+def adopt_edits(project: Project) -> Edits:
+    """Add the voxels that were edited in the stored result to the project's own, if it is known which they are.
+    Gives the edits that were taken over."""
+    if not (edits := Edits.of(project)).edited or not edits.can_be_adopted:
+        return Edits()
+    patches, count = GivenLabels.of(project.edited_labels).patches(), 0
+    for shard in _edited_patches(project):
+        patches, count = overlaid(patches, shard), count + totals_of(shard).total()
+    save_patches(project.edited_labels, patches)
+    logger.info("labels: keeping the %s voxels that were edited in the result, as corrections", f"{count:,}")
+    return edits
+
+
+def _edited_patches(project: Project) -> Iterator[list[Patch]]:
+    shape = project.info().shape
+    for shard, ids in edited_voxels(project):
+        patches = []
+        for z in (shard.start[0] + np.flatnonzero((ids != LEFT_OUT).any(axis=(1, 2)))).tolist():
+            for box in patch_boxes(z, shape):
+                if (shared := box.shared_with(shard)).size:
+                    own = np.full(box.shape, LEFT_OUT, np.int32)
+                    own[shared.inside(box)] = ids[shared.inside(shard)]
+                    patches.append(Patch.of(z, box, own))
+        yield [patch for patch in patches if patch.counts]
+
+
+def with_edits(project: Project, labels: Labels) -> Labels:
+    """To learn from. What was erased to 0 stays so in the result, but teaches nothing unless 0 is a class."""
+    patches = _standing_edits(project, labels)
+    ids = sorted(totals_of(patches).keys() - ({0} - set(labels.ids)))
+    return labels.corrected_by(replace(labels, patches=patches, ids=ids, overlaps=0)) if ids else labels
+
+
+def keep_training_labels(project: Project, labels: Labels) -> None:
+    if project.edited_labels.exists():
+        save_patches(project.edited_labels, _standing_edits(project, labels))
+    save_patches(project.training_labels, labels.explicit_patches(), labels.classes)
+
+
+def _standing_edits(project: Project, labels: Labels) -> list[Patch]:
+    """The edits, less the voxels that the user has since labelled anew in a file."""
+    edits, before = GivenLabels.of(project.edited_labels).patches(), GivenLabels.of(project.training_labels)
+    if not edits or not before.files:
+        return edits
+    now, standing = {patch.box: patch for patch in labels.explicit_patches()}, []
+    for patch in edits:
+        ids = now[patch.box].ids() if patch.box in now else np.int32(LEFT_OUT)
+        is_newer = (ids != LEFT_OUT) & (ids != before.within(patch.box))
+        standing.append(Patch.of(patch.plane, patch.box, np.where(is_newer, np.int32(LEFT_OUT), patch.ids())))
+    return [patch for patch in standing if patch.counts]
+
+
+def given_labels(project: Project, model: Model, is_own: bool) -> GivenLabels:
+    """What a result of this model must hold. Another project's model may mean other things by the same ids."""
+    trained = GivenLabels.of(project.training_labels)
+    names = {each.id: each.name.casefold() for each in model.classes if each.name != LabelClass.unnamed(each.id).name}
+    is_alike = trained.ids <= set(model.ids.tolist()) and all(
+        names.get(each.id, each.name.casefold()) == each.name.casefold() for each in trained.classes if each.name
+    )
+    return GivenLabels.of(*[project.training_labels] * (is_own or is_alike), project.edited_labels)

@@ -1,0 +1,59 @@
+"""Labelling a region alone, into a folder of its own. The full result is left as it is."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.geometry import Box, as_shape
+from ..execution.runner import Runner
+from ..io import store
+from ..io.tiff_export import write_tiff
+from ..model.block_sizes import block_for
+from ..model.grey import grey_range
+from ..reporting import pictures
+from ..stages.segment import SegmentOptions, Setup
+from .folder import Project
+from .labelling import Labelling
+from .result import StageResult
+from .user_files import renew
+
+# Islands and holes are judged on this much more than the region.
+_MARGIN = 32
+LARGEST_REGION = 2**30
+
+
+def preview(project: Project, runner: Runner, options: SegmentOptions, region: Box) -> StageResult:
+    setup = Setup.of(project, options, runner.device)
+    runner.cluster.check_memory(setup.worker_memory)
+    info, islands = setup.scan.info, setup.model.islands
+    around = region.grown(as_shape([_MARGIN if islands else 0] * 3)).clipped(info.shape)
+    boxes = list(around.split_evenly(options.block or block_for(setup.model, around.shape, runner.device)))
+    folder = project.previews / str(region).replace(":", "-").replace(",", "_")
+    project.previews.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=project.previews) as scratch:
+        job = setup.labelling(Project(Path(scratch)))
+        labels = np.empty(around.shape, job.outputs.dtype)
+        for index, values in runner.each("preview", [partial(_labels, job, box) for box in boxes]):
+            labels[boxes[index].inside(around)] = values
+    labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
+    setup.given.written_over(labels, region)
+    scan = store.open_level(project.volume, 0)
+    middle = region.middle((1, *region.shape[1:]))
+    grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))
+    tinted = pictures.with_labels(grey, labels[middle.inside(region)][0], job.outputs.legend)
+
+    def write(new: Path) -> None:
+        new.mkdir()
+        size = info.voxel_size_um
+        write_tiff(new / "labels.tif", partial(iter, labels), region.shape, labels.dtype.name, size)
+        write_tiff(new / "scan.tif", partial(scan.slices, region), region.shape, info.dtype, size)
+        pictures.as_image(np.hstack([grey, tinted])).save(new / "middle.png")
+
+    return StageResult(output=renew(project, folder, write), blocks=len(boxes), computed=len(boxes))
+
+
+def _labels(job: Labelling, box: Box) -> Array:
+    return job.values(box)[0]

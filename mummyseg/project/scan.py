@@ -1,0 +1,98 @@
+"""An ingested scan, as later stages see it."""
+
+import bisect
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import MummysegError
+from ..core.geometry import Box
+from ..core.keys import digest
+from ..core.planes import is_along_z
+from ..execution.ledger import Done, Ledger
+from ..imaging.pyramid import BLUR_HALO
+from ..io import store
+from ..model.grey import ScanGreys
+from ..model.history import Specimen
+from .folder import Project, ScanInfo
+
+_NEAR = 4
+
+
+@dataclass(frozen=True)
+class Scan:
+    project: Project
+    info: ScanInfo
+    slabs: list[Done]
+    """The ingest records, in slice order."""
+    digest: str
+
+    @classmethod
+    def of(cls, project: Project) -> "Scan":
+        """Needs the slices to be in, but not their pyramid."""
+        info, ledger = project.info(), Ledger(project.records, "ingest")
+        if not ledger.result:
+            raise _unfinished(project)
+        return cls(project, info, sorted(ledger.done.values(), key=lambda slab: slab.notes["first"]), ledger.result)
+
+    @classmethod
+    def whole(cls, project: Project) -> "Scan":
+        """A missing shard would read as zeros, so each must be in place."""
+        scan, pyramid = cls.of(project), Ledger(project.records, "pyramid")
+        if not pyramid.result or not pyramid.plan or pyramid.plan.needs != {"ingest": scan.digest}:
+            raise _unfinished(project)
+        if not all(done.is_present(project.root) for done in (*scan.slabs, *pyramid.done.values())):
+            raise _unfinished(project)
+        return scan
+
+    @property
+    def needs(self) -> dict[str, str]:
+        """What a model or a result takes from the scan."""
+        return {"ingest": self.digest, "voxel size": str(self.info.voxel_size_um)}
+
+    @cached_property
+    def profiles(self) -> Array:
+        return np.array([profile for slab in self.slabs for profile in slab.notes["profiles"]])
+
+    @cached_property
+    def greys(self) -> ScanGreys:
+        return ScanGreys(self.profiles, store.open_level(self.project.volume, 0))
+
+    def digest_near(self, slices: Iterable[int]) -> str:
+        """A model stands for as long as its labelled slices and their neighbours do, so that mending some other
+        slice does not renew every block of the result."""
+        digests, planes = self.slice_digests, sorted(slices)
+        if not all(map(is_along_z, planes)):
+            return digest(digests)
+        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in planes])
+
+    @cached_property
+    def slice_digests(self) -> list[str]:
+        return [each for slab in self.slabs for each in slab.notes["digests"]]
+
+    def is_that_of(self, specimen: Specimen) -> bool:
+        return specimen.scan == self.digest_near(specimen.slices)
+
+    def digest_under(self, level: int, box: Box) -> str:
+        """A digest of the slices from which `box` of a level is made."""
+        reach = BLUR_HALO[0] * (2**level - 1)
+        start, stop = box.finer(level).ranges[0]
+        # The mirror turns whatever overhangs the end back onto the slices before it.
+        first = min(start - reach, 2 * (self.info.shape[0] - 2**level) - stop - reach)
+        firsts, digests = self._index
+        return digest(
+            digests[max(bisect.bisect(firsts, first) - 1, 0) : bisect.bisect(firsts, max(stop, -start) + reach)]
+        )
+
+    @cached_property
+    def _index(self) -> tuple[list[int], list[str]]:
+        return [slab.notes["first"] for slab in self.slabs], [digest(slab.files) for slab in self.slabs]
+
+
+def _unfinished(project: Project) -> MummysegError:
+    return MummysegError(
+        f"The scan in {project.root} is not whole. Run `mummyseg ingest` or `mummyseg run` again to finish it."
+    )

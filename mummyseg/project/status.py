@@ -1,0 +1,133 @@
+"""How far a project has come, from its done records alone."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from ..core.errors import MummysegError
+from ..core.keys import file_digest
+from ..execution.ledger import Ledger
+from ..execution.sbatch import job_name, queued
+from .folder import Project
+from .published_record import changed_shards, published_ledger
+from .remembered import Memory
+
+STAGES = ("ingest", "pyramid", "train", "segment")
+
+
+class Failure(BaseModel):
+    block: str
+    slices: str
+    """Counted from 1."""
+    cause: str
+
+    @classmethod
+    def of(cls, block: str, cause: str) -> Self:
+        if not (found := re.search(r"(?:level (\d+) )?(\d+):(\d+)", block)):
+            return cls(block=block, slices="all", cause=cause)
+        level, start, stop = (int(number or 0) for number in found.groups())
+        return cls(block=block, slices=f"{(start << level) + 1} to {stop << level}", cause=cause)
+
+
+class StageStatus(BaseModel):
+    total: int = 0
+    done: int = 0
+    failed: int = 0
+    complete: bool = False
+    outdated: bool = False
+    """What it was made from has changed since."""
+    seconds: float | None = None
+    failures: list[Failure] = []
+    published: bool = False
+    """There is a result to read, be it from an earlier run."""
+    edited: int = 0
+    """Shards of that result which a user has edited."""
+
+
+class Status(BaseModel):
+    complete: bool
+    """The labels are published, and made from the present scan and model."""
+    stages: dict[str, StageStatus]
+    """Named results follow the stages."""
+
+    def is_current(self, project: Project) -> bool:
+        """A label image that was set aside has no records, and nothing to renew it."""
+        needed = "ingest", "pyramid", project.ledger[1]
+        return needed[-1] not in self.stages or all(self.stages[stage].complete for stage in needed)
+
+
+class LiveStatus(Status):
+    running: bool
+    """A process is writing to the project now."""
+    logs: Path | None
+    """The folder with the logs of SLURM jobs, if there were any."""
+    jobs: list[str] = []
+    """The ids of submitted jobs that are pending or running."""
+    due: list[str] = []
+    """The stages that a command asked for, and has not finished."""
+
+
+def live_status(project: Project) -> LiveStatus:
+    logs = project.jobs if project.jobs.is_dir() else None
+    is_only_submitted = logs and not project.info_file.exists()
+    state = (
+        Status(complete=False, stages=dict.fromkeys(STAGES, StageStatus())) if is_only_submitted else status(project)
+    )
+    jobs, due = submitted_jobs(project), Memory.of(project).due
+    state.complete &= not jobs and not set(due) & set(STAGES)
+    return LiveStatus(**dict(state), running=project.has_writer(), logs=logs, jobs=jobs, due=due)
+
+
+def submitted_jobs(project: Project) -> list[str]:
+    """Pending or running. Where SLURM cannot be asked, the stages that are due still tell."""
+    with suppress(MummysegError):
+        return sorted(queued(job_name(project.jobs))) if (project.jobs / "driver.sbatch").exists() else []
+    return []
+
+
+def status(project: Project) -> Status:
+    current: dict[str, str | None] = {"voxel size": str(project.info().voxel_size_um)}
+    ledgers = {ledger.stage: ledger for ledger in all_ledgers(project)}
+    current |= {stage: ledgers[stage].result for stage in STAGES}
+    if (plan := ledgers["segment"].plan) and "train" in plan.needs and project.model.exists():
+        current["model"] = file_digest(project.model)
+    stages = {stage: _stage_status(project, ledger, current) for stage, ledger in ledgers.items()}
+    is_unlabelled = len(stages) > len(STAGES) and not (ledgers["train"].plan or plan)
+    needless = {"train", "segment"} if is_unlabelled else {"train"}
+    return Status(complete=all(stages[stage].complete for stage in stages.keys() - needless), stages=stages)
+
+
+def result_of(project: Project, stage: str) -> Project | None:
+    """The project, showing the label image that a stage makes, if it makes one."""
+    if stage in STAGES:
+        return project.showing(Project.result) if stage == "segment" else None
+    return project.showing(stage)
+
+
+def all_ledgers(project: Project) -> list[Ledger]:
+    project.renames.finish()
+    named = [Ledger(*project.showing(name).ledger) for name in project.named_results()]
+    return [*(Ledger(project.records, stage) for stage in STAGES), *named]
+
+
+def _stage_status(project: Project, ledger: Ledger, current: dict[str, str | None]) -> StageStatus:
+    if not ledger.plan:
+        return StageStatus()
+    failures = [Failure.of(block, cause) for block, cause in ledger.failed.items()]
+    state, sound = StageStatus(total=ledger.plan.total, failed=len(failures), failures=failures), set[str]()
+    if result := result_of(project, ledger.stage):
+        state.published, published = result.segmentation.exists(), published_ledger(result, ledger)
+        if changed_shards(result, published):
+            from .edits import Edits  # Zarr is slow to import.
+
+            edits = Edits.of(result, published)
+            state.edited, sound = len(edits.edited), edits.sound
+    state.outdated = any(current.get(name, needed) != needed for name, needed in ledger.plan.needs.items())
+    if not state.outdated:
+        state.done = sum(not ledger.whole or each.is_present(project.root, sound) for each in ledger.done.values())
+        state.complete = bool(ledger.whole) and state.done == state.total
+        state.seconds = ledger.whole.seconds if ledger.whole else None
+    return state

@@ -1,0 +1,32 @@
+"""Filling a page's template. Everything that goes in is escaped."""
+
+import base64
+import hashlib
+from importlib import resources
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..core.geometry import describe_shape
+from ..core.planes import plane_name
+from .pictures import as_data_uri
+
+
+def render_report(**content: Any) -> str:
+    script = (resources.files(__package__) / "solid.js").read_text(encoding="utf-8")
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return render("report.html", **content, script=script, allowed=allowed)
+
+
+def render(template: str, **content: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {
+        "plane": plane_name,
+        "png": as_data_uri,
+        "shape": describe_shape,
+        "thousands": "{:,}".format,
+        "css": lambda colour: "#{:02x}{:02x}{:02x}".format(*colour),
+    }
+    return environment.get_template(template).render(content)

@@ -1,0 +1,1 @@
+"""What to train, from presets and from the user's files."""

@@ -1,0 +1,93 @@
+"""What to train: presets, and the user's changes to them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+
+from ..classifiers.base import Learner
+from ..classifiers.perceptron import Perceptron
+from ..core.classes import ClassNames
+from ..core.errors import MummysegError
+from ..core.records import Record
+from ..core.text_files import changed_record, read_values, shipped
+from ..features.base import Feature
+from ..networks.base import Topology
+from ..networks.protocol import Protocol
+from . import asemi
+
+_MOST_COLUMNS = 1000
+
+Auto = Annotated[Literal["auto"], BeforeValidator(lambda value: str(value).lower())]
+Voxels = Annotated[int, Field(ge=0)]
+
+
+class SecondPass(Record):
+    context: tuple[SerializeAsAny[Feature], ...] = Field(min_length=1)
+    classifier: SerializeAsAny[Learner]
+
+    @model_validator(mode="after")
+    def _check_reach(self) -> Self:
+        if any((max(each.halo((1, 1, 1))) + 1) << each.scale > 64 for each in self.context):
+            raise ValueError("context features may reach at most 64 voxels")
+        return self
+
+
+class ShortcutSettings(Record):
+    columns: int = Field(default=32, ge=1)
+    student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
+    tolerance: float = Field(default=0.5, gt=0, le=10)
+    """The most that it may change any class, as 100 - IoU."""
+
+
+class Settings(Record):
+    features: tuple[SerializeAsAny[Feature], ...] = Field(min_length=1)
+    classifier: SerializeAsAny[Learner]
+    samples_per_class: int = Field(default=100_000, ge=1)
+    balance: float = Field(default=0.6, ge=0, le=1)
+    """0 weighs every labelled voxel alike, 1 every class."""
+    folds: int = Field(default=4, ge=0, le=20)
+    """Groups of slices to hold out in turn. Below 2, nothing is held out."""
+    drift: Auto | bool = "auto"
+    second_pass: SecondPass | None = None
+    smoothing: Auto | Annotated[float, Field(ge=0)] = 0.0
+    islands: Auto | Voxels = 0
+    holes: Auto | Voxels = 0
+    shortcut: ShortcutSettings | None = None
+    classes: ClassNames = ()
+    # Left out while unused, since a project knows its model by a digest of the settings.
+    network: SerializeAsAny[Topology] | None = Field(default=None, exclude_if=lambda network: network is None)
+    """It takes the place of the features and the classifier, which may still label slices for it."""
+    training: Protocol = Field(default=Protocol(), exclude_if=lambda protocol: protocol == Protocol())
+
+    @model_validator(mode="after")
+    def _check_whole(self) -> Self:
+        if not 0 < (count := sum(len(feature.columns()) for feature in self.features)) <= _MOST_COLUMNS:
+            raise ValueError(f"the features have {count} columns; use 1 to {_MOST_COLUMNS}")
+        return self
+
+
+def preset_names() -> list[str]:
+    return list(shipped("presets"))
+
+
+def load_settings(preset: str | None = None, config: str | Path | None = None) -> Settings:
+    changes = read_values(config)
+    if asemi.is_for_tuning(changes):
+        raise MummysegError(f"{config} describes a search. Give it to `mummyseg tune`.")
+    return changed_preset(
+        preset, asemi.as_settings(changes, Path(config or "")) if asemi.is_asemi(changes) else changes, config
+    )
+
+
+def changed_preset(preset: str | None, changes: Any, path: str | Path | None) -> Settings:
+    name = (preset or "default").lower()
+    if name not in preset_names():
+        raise MummysegError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
+    own = shipped("presets")[name]
+    return changed_record(Settings, own if "features" in own else shipped("presets")["default"] | own, changes, path)
+
+
+def settings_as_yaml(settings: Settings) -> str:
+    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, default_flow_style=None)

@@ -1,0 +1,154 @@
+"""Scoring labelled slices with models that never saw them, and choosing the clean-up by those scores."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..core.arrays import Array, Indexes, downloaded
+from ..core.geometry import Box, as_shape
+from ..core.planes import axis_and_index
+from ..core.scores import Scores, confusion_matrix, mean_iou
+from ..execution.runner import Runner
+from ..imaging.filters import trimmed
+from ..kernels.decisions import decide
+from ..model.history import CleanupTrial
+from ..model.model import Model
+from ..postprocessing.field import RandomField
+from ..postprocessing.islands import Islands
+from ..settings.presets import Settings
+from .coverage import whole_slices
+from .labels import Labels, Patch
+from .patches import Source, choose_patches, class_counts
+
+_BUDGET = 2**27
+_PICTURES = 6
+_ISLAND_REACH = 8
+_STRENGTHS, _ISLANDS, _HOLES = (0, 0.5, 1, 2), (0, 30, 150), (0, 500)
+# In mean IoU: what a step must earn to be switched on.
+_PRICE_OF_A_STEP = 0.1
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    smoothing: float
+    islands: int
+    holes: int
+
+    @classmethod
+    def options(cls, settings: Settings) -> list["Cleanup"]:
+        """The first has every automatic step off."""
+        return [
+            cls(*option)
+            for option in itertools.product(
+                _STRENGTHS if settings.smoothing == "auto" else (settings.smoothing,),
+                _ISLANDS if settings.islands == "auto" else (settings.islands,),
+                _HOLES if settings.holes == "auto" else (settings.holes,),
+            )
+        ]
+
+    def added_to(self, model: Model, fields: Mapping[float, RandomField]) -> Model:
+        """`fields` are by strength."""
+        field = fields[self.smoothing] if self.smoothing else None
+        islands = Islands(islands=self.islands, holes=self.holes) if self.islands or self.holes else None
+        return model.model_copy(update={"field": field, "islands": islands})
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    cleanup: Cleanup
+    scores: Scores
+    share: float
+    trials: tuple[CleanupTrial, ...]
+    pictures: dict[str, Array]
+    """By the patch's box: its true and predicted class indexes (2, row, column), true being -1 where unlabelled."""
+
+
+def hold_out(
+    runner: Runner,
+    source: Source,
+    labels: Labels,
+    model_for: Callable[[int], Model],
+    options: list[Cleanup],
+    fields: Mapping[float, RandomField],
+) -> HeldOut | None:
+    """Of the wholly labelled slices. None if there are only strokes."""
+    if not (labels := labels.on(whole_slices(labels))).patches:
+        return None
+    fullest = options[-1].added_to(model_for(labels.patches[0].plane), fields)
+
+    def worked_on(box: Box) -> Box:
+        return fullest.worked_on(_surroundings(fullest, box), labels.shape)
+
+    patches = choose_patches(labels, _BUDGET, worked_on)
+    shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
+    jobs = [
+        partial(
+            _score,
+            source,
+            [option.added_to(model_for(patch.plane), fields) for option in options],
+            patch,
+            labels.ids,
+            patch.box in shown,
+        )
+        for patch in patches
+    ]
+    results = runner.gather("held-out", jobs)
+    confusions = np.sum([confusions for confusions, _ in results], axis=0)
+    labelled = np.zeros(len(fullest.classes))
+    labelled[np.searchsorted(fullest.ids, labels.ids)] = class_counts(labels.patches, labels.ids).sum(axis=0)
+    scored = confusions[0].sum(axis=1)
+    # A draw favours rare classes, so each class is weighed back to its labelled size.
+    confusions = np.rint(confusions * (labelled / np.maximum(scored, 1))[:, None]).astype(np.int64)
+    means = [mean_iou(confusion) for confusion in confusions]
+    steps = [sum(map(bool, vars(option).values())) for option in options]
+    best = int(np.argmax(np.array(means) - _PRICE_OF_A_STEP * np.array(steps)))
+    return HeldOut(
+        options[best],
+        Scores.of(confusions[best], fullest.classes),
+        float(scored.sum() / labelled.sum()),
+        tuple(
+            CleanupTrial(**vars(option), mean_iou=round(mean, 2)) for option, mean in zip(options, means, strict=True)
+        ),
+        {str(patch.box): maps[[0, 1 + best]] for patch, (_, maps) in zip(patches, results, strict=True) if len(maps)},
+    )
+
+
+def _surroundings(model: Model, box: Box) -> Box:
+    reach = (_ISLAND_REACH if model.islands else 0) + (model.field.steps if model.field else 0)
+    return box.grown((reach, reach, reach))
+
+
+def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
+    own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
+    true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
+    confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(variants[0].classes)) for each in predicted]
+    return np.array(confusions), np.array([true, *predicted] if shown else [], np.int16)
+
+
+def predictions(source: Source, variants: list[Model], patch: Patch) -> list[Array]:
+    """Class indexes (row, column). The variants differ only in clean-up, the last having most. Islands are judged
+    within a slab."""
+    fullest = variants[-1]
+    around = _surroundings(fullest, patch.box)
+    margin = fullest.field.halo if fullest.field else (0, 0, 0)
+    slab = around.grown(as_shape(-width for width in margin))
+    with source.view(fullest, slab) as volume:
+        probabilities = fullest.mirrored(volume, around, source.device)
+        within = slab.clipped(volume.shape)
+        winners = {}
+        for field in {variant.field for variant in variants}:
+            smoothed = (
+                field.smooth(probabilities, volume.read(0, around), fullest.spacing)
+                if field
+                else trimmed(probabilities, (0, *margin))
+            )
+            winners[field] = downloaded(decide(smoothed)[0])[within.inside(slab)]
+    results = []
+    for variant in variants:
+        labels = winners[variant.field]
+        cleaned = variant.islands.clean(labels, Box.of(labels.shape)) if variant.islands else labels
+        results.append(cleaned[patch.box.inside(within)].squeeze(axis_and_index(patch.plane)[0]))
+    return results

@@ -1,0 +1,70 @@
+"""Giving a model its shortcut: the classifier teaches a student on unlabelled parts of the scan."""
+
+import logging
+from functools import partial
+
+import numpy as np
+
+from ..classifiers.base import Samples
+from ..core.arrays import Floats, Indexes, downloaded
+from ..core.geometry import Box
+from ..execution.runner import Runner
+from ..model.model import Model
+from ..model.passes import Shortcut
+from ..settings.presets import ShortcutSettings
+from .labels import Labels
+from .patches import Source
+from .student import calibrated, in_proportion, lesson_voxels, tally, teach
+from .windows import draw_windows
+
+_LESSONS_PER_WINDOW = 4000
+# Past this share, the student costs more than it saves.
+_MOST_PASSED_ON = 0.7
+
+logger = logging.getLogger(__name__)
+
+
+def add_shortcut(
+    runner: Runner, source: Source, labels: Labels, model: Model, settings: ShortcutSettings, earlier: Floats | None
+) -> Model:
+    """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
+    (only,) = model.passes
+    assert only.classifier
+    anywhere, near_labels = draw_windows(labels)
+    windows = list(dict.fromkeys(anywhere + near_labels))
+    # By slice, so that the leads are measured on slices that the student has not seen.
+    taught_slices = set(sorted({box.start[0] for box in windows})[::2])
+    taught = [box for box in windows if box.start[0] in taught_slices]
+    unseen = [box for box in windows if box.start[0] not in taught_slices]
+    if not unseen:
+        return model
+    lessons = runner.gather("lessons", [partial(_lessons, source, model, box) for box in taught])
+    if earlier is not None:
+        lessons.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
+    shortcut = teach(Samples.joined(lessons), settings, runner.threads)
+    tallies = runner.gather("shortcut", [partial(_tally, source, model, shortcut, box) for box in unseen])
+    typical = [each for box, each in zip(unseen, tallies, strict=True) if box in anywhere]
+    if earlier is not None:
+        rows = earlier[1::2]
+        tallies.append(tally(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
+    shortcut = calibrated(shortcut, in_proportion(tallies, typical), settings.tolerance)
+    logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
+    if shortcut.passed_on > _MOST_PASSED_ON:
+        return model
+    return model.model_copy(update={"passes": (only.model_copy(update={"shortcut": shortcut}),)})
+
+
+def _lessons(source: Source, model: Model, box: Box) -> Samples:
+    with source.features(model, box) as features:
+        probabilities = downloaded(model.passes[0].probabilities(features))
+        voxels, classes = lesson_voxels(probabilities, _LESSONS_PER_WINDOW, box.start[0])
+        return _as_samples(np.ascontiguousarray(downloaded(features.at(voxels)).T), classes, model)
+
+
+def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
+    return Samples(rows, classes, np.ones(len(rows), np.float32), np.full(len(rows), -1), len(model.classes))
+
+
+def _tally(source: Source, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
+    with source.features(model, box) as features:
+        return tally(downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features)))

@@ -1,0 +1,114 @@
+"""Training a voxel classifier with its features, clean-up and shortcut."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import MummysegError
+from ..execution.runner import Runner
+from ..model.grey import GreyChoice
+from ..model.model import Model
+from ..model.passes import Pass
+from ..settings.presets import Settings
+from .coverage import whole_slices
+from .held_out import Cleanup, hold_out
+from .labels import Labels
+from .passes import Fitted
+from .patches import GreySurvey, Source
+from .sampling import assign_folds
+from .shortcut import add_shortcut
+from .smoothing import calibrated_fields
+from .training_set import Fit, Lesson, classes_of
+
+_PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
+
+logger = logging.getLogger(__name__)
+
+
+def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> Model:
+    scan, classes, old = lesson.scans[-1].scan, classes_of(lesson, settings), lesson.earlier
+    if old:
+        first = Pass(features=old.passes[0].features)
+        return Model(
+            classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey.knowing(scan.greys), passes=(first,)
+        )
+    scale = survey.scale(scan.greys, settings.drift)
+    values = survey.values(scale.map_for(scan.greys, "same"))
+    first = Pass(features=tuple(feature.fitted(values) for feature in settings.features))
+    return Model(classes=classes, voxel_size_um=scan.info.voxel_size_um, grey=scale, passes=(first,))
+
+
+def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+    """Of several scans, each updates the model of those before it."""
+    *others, own = lesson.scans
+    if others:
+        unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
+        before = replace(lesson, scans=tuple(others), validation=None)
+        earlier = fit_voxel_model(runner, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
+        lesson = replace(lesson, scans=(own,), earlier=earlier)
+    check_update(lesson)
+    scan, labels, validation, old = own.scan, own.labels, lesson.validation, lesson.earlier
+    survey = GreySurvey.of(runner, scan, labels)
+    model = untrained_model(lesson, settings, survey)
+    if model.grey.drift_quantile is not None:
+        logger.info("train: levelling the brightness of the slices")
+    grey: GreyChoice = "match" if old and lesson.grey == "match" else "same"
+    source = Source(scan.project.volume, model.grey.map_for(scan.greys, grey), runner.device)
+    fitted = _fit_passes(runner, source, labels, settings, model, old, scratch / "samples.npz")
+    options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
+    strengths = [each.smoothing for each in (options if validation or fitted.folds else options[:1])]
+    fields = calibrated_fields(runner, source, labels, fitted.model, strengths, contrast)
+    if validation:
+        held_out = hold_out(runner, source, validation, lambda _: fitted.model, options, fields)
+    else:
+        held_out = hold_out(runner, source, labels, fitted.blind_to, options, fields) if fitted.folds else None
+    model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, fields)
+    # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
+    if settings.shortcut and len(model.passes) == 1 and not model.field:
+        rows = old.history.kept[0].features if old and old.history else None
+        model = add_shortcut(runner, source, labels, model, settings.shortcut, rows)
+    specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
+    return Fit.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
+
+
+def check_update(lesson: Lesson) -> None:
+    if not (old := lesson.earlier) or not old.history:
+        return
+    scan, labels = lesson.scans[0].scan, lesson.scans[0].labels
+    old.check_voxel_size(scan.info.voxel_size_um)
+    old.grey_map(scan.greys, lesson.grey)
+    if any(map(scan.is_that_of, old.history.specimens)):
+        raise MummysegError(
+            f"The model has already learnt from the scan in {scan.project.root}. To correct its labels, train "
+            "without --update, or update the model that came before."
+        )
+    if len(old.passes) > 1 and (new := set(labels.ids) - set(old.ids.tolist())):
+        raise MummysegError(
+            f"{labels.path} has the new class {min(new)}, which a two-pass model cannot take on. Train anew."
+        )
+
+
+def _fit_passes(
+    runner: Runner,
+    source: Source,
+    labels: Labels,
+    settings: Settings,
+    model: Model,
+    earlier: Model | None,
+    scratch: Path,
+) -> Fitted:
+    kept = iter(earlier.history.kept if earlier and earlier.history else ())
+    fitted = Fitted.untrained(model, assign_folds(whole_slices(labels), settings.folds))
+    second = settings.second_pass if fitted.folds else None
+    if settings.second_pass and not second:
+        logger.warning("Left out the second pass: it needs two wholly labelled slices, and `folds` of 2 or more.")
+    fit = partial(Fitted.fit_last_pass, runner=runner, source=source, labels=labels, settings=settings, scratch=scratch)
+    fitted = fit(fitted, learner=settings.classifier, earlier=next(kept, None), is_final=not second)
+    if not second:
+        return fitted
+    context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in second.context)
+    fitted = fitted.followed_by(Pass(features=model.passes[0].features, context=context))
+    return fit(fitted, learner=second.classifier, earlier=next(kept, None), is_final=True)

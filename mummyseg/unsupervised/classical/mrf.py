@@ -1,0 +1,44 @@
+"""Gaussian classes under a Potts prior."""
+
+from typing import Self
+
+import numpy as np
+
+from ...core.arrays import Bytes, Floats
+from ...core.geometry import Box, Shape, Spacing
+from ...kernels.decisions import decide, softmax
+from ...postprocessing.field import RandomField
+from .base import Gaussians, Method, Sample
+
+_FIELD = RandomField(strength=1.0, contrast=1.0)
+_TILE: Shape = (32, 64, 128)
+_OUT_OF_REACH = 1e3
+
+
+class Mrf(Method):
+    kind: str = "mrf"
+    greys: Gaussians
+    spacing: Spacing
+
+    @classmethod
+    def fitted(cls, sample: Sample, count: int) -> Self:
+        z, y, x = sample.spacing
+        spacing = z if sample.dimensions == 3 else _OUT_OF_REACH, y, x
+        return cls(greys=Gaussians.by_nearest(sample, count), spacing=spacing)
+
+    @property
+    def halo(self) -> Shape:
+        return _FIELD.halo
+
+    @property
+    def borders(self) -> list[float]:
+        return self.greys.borders
+
+    def classes(self, values: Floats) -> Bytes:
+        classes = np.empty(np.subtract(values.shape, 2 * _FIELD.steps), np.uint8)
+        for tile in Box.of(classes.shape).split_evenly(_TILE):
+            part = values[tile.grown(self.halo).moved(self.halo).slices]
+            # With no grey to see edges in, all bonds are equal.
+            beliefs = _FIELD.smooth(softmax(self.greys.scores(part)), np.zeros_like(part), self.spacing)
+            classes[tile.slices] = decide(beliefs)[0]
+        return classes

@@ -1,0 +1,165 @@
+"""Unwrapping a run of slices, with what was learnt once from a sample of the whole scan."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from ...core.arrays import Array, Bytes, Floats
+from ...core.records import Record
+from .cut import cheapest_labels
+from .geodesic import PATCH, by_pixel, largest_step, patch_means
+from .grabcut import contrast_bonds, grab_cut, looks_of
+from .greys import Greys
+from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
+from .sections import Section, is_lost, matter_in, outline_of
+from .shell import inner_wall, local_thickness, usual_thickness
+from .squares import grown
+from .support import Support
+
+WINDOW, STRIDE = 10, 2
+_OVERLAP = WINDOW - STRIDE
+# Slices over which the exterior beyond the head and the soles counts towards depth.
+_END_REACH = 8
+HALO = _OVERLAP + _END_REACH
+SEED, VETO = 1, -1
+
+_MOST_SUPPORTS = 3
+# Crossing a hollow costs as much as a detour of this share of the mummy's radius.
+_DETOUR = 0.5
+_SHELL, _FAR, _BONE = 3.0, 1.0, 3.0
+_RIM = 0.45
+# How much of the bandage is taken to lie beyond the slice, where its edge cuts the mummy.
+_CUT_OFF = 0.5
+_CERTAIN = 100
+# Or the edges of bones would be the cheapest places to cut.
+_BRIGHTEST_EDGE = 1.3
+# Against a bond of 1 between pixels.
+_VOTE = 0.6
+
+
+@dataclass(frozen=True)
+class _Patches:
+    looks: Array
+    grey: Floats
+    matter: Floats
+    depth: Floats
+    """As a share of the bandage's thickness."""
+    hints: Floats
+    """Log-odds of body, from all else."""
+
+
+class Unwrapper(Record):
+    greys: Greys
+    supports: list[Support]
+    toll: float
+    step: float
+    """The geodesic distance past which a patch is far."""
+    thickness: float
+    """Of the bandage, in pixels."""
+
+    @classmethod
+    def fitted(cls, slices: Array, greys: Greys) -> Self:
+        relative, supports = list(greys.relative(slices)), list[Support]()
+        matter = [matter_in(grey, greys) for grey in relative]
+        while len(supports) < _MOST_SUPPORTS:
+            outlines = [outline_of(each) for each in matter]
+            if not (support := Support.found_in(relative, outlines)):
+                break
+            supports.append(support)
+            for is_matter, grey, outline in zip(matter, relative, outlines, strict=True):
+                is_matter &= ~support.match(grey, outline)
+        sections = [Section.of(image, greys, supports) for image in slices]
+        toll = 2 * PATCH / (_DETOUR * max(float(np.quantile([each.depth.max() for each in sections], 0.75)), PATCH))
+        distances = np.array([each.distances(toll) for each in sections])
+        solid = distances[np.array([patch_means(each.parts == BANDAGE) > 0.9 for each in sections])]
+        step = largest_step(solid) if len(solid) else 1.0
+        walls = [each.depth[inner_wall(each, far)] for each, far in zip(sections, distances > step, strict=True)]
+        return cls(greys=greys, supports=supports, toll=toll, step=step, thickness=usual_thickness(np.hstack(walls)))
+
+    def label(self, slices: Array, marks: Array, wanted: slice, flatness: float) -> Bytes:
+        """A draft of the `wanted` slices, for tracking. The others are their halo, and the first is one at which
+        a window starts. `marks` holds `SEED` and `VETO`, and `flatness` is the pixel's side over the slices' step."""
+        marks = np.pad(marks, [(0, 0), *((0, -side % PATCH) for side in marks.shape[1:])])
+        parts, patches = [], []
+        first, stop, _ = wanted.indices(len(slices))
+        reached, is_exterior = slice(max(first - _OVERLAP, 0), stop + _OVERLAP), []
+        for z, image in enumerate(slices):
+            section = Section.of(image, self.greys, self.supports)
+            parts.append(np.where(section.is_bone & (section.parts == BANDAGE), BONE, section.parts))
+            # A lost slice says nothing of where the mummy ends.
+            is_exterior.append((patch_means(section.parts > SUPPORT) == 0) & (not is_lost(image)))
+            if reached.start <= z < reached.stop:
+                patches.append(self._patches(section, marks[z]))
+        from_ends = _steps_to(np.array(is_exterior))[reached] / (flatness * self.thickness)
+        shares = _body_shares(patches, from_ends, flatness)
+        labels = np.array(parts[wanted])
+        for own, z in zip(labels, range(len(slices))[wanted], strict=True):
+            is_body = self._body(own, slices[z], shares[z - reached.start], marks[z])
+            own[:] = np.where(is_body, np.where(own == BONE, BONE, BODY), np.where(own == BONE, BANDAGE, own))
+            own[is_body & (marks[z] == SEED)] = SEEDED
+            own[(own == BANDAGE) & (marks[z] == VETO)] = VETOED
+        return labels[:, : slices.shape[1], : slices.shape[2]]
+
+    def _patches(self, section: Section, marks: Array) -> _Patches:
+        is_matter = section.parts == BANDAGE
+        matter = patch_means(is_matter)
+
+        def mean(values: Array) -> Floats:
+            return np.asarray(patch_means(values * is_matter) / np.maximum(matter, 1e-3))
+
+        is_far = section.distances(self.toll) > self.step
+        depth = mean(section.depth) / local_thickness(section, inner_wall(section, is_far), self.thickness)
+        depth = np.minimum(depth, _CUT_OFF + mean(section.from_cut_bandage) / self.thickness)
+        grey = mean(section.grey)
+        spread = np.sqrt(np.maximum(mean(section.grey**2) - grey**2, 0))
+        hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(patch_means(marks * is_matter))
+        return _Patches(
+            looks_of(grey, spread), patch_means(np.minimum(section.grey, _BRIGHTEST_EDGE)), matter, depth, hints
+        )
+
+    def _body(self, parts: Bytes, image: Array, share: Floats, marks: Array) -> Array:
+        """A last cut, pixel by pixel, near the patches' border."""
+        is_matter = (parts == BANDAGE) | (parts == BONE)
+        # The band may be as wide as the bandage, and with nothing fixed beyond it the cheapest border is none.
+        is_rim = grown(parts <= SUPPORT, 2 * int(_RIM * self.thickness) + 1)
+        votes = by_pixel(share) * ~is_rim - 0.5
+        is_body = votes > 0
+        band = grown(is_body, 2 * PATCH + 1) & grown(~is_body, 2 * PATCH + 1)
+        grey = np.pad(image, [(0, side - own) for side, own in zip(parts.shape, image.shape, strict=True)])
+        for box in ndimage.find_objects((is_matter & (grown(is_body, 4 * PATCH + 1) | (marks != 0))).view(np.uint8)):
+            pulls = _VOTE * ndimage.uniform_filter(votes[box], PATCH)
+            gains = np.select([marks[box] != 0, is_rim[box]], [marks[box], -1], pulls).astype(np.float32)
+            edges = np.minimum(self.greys.relative(grey[box]), _BRIGHTEST_EDGE)
+            bonds = contrast_bonds(edges, is_matter[box].astype(np.float32), [1, 1])
+            is_body[box] = cheapest_labels(gains, bonds, (band & is_matter & ~is_rim & (marks == 0))[box])
+        return np.asarray(is_body & is_matter)
+
+
+def _steps_to(is_exterior: Array) -> Floats:
+    """Along z, from the middle of a slice."""
+    steps = np.full(is_exterior.shape, np.inf, np.float32)
+    for reach in range(_END_REACH, 0, -1):
+        steps[ndimage.maximum_filter1d(is_exterior, 2 * reach + 1, axis=0)] = reach - 0.5
+    return steps
+
+
+def _body_shares(patches: Iterable[_Patches], from_ends: Array, flatness: float) -> Floats:
+    """Of the windows that take each patch for body. A window counts most for its middle slices."""
+    looks, grey, matter, depth, hints = map(np.array, zip(*(vars(each).values() for each in patches), strict=True))
+    depth = np.minimum(depth, from_ends)
+    prior = hints + np.where(depth < _RIM, -1.5 * _CERTAIN, _SHELL * np.tanh(3 * (depth - 1)))
+    prior = prior.astype(np.float32)
+    votes, totals = np.zeros_like(matter), np.zeros((len(matter), 1, 1), np.float32)
+    for start in range(0, max(len(matter) - _OVERLAP, 1), STRIDE):
+        window = slice(start, start + WINDOW)
+        places = np.arange(1, len(matter[window]) + 1, dtype=np.float32)
+        weights = np.minimum(places, places[::-1])[:, None, None]
+        totals[window] += weights
+        for rows, columns in ndimage.find_objects(matter[window].any(axis=0).view(np.uint8)):
+            box = window, rows, columns
+            is_free = np.abs(prior[box]) < _CERTAIN
+            votes[box] += weights * grab_cut(looks[box], grey[box], matter[box], prior[box], is_free, PATCH * flatness)
+    return np.asarray(votes / totals)
