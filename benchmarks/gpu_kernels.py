@@ -10,10 +10,10 @@ import numpy as np
 
 from mummyseg.core.arrays import downloaded, packed
 from mummyseg.imaging import filters, pyramid
-from mummyseg.kernels import boosted_trees as splits
+from mummyseg.kernels import boosted_trees
 from mummyseg.kernels import decisions, derivatives, interpolation, layers, patterns
-from mummyseg.kernels import forest as walks
-from mummyseg.kernels import mean_field as bonds
+from mummyseg.kernels import forest
+from mummyseg.kernels import mean_field
 from mummyseg.kernels.binning import binned
 from mummyseg.kernels.counting import count_codes
 
@@ -85,14 +85,14 @@ def cases(shape: tuple[int, int, int], reach: int, trees: int) -> Iterator[Case]
         return filled(lambda values, out: function(values, *arrays, out.reshape(_CLASSES, -1)), _CLASSES)
 
     flat = columns.reshape(_COLUMNS, -1)
-    yield Case("boosted trees", classifying(splits.add_trees, _random_splits(rng, trees)), flat)
-    yield Case("forest", classifying(walks.vote, *_random_forest(rng, trees), True), flat)
+    yield Case("boosted trees", classifying(boosted_trees.add_trees, _random_splits(rng, trees)), flat)
+    yield Case("forest", classifying(forest.vote, *_random_forest(rng, trees), True), flat)
     yield Case("narrow network", classifying(layers.run_layers, _random_layers(rng, 21, 16)), flat, 1e-5)
     yield Case("wide network", classifying(layers.run_layers, _random_layers(rng, 27, 9)), flat, 1e-5)
     yield Case("softmax", lambda scores: decisions.softmax(scores * np.float32(20)), flat[:_CLASSES], 1e-6)
     yield Case("deciding", lambda shares: np.stack(decisions.decide(shares)), np.abs(flat[:_CLASSES]))
     field = rng.random((1 + _CLASSES, *(side + 2 for side in shape)), np.float32)
-    step = filled(lambda values, out: bonds.add_neighbours(values[1:], values[0], 0, _PER_UNIT, out), _CLASSES)
+    step = filled(lambda values, out: mean_field.add_neighbours(values[1:], values[0], 0, _PER_UNIT, out), _CLASSES)
     yield Case("random field step", step, field, 1e-6)
 
 
@@ -123,7 +123,7 @@ def _random_splits(rng, trees):
     columns = rng.integers(0, _COLUMNS, len(parents), np.uint32)
     thresholds = rng.standard_normal(len(parents), np.float32).round(1)
     leaves = rng.standard_normal(len(parents) + trees, np.float32)
-    return splits.Splits(counts, parents, columns, thresholds, leaves, _COLUMNS)
+    return boosted_trees.Splits(counts, parents, columns, thresholds, leaves, _COLUMNS)
 
 
 def _random_forest(rng, trees, nodes=63):
@@ -131,7 +131,7 @@ def _random_forest(rng, trees, nodes=63):
     own = np.tile(np.arange(nodes), trees)
     is_leaf, roots = own >= nodes // 2, np.arange(trees + 1, dtype=np.uint32) * nodes
     children = (np.where(is_leaf, own, 2 * own + 1) + np.repeat(roots[:-1], nodes)).astype(np.uint32)
-    thresholds = np.where(is_leaf, walks.NEVER, rng.standard_normal(len(own), np.float32).round(1))
+    thresholds = np.where(is_leaf, forest.NEVER, rng.standard_normal(len(own), np.float32).round(1))
     values = rng.dirichlet([1, 0.2, 0.2], len(own)).astype(np.float32)
     return roots, children, rng.integers(0, _COLUMNS, len(own), np.uint32), thresholds, values
 

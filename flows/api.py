@@ -113,7 +113,7 @@ def submit(
 
 def _whole_run(**options: Any) -> Request:
     if options["labels"] and options.get("model"):
-        raise MummysegError("Give either --labels to train a model, or --model to use one.")
+        raise InputError("Give either --labels to train a model, or --model to use one.")
     stages = ["ingest", "pyramid", "train", "segment", "report"]
     return Request.of(stages=stages + ["test"] * bool(options.get("test")), **options)
 

@@ -10,7 +10,7 @@ from mummyseg.core.classes import merged
 from mummyseg.core.errors import MummysegError
 from mummyseg.core.text_files import read_values
 from mummyseg.core.units import parse_block, parse_voxel_size
-from mummyseg.io.header import Pick
+from mummyseg.io.header import Selection
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
 from mummyseg.io.stack import Stack
@@ -30,7 +30,7 @@ logger = logging.getLogger("mummyseg")
 class Inputs(Options):
     @cached_property
     def _stack(self) -> Stack:
-        return open_stack(given(self.scan, "a scan"), self._as(Pick))
+        return open_stack(given(self.scan, "a scan"), self._as(Selection))
 
     @cached_property
     def _scan_info(self) -> ScanInfo:
@@ -91,7 +91,7 @@ class Inputs(Options):
             part.strip() for name in self.presets for part in ([name] if Path(name).is_file() else name.split(","))
         ]
         if not names or len(set(names)) < len(names):
-            raise MummysegError("Give --presets with different names or settings files, such as default,unet.")
+            raise InputError("Give --presets with different names or settings files, such as default,unet.")
         return {name: load_settings(config=name) if Path(name).suffix else load_settings(name) for name in names}
 
     @cached_property
@@ -100,7 +100,7 @@ class Inputs(Options):
         scans, known = [], merged(self._labelling.classes(), self._labelling.known) if self.also else ()
         for root, path in self.also.items():
             if root.resolve() == self.project.resolve():
-                raise MummysegError(f"--also names {root}, which is the project itself. Name another scan's project.")
+                raise InputError(f"--also names {root}, which is the project itself. Name another scan's project.")
             scan = Scan.whole(Project.at(root))
             labels, _ = TrainingLabels(
                 scan.project, LabelFiles.open(path, scan.info, self.classes), None, self.zero, known
@@ -114,7 +114,7 @@ class Inputs(Options):
         chosen, tuned = self.preset or self.config, self.folder.tuned_settings
         if self._update:
             if chosen:
-                raise MummysegError(
+                raise InputError(
                     f"--update keeps the settings of {self.update}. Leave out --preset and --config, or if the "
                     "project remembers --update, give `--forget update`."
                 )
@@ -134,5 +134,5 @@ class Inputs(Options):
 
 def given(path: Path | None, what: str) -> Path:
     if path is None:
-        raise MummysegError(f"These stages need {what}. Give the path.")
+        raise InputError(f"These stages need {what}. Give the path.")
     return path

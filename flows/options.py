@@ -141,7 +141,7 @@ class Options(BaseModel):
             fault = error.errors()[0]
             option = str(fault["loc"][0]).replace("class_count", "classes").replace("_", "-")
             mend = "Use up to 60 letters, digits, - and _" if option == "result" else fault["msg"]
-            raise MummysegError(f"--{option} is {fault['input']}. {mend}.") from None
+            raise InputError(f"--{option} is {fault['input']}. {mend}.") from None
 
     @property
     def folder(self) -> Project:
@@ -175,5 +175,5 @@ def _as_pairs(also: Any) -> Any:
     if isinstance(also, Mapping):
         return also
     if odd := [each for each in also if "=" not in each]:
-        raise MummysegError(f"--also is {odd[0]}. Write an ingested project and its labels as PROJECT=LABELS.")
+        raise InputError(f"--also is {odd[0]}. Write an ingested project and its labels as PROJECT=LABELS.")
     return dict(each.split("=", 1) for each in also)

@@ -92,7 +92,7 @@ class Request(Inputs):
         if not self.cluster:
             return (LocalCuda if device.name == "gpu" else Local)(self.workers)
         if self.workers:
-            raise MummysegError("--workers counts processes on this machine. Leave it out with --cluster.")
+            raise InputError("--workers counts processes on this machine. Leave it out with --cluster.")
         if "://" in self.cluster:
             return Running(self.cluster, device)
         from mummyseg.execution.slurm import Slurm  # dask-jobqueue is slow to import.

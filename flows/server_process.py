@@ -15,37 +15,25 @@ import httpx
 
 from mummyseg.core.errors import MummysegError
 
-_STOP_WHEN_INPUT_ENDS = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10
 
 
 class Background:
-    """A Python module in a session of its own, so that it outlasts Ctrl+C and can record the interrupted run."""
+    """A Python module in a process group of its own, so that it outlasts Ctrl+C and can record the interrupted run."""
 
     def __init__(self, arguments: list[str], environment: Mapping[str, str]) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (open for as long as the process)
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", *arguments],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=self._log,
-            stderr=self._log,
-            start_new_session=True,
+        self.process = detached(
+            [sys.executable, "-m", *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log
         )
-        # If we are killed, nothing of ours runs to stop it; but the guard's input then ends.
-        self._guard = subprocess.Popen(
-            [sys.executable, "-IS", "-c", _STOP_WHEN_INPUT_ENDS, str(self.process.pid)],
-            stdin=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._guard = guard_of(self.process)
         atexit.register(self.stop)
 
     def check_running(self) -> None:
         if self.process.poll() is not None:
             self._log.seek(0)
             errors = [line.strip() for line in self._log if "Error" in line] or [f"status {self.process.returncode}"]
-            raise MummysegError(f"Prefect has stopped ({errors[-1]}). Check its folder, PREFECT_HOME or ~/.prefect.")
+            raise ResourceError(f"Prefect has stopped ({errors[-1]}). Check its folder, PREFECT_HOME or ~/.prefect.")
 
     def stop(self) -> None:
         self.process.terminate()
@@ -81,7 +69,7 @@ class Server(Background):
                 if httpx.get(f"{self.address}/api/health", trust_env=False, verify=False).is_success:
                     return
             time.sleep(0.1)
-        raise MummysegError(f"Prefect's server did not start within {_SECONDS_TO_START} s.")
+        raise ResourceError(f"Prefect's server did not start within {_SECONDS_TO_START} s.")
 
 
 def _free_port(wanted: int) -> int:
@@ -90,5 +78,5 @@ def _free_port(wanted: int) -> int:
         try:
             probe.bind(("127.0.0.1", wanted))
         except OSError:
-            raise MummysegError(f"Port {wanted} is in use. Give another --port.") from None
+            raise ResourceError(f"Port {wanted} is in use. Give another --port.") from None
         return int(probe.getsockname()[1])

@@ -116,7 +116,7 @@ mummyseg.ingest({str(files.scan)!r}, {str(project.root)!r}, voxel_size="20um", d
 mummyseg.train({str(project.root)!r}, {str(files.train)!r}, config={str(tmp_path / "quick.yaml")!r}, device="gpu")
 """
     on_stand_in("-c", script, STAND_IN_LOG=str(log := tmp_path / "log"))
-    assert {"_sweep", "_add_trees", "xgboost on cuda"} <= set(log.read_text().splitlines())
+    assert {"_filter_axis", "_add_trees", "xgboost on cuda"} <= set(log.read_text().splitlines())
     on_stand_in("-m", "mummyseg", "segment", project.root, "--block-size", "16,32,32", *options)
     assert np.mean(stored(project.segmentation) == stored(finished.segmentation)) >= 0.9999
     assert np.array_equal(stored(project.volume, 2), stored(finished.volume, 2))

@@ -20,7 +20,7 @@ from mummyseg.core.geometry import Box
 from mummyseg.project import user_files as module
 from mummyseg.project.folder import Project
 from mummyseg.project.preview import preview
-from mummyseg.project.user_files import handing_over
+from mummyseg.project.user_files import writing_outputs
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.demo import DemoFiles, write_demo_input, write_overlay
 from mummyseg.stages.report import report
@@ -84,7 +84,7 @@ def test_what_an_earlier_release_wrote_is_kept_and_blocks_nothing(runner, tmp_pa
     assert report(project).output == project.report
     assert preview(project, runner, SegmentOptions(), Box((4, 0, 0), (8, 24, 32))).output == folder
     tune(project, runner, labels_of(tmp_path / "inputs/labels.tif", project), quick(), TuneOptions(trials=1))
-    with handing_over(project, [project.comparison]) as scratch:
+    with writing_outputs(project, [project.comparison]) as scratch:
         (scratch / project.comparison.name).mkdir()
     assert not any(file.exists() and NOTE in file.read_bytes() for file in edited)
     assert set(mine) <= {file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
@@ -121,7 +121,7 @@ def test_exports_and_measurements_in_a_copied_project_are_replaced_unless_edited
 
 def hand_over(project, targets, text, meanwhile=lambda: None):
     """A target without a suffix is a folder."""
-    with handing_over(project, targets) as scratch:
+    with writing_outputs(project, targets) as scratch:
         for target in targets:
             file = scratch / target.name if target.suffix else scratch / target.name / "a.tif"
             file.parent.mkdir(exist_ok=True)
@@ -172,8 +172,8 @@ def test_moving_into_place_never_replaces(tmp_path, monkeypatch, has_links):
 
 def test_two_exports_to_one_name_each_write_their_own_and_a_killed_one_is_swept_up(tmp_path):
     project, out = Project(tmp_path / "p"), tmp_path / "out/a.tif"
-    script = f"""import os, pathlib, mummyseg.io.handing_over as h
-with h.handing_over(h.Project.at({str(project.root)!r}), [pathlib.Path({str(out)!r})]):
+    script = f"""import os, pathlib, mummyseg.io.writing_outputs as h
+with h.writing_outputs(h.Project.at({str(project.root)!r}), [pathlib.Path({str(out)!r})]):
     os._exit(0)"""
     subprocess.run([sys.executable, "-c", script], check=True)
     assert list(out.parent.iterdir())

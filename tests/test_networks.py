@@ -30,8 +30,8 @@ from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 from mummyseg.training import network as deep_fitting
-from mummyseg.training.patch_stream import Material, PatchStream
-from mummyseg.training.patches import Source
+from mummyseg.training.patch_stream import LabelledPatches, PatchStream
+from mummyseg.training.patches import ScanReader
 from mummyseg.training.training_set import LabelledScan
 
 needs_tensorflow = pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tensorflow extra")
@@ -209,8 +209,8 @@ def test_cubes_keep_the_scans_axes_whichever_slices_are_labelled(specimen, finis
         topology=Topology.model_validate(TINY["unet-3d"]), classes=3, centre=0, spread=1e4, weights=[]
     )
     stream = PatchStream(network, labels.ids, Protocol(patch=8, batch_size=20, augment={"chance": 0}))
-    source = Source(finished.volume, GreyMap(np.zeros(70, "f4"), 1))
-    ((grey, classes),) = stream.batches([Material(source, labels.patches, labels.ids)], [], 1, 0)
+    source = ScanReader(finished.volume, GreyMap(np.zeros(70, "f4"), 1))
+    ((grey, classes),) = stream.batches([LabelledPatches(source, labels.patches, labels.ids)], [], 1, 0)
     assert {int(np.any(each >= 0, axis=(0, 2)).sum()) for each in classes} <= {0, 1}
     assert np.mean((grey[..., 0] > np.arcsinh(2.7))[classes >= 0] == (classes[classes >= 0] == 2)) == 1
 

@@ -9,7 +9,7 @@ from support import QUICK, ingested, labels_of, make_specimen, stored, write_sta
 from mummyseg import MummysegError
 from mummyseg.execution.ledger import Ledger
 from mummyseg.imaging.no_data import fill_no_data, fill_scan
-from mummyseg.io.header import Pick
+from mummyseg.io.header import Selection
 from mummyseg.io.opening import open_stack
 from mummyseg.project.folder import Project
 from mummyseg.stages import ingest as stage
@@ -79,7 +79,7 @@ def test_ingest_stores_what_an_array_gets_or_the_given_value(runner, tmp_path, d
     path, project = write_stack(tmp_path / "a.tif", scan), Project(tmp_path / "p")
     ingest(project, runner, open_stack(path))
     assert np.array_equal(stored(project.volume), fill_scan(scan))
-    ingest(project, runner, open_stack(path, Pick(nan=-1024)))
+    ingest(project, runner, open_stack(path, Selection(nan=-1024)))
     assert np.array_equal(stored(project.volume), np.where(scan > -9999, scan, -1024))
     with pytest.raises(MummysegError, match="another scan"):
         ingest(project, runner, open_stack(write_stack(tmp_path / "b.tif", scan[:, :, ::-1])))

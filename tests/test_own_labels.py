@@ -16,7 +16,7 @@ import mummyseg
 from mummyseg.core.geometry import Box
 from mummyseg.io import ome
 from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.project.user_labels import GivenLabels
+from mummyseg.project.user_labels import UserLabels
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
@@ -47,7 +47,7 @@ def strokes_on(specimen, slices):
 
 
 def given_of(project):
-    return GivenLabels.of(project.training_labels, project.edited_labels).within(Box.of(project.info().shape))
+    return UserLabels.of(project.training_labels, project.edited_labels).within(Box.of(project.info().shape))
 
 
 def test_the_result_holds_every_label_after_clean_up_too(runner, specimen, project, tmp_path):

@@ -18,7 +18,7 @@ from support import stored, write_slices, write_stack
 from test_stack import cut
 
 from mummyseg import MummysegError
-from mummyseg.io.header import Pick
+from mummyseg.io.header import Selection
 from mummyseg.io.opening import open_stack
 from mummyseg.project.folder import Project
 from mummyseg.stages.ingest import ingest
@@ -31,7 +31,7 @@ ORIGIN = (10.0, -20.0, 30.0)
 
 
 def read(path, **pick):
-    stack = open_stack(path, Pick(**pick))
+    stack = open_stack(path, Selection(**pick))
     # Backwards and in parts, as workers may.
     parts = {z: stack.part(z, z + 3) for z in reversed(range(0, stack.shape[0], 3))}
     images = {z: [image for pages in part for image in pages.read_grey()] for z, part in parts.items()}
@@ -74,14 +74,14 @@ def test_public_files_give_their_listed_values(shared):
     assert len(rows) > 45
     for name, _, _, shape, _, low, high, total, _, _ in rows:
         path, sides = shared / "formats" / name, [int(side) for side in shape.split("x")]
-        header = open_stack(path, Pick(channel=1, time=1)).header
+        header = open_stack(path, Selection(channel=1, time=1)).header
         picks = [
             {"channel": c + 1, "time": t + 1}
             for c in range(header.channels * header.samples)
             for t in range(header.times)
         ]
         if len(picks) > 1:
-            with pytest.raises(MummysegError, match=r"Pick one with --(channel|time) \(1 to \d+\)"):
+            with pytest.raises(MummysegError, match=r"Selection one with --(channel|time) \(1 to \d+\)"):
                 open_stack(path)
         values = np.array([read(path, **pick) for pick in picks])
         assert values.size == np.prod(sides) and set(values.shape[-3:]) <= {1, *sides}, name

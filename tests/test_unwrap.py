@@ -14,7 +14,7 @@ from support import ingested, stored, write_stack
 
 import mummyseg
 from mummyseg.datasets.wrappings import Wrapping, generate_wrapped_human
-from mummyseg.io.markers import read_marks
+from mummyseg.io.markers import read_markers
 from mummyseg.kernels.paths import mean_to_nearest
 from mummyseg.project.folder import Project, ScanInfo
 from mummyseg.stages import unwrap as stage
@@ -74,16 +74,16 @@ def test_outliers_do_not_move_the_largest_step():
 def test_the_cut_is_the_cheapest_of_all_labellings(seed):
     rng = np.random.default_rng(seed)
     gains, is_free = (rng.integers(-8, 9, (2, 2, 3)) / 4).astype(np.float32), rng.random((2, 2, 3)) < 0.7
-    bonds = [(rng.integers(0, 5, np.diff(gains, axis=axis).shape) / 4).astype(np.float32) for axis in range(3)]
+    pair_weights = [(rng.integers(0, 5, np.diff(gains, axis=axis).shape) / 4).astype(np.float32) for axis in range(3)]
 
     def cost(labels):
-        return sum((bond * np.diff(labels, axis=axis)).sum() for axis, bond in enumerate(bonds)) - gains[labels].sum()
+        return sum((pair_weight * np.diff(labels, axis=axis)).sum() for axis, pair_weight in enumerate(pair_weights)) - gains[labels].sum()
 
     costs, labels = [], gains > 0
     for choice in itertools.product((False, True), repeat=is_free.sum()):
         labels[is_free] = choice
         costs.append(cost(labels))
-    found = cheapest_labels(gains, bonds, is_free)
+    found = cheapest_labels(gains, pair_weights, is_free)
     assert cost(found) == min(costs) and np.array_equal(found[~is_free], gains[~is_free] > 0)
 
 
@@ -242,7 +242,7 @@ def test_exported_slices_are_labels_for_training(unwrapped, tmp_path):
 def test_points_as_people_napari_and_fiji_save_them(tmp_path, text):
     (tmp_path / "points.CSV").write_text(text, encoding="utf-8", newline="")
     scan = ScanInfo(source=tmp_path, shape=(9, 9, 9), dtype="uint8", voxel_size_um=None)
-    assert read_marks(tmp_path / "points.CSV", scan).tolist() == [[3, 4, 5]]
+    assert read_markers(tmp_path / "points.CSV", scan).tolist() == [[3, 4, 5]]
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,9 @@ def as_command() -> Iterator[None]:
     try:
         yield
     except mummyseg.MummysegError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {error.message}")
     except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+        sys.exit(INTERRUPTED)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(

@@ -102,7 +102,7 @@ def chosen_classes(classes: Sequence[LabelClass], choices: Iterable[str]) -> tup
     for word in (word for choice in choices for word in ([choice] if called(choice) else choice.split(","))):
         if not called(word):
             listing = ", ".join(f"{each.id} ({each.name})" for each in classes)
-            raise MummysegError(f"The result has no class {word!r}. Give a name or an id of: {listing}.")
+            raise ArgumentError(f"The result has no class {word!r}. Give a name or an id of: {listing}.")
         found += called(word)
     return tuple(each for each in classes if each in found)
 

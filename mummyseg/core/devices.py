@@ -91,7 +91,7 @@ class Gpu(Device):
                     finally:  # Other streams may then read the results, and reuse the inputs' memory.
                         cupy.cuda.Stream.null.synchronize()
         except cupy.cuda.memory.OutOfMemoryError as error:
-            raise MummysegError(
+            raise ResourceError(
                 "The GPU ran out of memory. End other programs that use it, or give a smaller --block-size."
             ) from error
 
@@ -149,7 +149,7 @@ DEVICES: dict[DeviceName, Device] = {"cpu": CPU, "gpu": GPU}
 
 def require_gpu_libraries() -> None:
     if not all(map(importlib.util.find_spec, ("cupy", "dask_cuda", "numba_cuda"))):
-        raise MummysegError(
+        raise ResourceError(
             "--device gpu needs an NVIDIA GPU and its libraries. In mummyseg's source folder, run `pip install "
             "'.[cuda13]'`, or `'.[cuda12]'` if `nvidia-smi` shows CUDA 12. Or give --device cpu."
         )
@@ -164,7 +164,7 @@ def gpu_count() -> int:
         return int(cupy.cuda.runtime.getDeviceCount())
     except (ImportError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise MummysegError(
+        raise ResourceError(
             f"--device gpu found no GPU that it can use ({cause}). Check `nvidia-smi`, or give --device cpu."
         ) from error
 
@@ -172,7 +172,7 @@ def gpu_count() -> int:
 def usable_device(name: DeviceName) -> Device:
     """For work in this process."""
     if name not in DEVICES:
-        raise MummysegError(f"The device is {name}. Give cpu or gpu.")
+        raise ArgumentError(f"The device is {name}. Give cpu or gpu.")
     if name == "gpu":
         gpu_count()
     return DEVICES[name]

@@ -60,14 +60,10 @@ class Component(Record):
 
     @classmethod
     def members(cls) -> dict[str, type["Component"]]:
-        _import_modules_of(cls.__module__.rpartition(".")[0])
+        modules_of(cls.__module__.rpartition(".")[0])
         return cls._kinds
 
 
-@functools.cache
-def _import_modules_of(package: str) -> None:
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
 
 
 def _put_aside(array: Array, info: SerializationInfo) -> str:
@@ -94,3 +90,8 @@ _ASIDE = PlainSerializer(_put_aside)
 Vector = Annotated[Array, stored_as(np.float32, 1), _ASIDE]
 Matrix = Annotated[Array, stored_as(np.float32, 2), _ASIDE]
 IndexVector = Annotated[Array, stored_as(np.uint32, 1), _ASIDE]
+
+
+def check_format(path: str | Path, found: int, kind: type[BaseModel]) -> None:
+    if found > (known := kind.model_fields["format"].default):
+        raise InputError(f"{path} has format {found}, from a newer mummyseg. This one reads up to {known}. Upgrade.")

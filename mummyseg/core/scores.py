@@ -63,3 +63,11 @@ class Scores(Record):
             classes=by_class,
             confusion=confusion.tolist(),
         )
+
+    def summary(self, what: str, slices: int) -> Lines:
+        yield f"{what}: {slices} slices. Accuracy {self.accuracy:.2f}%, mean IoU {self.mean_iou:.2f}%"
+        rows = (
+            [each.name, each.id, f"{each.voxels:,}", *("-" if at is None else f"{at:.2f}" for at in (each.iou, each.dice))]
+            for each in self.classes
+        )
+        yield Table(["class", "id", "voxels", "IoU", "Dice"], rows)

@@ -35,7 +35,7 @@ def shipped(folder: str) -> dict[str, Any]:
 def changed_record(kind: type[Kind], base: Any, changes: Any, path: str | Path | None) -> Kind:
     """A shipped file, with each top-level key of the user's, from `path`, taking the place of its own."""
     if not isinstance(changes, dict):
-        raise MummysegError(f"{path} must hold lines of the form `key: value`.")
+        raise InputError(f"{path} must hold lines of the form `key: value`.")
     return checked(kind, base | changes, path)
 
 
@@ -43,30 +43,33 @@ def checked(kind: type[Kind], values: Any, path: str | Path | None) -> Kind:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        raise MummysegError(f"{path}: {_explain(error)}") from None
+        raise InputError(f"{path}: {_explain(error)}") from None
 
 
 def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > _LARGEST_FILE:
+        raise InputError(f"{path} is not a text file of at most 1 MiB. Check the path.")
     try:
-        return _bytes_of(path).decode("utf-8-sig")
+        return (content := path.read_bytes()).decode(json.detect_encoding(content))
     except UnicodeDecodeError:
-        raise MummysegError(f"{path} is not text in UTF-8. Save it as CSV UTF-8.") from None
+        raise InputError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
 
 
 def read_values(path: str | Path | None) -> Any:
     """No file, and an empty one, hold no keys."""
     if path is None:
         return {}
-    content, is_json = _bytes_of(Path(path)), Path(path).suffix.lower() == ".json"
+    text, is_json = read_text(Path(path)), Path(path).suffix.lower() == ".json"
     try:
-        text = content.decode(json.detect_encoding(content))
         if is_json:
             values = json.loads(text, object_pairs_hook=_unrepeated)
         else:
             values = yaml.load(_BARE_COLOUR.sub(r"\1'\2'", text), _AsTyped)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split()).replace('in "<unicode string>", ', "")
-        raise MummysegError(f"{path} is not valid {'JSON' if is_json else 'YAML'} in UTF-8: {cause[:300]}") from None
+        raise InputError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {cause[:300]}") from None
     _check_size(values, path)
     return values or {}
 
@@ -76,12 +79,6 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else "Remove it."
 
 
-def _bytes_of(path: Path) -> bytes:
-    if not path.is_file():
-        raise MummysegError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > _LARGEST_FILE:
-        raise MummysegError(f"{path} is not a text file of at most 1 MiB. Check the path.")
-    return path.read_bytes()
 
 
 def _check_size(values: Any, path: object) -> None:
@@ -90,7 +87,7 @@ def _check_size(values: Any, path: object) -> None:
     while waiting:
         (value, depth), count = waiting.pop(), count + 1
         if count > _MOST_VALUES or depth > _DEEPEST:
-            raise MummysegError(f"{path} has over {_MOST_VALUES:,} values, or {_DEEPEST} levels. Shorten it.")
+            raise InputError(f"{path} has over {_MOST_VALUES:,} values, or {_DEEPEST} levels. Shorten it.")
         if isinstance(value, dict | list):
             waiting += [(each, depth + 1) for each in (value.values() if isinstance(value, dict) else value)]
 

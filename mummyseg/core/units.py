@@ -16,14 +16,14 @@ def parse_voxel_size(text: str) -> Spacing:
     parts = [re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(\D*)", part) for part in re.split(_SEPARATOR, text.strip().casefold())]
     units = {part[2] for part in parts if part and part[2]}
     if len(parts) not in (1, 3) or not all(parts) or len(units) != 1 or not units <= MICROMETRES.keys():
-        raise MummysegError(
+        raise ArgumentError(
             f"Cannot read the voxel size {text!r}. Write one side or z,y,x with decimal points and a unit "
             "(nm, um, mm, cm), such as 24.19um or 2.78,2.08,2.08mm."
         )
     factor = MICROMETRES[units.pop()]
     z, y, x = [round(float(part[1]) * factor, 9) for part in parts if part] * (3 // len(parts))
     if not 0 < max(z, y, x) <= LARGEST_RATIO * min(z, y, x):
-        raise MummysegError(f"The voxel size {text!r} needs sides above 0, within {LARGEST_RATIO} times each other.")
+        raise ArgumentError(f"The voxel size {text!r} needs sides above 0, within {LARGEST_RATIO} times each other.")
     return z, y, x
 
 
@@ -33,7 +33,7 @@ def parse_block(text: str) -> Shape:
         z, y, x = block = as_shape(map(int, parts * (3 // len(parts))))
         if not any(side % _BLOCK_STEP for side in block) and 0 < z * y * x <= _LARGEST_BLOCK:
             return block
-    raise MummysegError(
+    raise ArgumentError(
         f"Cannot use the block size {text!r}. Write one side or z,y,x, such as 128,256,256: multiples of "
         f"{_BLOCK_STEP}, and at most {_LARGEST_BLOCK:,} voxels in all."
     )
@@ -43,16 +43,16 @@ def parse_region(text: str, shape: Shape, largest: float = math.inf) -> Box:
     """From such as `100:164,0:512,:`, as in NumPy. An axis or an end that is left out means all of it."""
     parts = [re.fullmatch(r"\s*(\d*)\s*:\s*(\d*)\s*", part) for part in text.split(",")]
     if len(parts) > 3 or not all(parts):
-        raise MummysegError(
+        raise ArgumentError(
             f"Cannot read the region {text!r}. Write start:stop for z,y,x, from 0, such as 100:164,0:512,0:512."
         )
     starts, stops = ([part[end] for part in parts if part] + [""] * (3 - len(parts)) for end in (1, 2))
     stop = as_shape(int(given or side) for given, side in zip(stops, shape, strict=True))
     region = Box(as_shape(int(given or 0) for given in starts), stop).clipped(shape)
     if min(region.shape) <= 0:
-        raise MummysegError(f"The region {text!r} holds none of the scan's {describe_shape(shape)} voxels (z,y,x).")
+        raise ArgumentError(f"The region {text!r} holds none of the scan's {describe_shape(shape)} voxels (z,y,x).")
     if region.size > largest:
-        raise MummysegError(f"The region {text!r} has over {largest:,} voxels. Choose a smaller one.")
+        raise ArgumentError(f"The region {text!r} has over {largest:,} voxels. Choose a smaller one.")
     return region
 
 
@@ -60,9 +60,9 @@ def parse_distance(text: str, voxel_size: Spacing | None) -> float:
     """In millimetres, or if the voxels have no known size, in voxels."""
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(\D+)", text.strip().casefold())
     if not found or found[2] not in (*MICROMETRES, "voxel", "voxels") or not float(found[1]):
-        raise MummysegError(f"Cannot read the distance {text!r}. Write it with a unit, such as 0.5mm or 20voxels.")
+        raise ArgumentError(f"Cannot read the distance {text!r}. Write it with a unit, such as 0.5mm or 20voxels.")
     if found[2].startswith("voxel"):
         return float(found[1]) * (min(voxel_size) / 1e3 if voxel_size else 1)
     if not voxel_size:
-        raise MummysegError(f"The voxels have no known size, so {text} means nothing. Write such as 20voxels.")
+        raise ArgumentError(f"The voxels have no known size, so {text} means nothing. Write such as 20voxels.")
     return float(found[1]) * MICROMETRES[found[2]] / 1e3

@@ -9,7 +9,7 @@ from mummyseg.flows.options import absolute
 from mummyseg.flows.request import Request, Stage
 
 from ..core.errors import MummysegError
-from ..project.remembered import LABELLING, PATHS, REMEMBERED, SETTINGS, Memory, Values, given, moved
+from ..project.remembered import LABELLING, PATHS, REMEMBERED, SETTINGS, Remembered, Values, given, moved
 
 _MARKS = ("seeds", "veto")
 _PICK = ("series", "channel", "time", "nan")
@@ -41,7 +41,7 @@ def recalled(request: Request) -> Request:
     values |= old | new | {"stages": stages, "recall": False, "forget": ()}
     if {"train", "tune", "compare"} & set(stages) and not values["labels"]:
         other = ", or --model to use one" * ("segment" in stages)
-        raise MummysegError(f"{request.project} remembers no labels. Give --labels to train a model{other}.")
+        raise ArgumentError(f"{request.project} remembers no labels. Give --labels to train a model{other}.")
     return Request.of(**values)
 
 
@@ -51,7 +51,7 @@ def _held(request: Request, new: Values, stages: list[Stage]) -> Values:
         return _marks(request)
     if not {*REMEMBERED, "plan", "preview", "compare", "evaluate"} & set(stages):
         return {}
-    memory, held = Memory.of(request.folder), Values()
+    memory, held = Remembered.of(request.folder), Values()
     ingest, tune, train, segment = (memory.options.get(stage, {}) for stage in ("ingest", "tune", "train", "segment"))
     if {"train", "segment"} <= set(stages) and "labels" not in new:
         is_settled = "model" in segment and "model" not in request.forget and not given(new, _ASK_FOR_TRAINING)
@@ -84,7 +84,7 @@ def _marks(request: Request) -> Values:
     return {}
 
 
-def _untuned(memory: Memory, request: Request, new: Values) -> Values:
+def _untuned(memory: Remembered, request: Request, new: Values) -> Values:
     """Deleting tuned.yaml brings back the settings whose place it took."""
     if memory.before_tuning is None or request.folder.tuned_settings.exists() or given(new, SETTINGS):
         return {}
@@ -106,7 +106,7 @@ def _forget(held: Values, request: Request) -> None:
                 held.pop("grey", None)
         elif not lists and not (Path(word).exists() or len(Path(word).parts) > 1):  # The command may be repeated.
             names = ", ".join(sorted(known)).replace("_", "-")
-            raise MummysegError(f"--forget is {word}. Give the path of earlier corrections, or one of: {names}.")
+            raise ArgumentError(f"--forget is {word}. Give the path of earlier corrections, or one of: {names}.")
 
 
 def _give_way(held: Values, new: Values) -> Values:
@@ -124,7 +124,7 @@ def _check_files(old: Values, request: Request) -> None:
         for key, path in _entries(value):
             if not Path(path).exists():
                 drop = shlex.quote(key) if isinstance(value, list | dict) else name
-                raise MummysegError(
+                raise InputError(
                     f"{path} has gone, and {request.project} remembers it as --{name}. Put it back, or give its new "
                     f"place. `--forget {drop}` drops it."
                 )

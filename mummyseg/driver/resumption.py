@@ -12,7 +12,7 @@ from ..core.devices import DeviceName
 from ..core.errors import MummysegError, UnfinishedError
 from ..core.files import replacing
 from ..project.folder import Project
-from ..project.remembered import LABELLING, REMEMBERED, SETTINGS, Memory, given, moved
+from ..project.remembered import LABELLING, REMEMBERED, SETTINGS, Remembered, given, moved
 from ..project.status import STAGES, status, submitted_jobs
 
 _RUN = (*STAGES, "report")
@@ -24,13 +24,13 @@ def remember(request: Request) -> None:
         with replacing(request.folder.next_request) as scratch:
             scratch.write_text(request.model_dump_json(), encoding="utf-8")
     elif stages := _remembered_stages(request):
-        _with(Memory.of(request.folder), request, stages).save()
+        _with(Remembered.of(request.folder), request, stages).save()
 
 
 @contextmanager
 def remembering(request: Request) -> Iterator["Progress"]:
     """Remember the request. If a stage refuses it, only the stages before that one keep their new options."""
-    progress = Progress(request, Memory.of(request.folder) if _remembered_stages(request) else None)
+    progress = Progress(request, Remembered.of(request.folder) if _remembered_stages(request) else None)
     remember(request)
     try:
         yield progress
@@ -41,14 +41,14 @@ def remembering(request: Request) -> Iterator["Progress"]:
 
 
 class Progress:
-    def __init__(self, request: Request, before: Memory | None) -> None:
+    def __init__(self, request: Request, before: Remembered | None) -> None:
         self._request, self._settled, self._left = request, before, _remembered_stages(request)
 
     def end(self, stage: Stage) -> None:
         if self._settled and stage in self._left:
             self._left.remove(stage)
             self._settled = _ended(_with(self._settled, self._request, [stage]), stage)
-            _ended(Memory.of(self._request.folder), stage).save()
+            _ended(Remembered.of(self._request.folder), stage).save()
 
     def take_back(self) -> None:
         if self._request.makes_named_result:
@@ -64,7 +64,7 @@ def _remembered_stages(request: Request) -> list[str]:
     return [stage for stage in request.stages if stage in (*_RUN, "tune")]
 
 
-def _with(memory: Memory, request: Request, stages: Sequence[str]) -> Memory:
+def _with(memory: Remembered, request: Request, stages: Sequence[str]) -> Remembered:
     memory, values, project = memory.model_copy(deep=True), request.model_dump(mode="json"), request.folder
     for stage in stages:
         if stage == "train":
@@ -87,14 +87,14 @@ def _with(memory: Memory, request: Request, stages: Sequence[str]) -> Memory:
     return memory
 
 
-def _ended(memory: Memory, stage: Stage) -> Memory:
+def _ended(memory: Remembered, stage: Stage) -> Remembered:
     memory.due = [each for each in memory.due if each != stage]
     if stage == "tune":
         memory.prefer_tuned()
     return memory
 
 
-def _needless(memory: Memory) -> list[str]:
+def _needless(memory: Remembered) -> list[str]:
     return ["train"] if "model" in memory.options.get("segment", {}) else []
 
 
@@ -103,7 +103,7 @@ def unfinished(
 ) -> Iterator[Request]:
     """What was asked for and is not complete, each once the one before is done. The project may have moved since."""
 
-    def place(last: Memory | Request) -> dict[str, object]:
+    def place(last: Remembered | Request) -> dict[str, object]:
         # Work that went to a cluster must not land on the login node unasked.
         where = {"workers": workers, "cluster": cluster if workers or cluster else last.cluster}
         return {**where, "device": device or last.device, "project": project.root}
@@ -112,12 +112,12 @@ def unfinished(
         project.info()  # A newer release's record would be unreadable, and the message should say why.
     refuse_if_submitted(project)
     if not project.last_request.exists():
-        raise MummysegError(f"{project.root} has no record of an earlier command. Use `mummyseg run`.")
-    memory = Memory.of(project)
+        raise ProjectError(f"{project.root} has no record of an earlier command. Use `mummyseg run`.")
+    memory = Remembered.of(project)
     if stages := _unfinished_stages(project, memory):
         options = given(memory.options.get("ingest", {}), ("scan", "voxel_size")) if "ingest" in stages else {}
         if "scan" in options and not Path(options["scan"]).exists():
-            raise MummysegError(
+            raise ProjectError(
                 f"The scan is no longer at {options['scan']}. Give its new place to `mummyseg run` or `ingest`."
             )
         if "segment" in stages:
@@ -131,12 +131,12 @@ def unfinished(
 
 def refuse_if_submitted(project: Project) -> None:
     if jobs := submitted_jobs(project):
-        raise MummysegError(
+        raise ProjectError(
             f"Job {jobs[0]} is already working on {project.root}, or waits to. Wait for it, or `scancel` it."
         )
 
 
-def _unfinished_stages(project: Project, memory: Memory) -> list[str]:
+def _unfinished_stages(project: Project, memory: Remembered) -> list[str]:
     states = status(project).stages if project.info_file.exists() else {}
     asked = [stage for stage in memory.stages if stage in STAGES and stage not in _needless(memory)]
     stages = [stage for stage in asked if stage in memory.due or not (states and states[stage].complete)]

@@ -38,4 +38,4 @@ if __name__ == "__main__":  # A SLURM job asks this first, so that its log names
     try:
         gpu_count()
     except MummysegError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {error.message}")

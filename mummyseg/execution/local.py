@@ -15,15 +15,11 @@ from distributed.system import MEMORY_LIMIT
 from ..core.errors import MummysegError, UnfinishedError
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
-# Ctrl+C reaches the workers too, but it is for the driver to stop them.
-_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 _STARTS = 3
 
 logger = logging.getLogger(__name__)
 
 
-def allocated_cores() -> int:
-    return min(int(CPU_COUNT), int(os.environ.get("SLURM_CPUS_ON_NODE", CPU_COUNT)))
 
 
 def allocated_memory() -> int:
@@ -45,7 +41,7 @@ class Local(Cluster):
         if self._asked_for > self.workers:
             logger.warning("Using %d workers, one for each allocated core.", self.workers)
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
-        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [_DEAF]}
+        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [IGNORE_CTRL_C]}
         with _without_main_module(), ExitStack() as running:
             for _ in range(_STARTS):
                 try:
@@ -62,7 +58,7 @@ class Local(Cluster):
     def check_memory(self, per_worker: int) -> None:
         if (fitting := allocated_memory() // per_worker) < self.workers:
             mend = f"Give `--workers {fitting}`" if fitting else "Ask for more memory"
-            raise MummysegError(
+            raise ResourceError(
                 f"Each of {self.workers} workers would need {per_worker / 2**30:.1f} GiB, and this job has "
                 f"{allocated_memory() / 2**30:.1f} in all. {mend}, or for `segment`, a smaller --block-size."
             )

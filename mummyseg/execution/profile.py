@@ -91,7 +91,7 @@ def load_profile(name: str) -> Profile:
     if name.lower() in profiles:
         return changed_record(Profile, profiles[name.lower()], {}, name)
     if not Path(name).is_file():
-        raise MummysegError(
+        raise ArgumentError(
             f"--cluster is {name}. Give `slurm`, the path of a profile, or a Dask scheduler's address with tcp:// or tls://."
         )
     return changed_record(Profile, profiles["slurm"], read_values(name), name)

@@ -53,6 +53,8 @@ class Block:
 class Runner:
     """Its workers start when there first is work for them, and end with the `with` block."""
 
+    is_within_job = False
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._resources, self._finished, self._tended = ExitStack(), 0, time.monotonic()
@@ -233,6 +235,7 @@ def worker_threads() -> int:
 
 
 def _call(attempt: _Attempt) -> Any:
+    job_threads.set(worker_threads())
     use_threads(worker_threads())
     limit_threads(worker_threads())
     try:
@@ -250,4 +253,6 @@ def _away_from(failed_on: list[str], workers: Iterable[str]) -> list[str]:
 
 
 def _explain(error: Exception) -> str:
-    return str(error) if isinstance(error, MummysegError | OSError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, MummysegError):
+        return error.message
+    return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"

@@ -33,7 +33,7 @@ class Running(Cluster):
         try:
             client = Client(self.address, set_as_default=False, timeout=10)
         except (OSError, TypeError, ValueError) as error:
-            raise MummysegError(
+            raise ResourceError(
                 f"Cannot reach a Dask scheduler at {self.address} ({error}). Check the address and its keys."
             ) from error
         with client:

@@ -10,11 +10,11 @@ from ..core.keys import digest
 
 def slurm(*command: str, script: str = "") -> str:
     if not shutil.which(command[0]):
-        raise MummysegError(f"There is no `{command[0]}` here. Run this on a SLURM login node, or leave out --cluster.")
+        raise ResourceError(f"There is no `{command[0]}` here. Run this on a SLURM login node, or leave out --cluster.")
     process = subprocess.run(command, input=script, capture_output=True, text=True)
     if process.returncode:
         cause = " ".join(process.stderr.split())
-        raise MummysegError(f"SLURM refused `{command[0]}`: {cause}. Check the cluster profile.")
+        raise ResourceError(f"SLURM refused `{command[0]}`: {cause}. Check the cluster profile.")
     return process.stdout
 
 

@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 class Slurm(Cluster):
     def __init__(self, profile: Profile, folder: Path, device: Device = CPU) -> None:
         if "\\" in str(folder):
-            raise MummysegError(f"SLURM cannot write logs to {folder}. Use a path without a backslash.")
+            raise ArgumentError(f"SLURM cannot write logs to {folder}. Use a path without a backslash.")
         self.folder, self.device = folder, device
         self.profile = profile = profile.for_device(device)
         self.name = job_name(folder)
@@ -87,7 +87,7 @@ class Slurm(Cluster):
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
         if self.profile.interface and self.profile.interface not in (present := psutil.net_if_addrs()):
-            raise MummysegError(
+            raise ResourceError(
                 f"{socket.gethostname()} has no interface {self.profile.interface}. "
                 f"Name one of {', '.join(present)} in the cluster profile."
             )
@@ -103,7 +103,7 @@ class Slurm(Cluster):
     def check_memory(self, per_worker: int) -> None:
         per_job = self._processes * self._threads
         if (needed := per_worker * per_job) > self.profile.memory:
-            raise MummysegError(
+            raise ResourceError(
                 f"Each job's {per_job} workers would need {needed / 2**30:.1f} GiB. Give the cluster "
                 "profile more memory or fewer cores, or for `segment`, a smaller --block-size."
             )
@@ -142,7 +142,7 @@ class Slurm(Cluster):
 
     def _cancel(self) -> None:
         with contextlib.suppress(MummysegError):  # Workers also end by themselves once the scheduler has gone.
-            slurm("scancel", f"--user={os.getuid()}", f"--name={self.name}-worker")
+            slurm("scancel", "--me", f"--name={self.name}-worker")
 
     @contextlib.contextmanager
     def _keys(self) -> Iterator[Security]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, Floats
 from ..core.geometry import Shape
-from ..kernels.sliding import MAXIMUM, MINIMUM, SUM, sweep, sweepable
+from ..kernels.sliding import MAXIMUM, MINIMUM, SUM, filter_axis, filterable
 
 _GAUSSIAN_REACH = 3.0
 
@@ -41,7 +41,7 @@ def maximum(volume: Array, radii: Shape, out: Floats | None = None) -> Floats:
 def _separable(volume: Array, taps: Sequence[Floats], operation: int, step: int, out: Floats | None = None) -> Floats:
     # The last axis is swept even by a single tap if that fills `out`.
     axes = [axis for axis, weights in enumerate(taps) if len(weights) > 1 or step > 1] or [2] * (out is not None)
-    result = sweepable(volume)
+    result = filterable(volume)
     for axis in axes:
-        result = sweep(result, axis, taps[axis], operation, step, out if axis == axes[-1] else None)
+        result = filter_axis(result, axis, taps[axis], operation, step, out if axis == axes[-1] else None)
     return result

@@ -13,7 +13,7 @@ from ..core.arrays import Array
 from ..core.errors import MummysegError
 from ..core.placement import Placement
 from . import numbering
-from .header import Header, Pick
+from .header import Header, Selection
 from .numbering import Numbering
 from .readers.dicom import SUFFIXES
 
@@ -34,7 +34,7 @@ def split_series(headers: Mapping[Path, Header]) -> list[tuple[str, list[Path]]]
     return [(key[0] or "DICOM", files) for key, files in sorted(groups.items())]
 
 
-def in_order(headers: Mapping[Path, Header], pick: Pick) -> tuple[list[Slice], Header]:
+def in_order(headers: Mapping[Path, Header], pick: Selection) -> tuple[list[Slice], Header]:
     """Rising along the slices' normal, with a header for the whole."""
     slices = [
         (path, frame)
@@ -51,14 +51,14 @@ def in_order(headers: Mapping[Path, Header], pick: Pick) -> tuple[list[Slice], H
         return slices, replace(whole, placement=Placement.of((first.layout.thickness, *frames[0].pixel_spacing), "mm"))
     for (path, _), frame in zip(slices, frames, strict=True):
         if not np.allclose(frame.pixel_spacing or 0, frames[0].pixel_spacing or 0, rtol=1e-3):
-            raise MummysegError(f"{path} and {slices[0][0].name} have different pixel sizes. Keep one series there.")
+            raise InputError(f"{path} and {slices[0][0].name} have different pixel sizes. Keep one series there.")
     along_x, along_y = np.reshape(frames[0].directions, (2, 3))
     normal, positions = np.cross(along_x, along_y), np.array([frame.position for frame in frames])
     by_place = _by_place(positions @ normal)
     times = len(min(by_place, key=len))
     if len(crowded := max(by_place, key=len)) > times:
         one, other = (slices[index][0] for index in crowded[:2])
-        raise MummysegError(f"{one} and {other.name} show the same position. Move one of them away.")
+        raise InputError(f"{one} and {other.name} show the same position. Move one of them away.")
     chosen = [group[min(pick.time or 1, times) - 1] for group in by_place]
     slices, positions = [slices[index] for index in chosen], positions[chosen]
     _check_even(slices, positions @ normal)
@@ -101,7 +101,7 @@ def _check_even(slices: list[Slice], heights: Array) -> None:
         # Small differences add up, where the step changes along the scan.
         strays = np.abs(heights - np.linspace(heights[0], heights[-1], len(heights))).max() > usual / 2
         if abs(steps[worst := np.abs(steps - usual).argmax()] - usual) > _EVEN * usual or strays:
-            raise MummysegError(
+            raise InputError(
                 f"{slices[worst][0]} and {slices[worst + 1][0].name} are {steps[worst]:.4g} mm apart, and other "
                 f"slices {usual:.4g}. Add the missing slices, or resample the series evenly."
             )
@@ -111,7 +111,7 @@ def _check_numbered(headers: Mapping[Path, Header]) -> None:
     numbers = sorted((header.layout.order[-1], path) for path, header in headers.items())
     for (last, before), (number, after) in itertools.pairwise(numbers):
         if number != last + 1:
-            raise MummysegError(
+            raise InputError(
                 f"{before} and {after.name} have no positions, and the instance numbers {last:g} and {number:g}. "
                 "Add any missing slices, or export the series again."
             )

@@ -21,12 +21,12 @@ RAMPS = tuple(np.arange(256, dtype=np.uint8)[::way].repeat(3).tobytes() for way 
 """Palettes from black to white, and back."""
 
 
-class SeveralSeriesError(MummysegError):
+class SeveralSeriesError(InputError):
     """The user must pick one."""
 
 
 @dataclass(frozen=True)
-class Pick:
+class Selection:
     """Channels and time points count from 1."""
 
     series: str | None = None
@@ -34,6 +34,13 @@ class Pick:
     time: int | None = None
     nan: float | None = None
     """What takes the place of NaN and other marks of missing data, instead of a value from the scan."""
+
+    @property
+    def key(self) -> str | None:
+        """None by default. Projects store keys that hold this text, so it must not change."""
+        series = self.series and f"'{self.series}'"
+        text = f"Pick(series={series}, channel={self.channel}, time={self.time}, nan={self.nan})"
+        return None if self == Selection() else text
 
 
 class Segment(NamedTuple):
@@ -95,7 +102,7 @@ class Axes:
     @classmethod
     def of(cls, path: Path, names: Sequence[str], shape: Sequence[int]) -> Self:
         if len(names) != len(shape) or len(set(names)) < len(names) or not {*"yx"} <= set(names) <= {*"tczyxs"}:
-            raise MummysegError(f"{path} holds an array of shape {tuple(shape)}, not a volume. Export it as z, y, x.")
+            raise InputError(f"{path} holds an array of shape {tuple(shape)}, not a volume. Export it as z, y, x.")
         return cls("".join(names), tuple(map(int, shape)))
 
     def __getitem__(self, name: str) -> int:
@@ -105,11 +112,11 @@ class Axes:
         name = "uint8" if np.dtype(dtype) == bool else np.dtype(dtype).name
         return Header(self["z"], (self["y"], self["x"]), name, self["s"], self["c"], self["t"], **others)
 
-    def index(self, z: int | slice, pick: Pick) -> tuple[Any, ...]:
+    def index(self, z: int | slice, pick: Selection) -> tuple[Any, ...]:
         chosen = {"t": (pick.time or 1) - 1, "c": (pick.channel or 1) - 1 if self["c"] > 1 else 0, "z": z}
         return tuple(chosen.get(name, slice(None)) for name in self.names)
 
-    def pages(self, array: Any, pages: range, pick: Pick) -> Iterator[Any]:
+    def pages(self, array: Any, pages: range, pick: Selection) -> Iterator[Any]:
         """From an array that is sliced like NumPy's, many at a time, since its chunks may be deep."""
         kept = [name for name in self.names if name not in "tc"]
         order = [kept.index(name) for name in "zyxs" if name in kept]
@@ -135,7 +142,7 @@ def stamp(path: Path) -> tuple[int, int, int]:
 
 
 def damaged(path: Path, cause: object) -> MummysegError:
-    return MummysegError(f"{path} is damaged ({cause}). Copy or export it again.")
+    return InputError(f"{path} is damaged ({cause}). Copy or export it again.")
 
 
 @contextmanager
@@ -159,4 +166,4 @@ def chosen_series(path: Path, names: Sequence[str], choice: str | None) -> int:
         return found[0]
     listing = "; ".join(f"{index + 1}: {name}" for index, name in enumerate(names[:12]))
     fault = f"no series {choice}" if choice else f"{len(names)} series"
-    raise SeveralSeriesError(f"{path} holds {fault}. Pick one with --series and its number ({listing}).")
+    raise SeveralSeriesError(f"{path} holds {fault}. Selection one with --series and its number ({listing}).")

@@ -1,4 +1,4 @@
-"""Voxels that a user has marked: points in a table, or scribbles in any form of labels."""
+"""Markers for `unwrap`: points in a table, or scribbles in any form of labels."""
 
 import math
 from pathlib import Path
@@ -12,18 +12,18 @@ from ..project.folder import ScanInfo
 from .labels.reading import LabelFiles
 from .spreadsheets import read_rows
 
-_MOST_MARKS = 5_000_000
+_MOST_MARKERS = 5_000_000
 # Titles of z, y and x, the first slice's number, and what to add before rounding down. Ours, napari's and Fiji's.
 _LAYOUTS = ((("z", "y", "x"), 0, 0.5), (("axis-0", "axis-1", "axis-2"), 0, 0.5), (("slice", "y", "x"), 1, 0))
 
 
-def read_marks(path: Path, scan: ScanInfo) -> Array:
+def read_markers(path: Path, scan: ScanInfo) -> Array:
     """Rows of z, y and x."""
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return _points(path, scan)
     patches = LabelFiles.open(path, scan).read("unlabelled").patches
-    if sum(count for patch in patches for label, count in patch.counts.items() if label) > _MOST_MARKS:
-        raise MummysegError(f"{path} marks over {_MOST_MARKS:,} voxels. Draw a few strokes, and leave the rest 0.")
+    if sum(count for patch in patches for label, count in patch.counts.items() if label) > _MOST_MARKERS:
+        raise InputError(f"{path} marks over {_MOST_MARKERS:,} voxels. Draw a few strokes, and leave the rest 0.")
     return np.vstack([np.argwhere(patch.ids() != 0) + patch.box.start for patch in patches])
 
 
@@ -33,7 +33,7 @@ def _points(path: Path, scan: ScanInfo) -> Array:
     headers = ((at, layout) for at, row in enumerate(titles) for layout in _LAYOUTS if set(layout[0]) <= set(row))
     at, (names, first, shift) = next(headers, (-1, _LAYOUTS[0]))
     if at < 0 or any(titles[at].count(name) > 1 for name in names):
-        raise MummysegError(f"{path} needs one column each of z, y and x. Begin it with the line `z,y,x`.")
+        raise InputError(f"{path} needs one column each of z, y and x. Begin it with the line `z,y,x`.")
     columns, points = [titles[at].index(name) for name in names], []
     for number, row in enumerate(rows[at + 1 :], at + 2):
         if not any(row) or row[0].startswith("# "):
@@ -45,11 +45,11 @@ def _points(path: Path, scan: ScanInfo) -> Array:
         if any(row[len(titles[at]) :]) or not all(
             0 <= a < b for a, b in zip((z - first, y, x), scan.shape, strict=True)
         ):
-            raise MummysegError(
+            raise InputError(
                 f"Line {number} of {path} is no point in the scan's {describe_shape(scan.shape)} voxels. "
                 f"Give {', '.join(names)} as numbers of voxels."
             )
         points.append((z - first, y, x))
     if not points:
-        raise MummysegError(f"{path} lists no point. Write a row such as `120,256,300` for each.")
+        raise InputError(f"{path} lists no point. Write a row such as `120,256,300` for each.")
     return np.array(points)

@@ -43,10 +43,10 @@ class Series:
         for before, after in itertools.pairwise(ordered):
             last, number = self.numbers[before], self.numbers[after]
             if number == last:
-                raise MummysegError(f"{before} and {after.name} are both slice {number}. Move one of them away.")
+                raise InputError(f"{before} and {after.name} are both slice {number}. Move one of them away.")
             if number != last + self.step:
                 missing = f"Slice {last + 1} is" if number == last + 2 else f"Slices {last + 1} to {number - 1} are"
-                raise MummysegError(f"{missing} missing between {before} and {after.name}. Fill the gap.")
+                raise InputError(f"{missing} missing between {before} and {after.name}. Fill the gap.")
         return ordered
 
 

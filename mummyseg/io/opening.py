@@ -14,7 +14,7 @@ import numpy as np
 from ..core.errors import MummysegError
 from ..core.geometry import describe_shape
 from . import dicom_series, numbering
-from .header import Header, Pick, chosen_series, damaged
+from .header import Header, Selection, chosen_series, damaged
 from .readers import dicom, format_of, omezarr, reader_named, tiff
 from .scanners import ScannerFiles
 from .stack import Pages, Stack, is_grey
@@ -36,16 +36,16 @@ class _Candidate:
     name: str
     rank: int
     files: list[Path]
-    open: Callable[[Pick], Stack]
+    open: Callable[[Selection], Stack]
     radiographs_by: Path | None = None
     """The scanner's file that shows these images to be radiographs."""
 
 
-def open_stack(path: Path, pick: Pick | None = None, colours: bool = False) -> Stack:
+def open_stack(path: Path, pick: Selection | None = None, colours: bool = False) -> Stack:
     """With `colours`, these stay together instead of being picked from."""
-    path, pick = path.absolute(), pick or Pick()
+    path, pick = path.absolute(), pick or Selection()
     if not path.exists():
-        raise MummysegError(f"{path} does not exist. Check the path.")
+        raise InputError(f"{path} does not exist. Check the path.")
     if omezarr.is_zarr(path):
         stack = _of_file(path, "omezarr", pick)
     elif path.is_dir():
@@ -82,11 +82,11 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(file for file in folder.iterdir() if not file.name.startswith(".") and not file.is_dir())
 
 
-def _of_any_file(path: Path, pick: Pick) -> Stack:
+def _of_any_file(path: Path, pick: Selection) -> Stack:
     kind = format_of(path)
     if dicom.is_dicom(path, kind):
         if not (header := dicom.survey(path, pick)).pages:
-            raise MummysegError(
+            raise InputError(
                 f"{path} is a DICOM file without an image, such as contours or a report. Give a series of images."
             )
         return replace(_of_dicom({path: header}, pick), path=path)
@@ -100,12 +100,12 @@ def _of_any_file(path: Path, pick: Pick) -> Stack:
     raise _nothing_in(path)
 
 
-def _of_file(path: Path, kind: str, pick: Pick) -> Stack:
+def _of_file(path: Path, kind: str, pick: Selection) -> Stack:
     header = reader_named(kind).survey(path, pick)
     return Stack(path, [Pages(path, kind, range(header.pages), header, pick)], header)
 
 
-def _of_slices(series: numbering.Series, scanner: ScannerFiles, pick: Pick) -> Stack:
+def _of_slices(series: numbering.Series, scanner: ScannerFiles, pick: Selection) -> Stack:
     some, (first, *others) = next(iter(series.numbers)), sorted(series.numbers.values())
     if others and others[0] - first == scanner.slice_step(some):
         series = replace(series, step=others[0] - first)
@@ -113,9 +113,9 @@ def _of_slices(series: numbering.Series, scanner: ScannerFiles, pick: Pick) -> S
     usual = Counter(run.header for run in runs).most_common(1)[0][0]
     for run in runs:
         if run.header.pages > 1 and len(runs) > 1:
-            raise MummysegError(f"{run.path} has {run.header.pages} pages. Give that file alone, or move it away.")
+            raise InputError(f"{run.path} has {run.header.pages} pages. Give that file alone, or move it away.")
         if run.header != usual:
-            raise MummysegError(
+            raise InputError(
                 f"{run.path} is {_describe(run.header)}, but the other slices are {_describe(usual)}. "
                 "Replace it, or move it away."
             )
@@ -129,9 +129,9 @@ def _describe(header: Header) -> str:
     return f"{describe_shape(header.size)} {header.dtype}{colours}"
 
 
-def _of_dicom(headers: dict[Path, Header], pick: Pick) -> Stack:
+def _of_dicom(headers: dict[Path, Header], pick: Selection) -> Stack:
     if segmentation := next((path for path, header in headers.items() if header.layout.is_segmentation), None):
-        raise MummysegError(f"{segmentation} is a DICOM segmentation, not a scan. Give that file itself as --labels.")
+        raise InputError(f"{segmentation} is a DICOM segmentation, not a scan. Give that file itself as --labels.")
     slices, whole = dicom_series.in_order(headers, pick)
     own = {path: replace(header, dtype=whole.dtype) for path, header in headers.items()}
     runs = [Pages(path, "dicom", range(at, at + 1), own[path], pick) for path, at in slices]
@@ -151,7 +151,7 @@ def _candidates(folder: Path) -> list[_Candidate]:
             found.append(_Candidate(name, rank, files, opener, scanner.calling_radiographs(files)))
         for file in sorted(set(images).difference(*(series.numbers for series in all_series))):
             if not all_series:
-                is_volume = kinds[file] == "tiff" and reader_named("tiff").survey(file, Pick()).pages > 1
+                is_volume = kinds[file] == "tiff" and reader_named("tiff").survey(file, Selection()).pages > 1
                 lone_rank = _VOLUME_RANK if is_volume else _LONE_IMAGE_RANK
                 found.append(_Candidate(file.name, lone_rank, [file], partial(_of_any_file, file)))
             elif len(images) * 2 > len(kinds):
@@ -167,7 +167,7 @@ def _candidates(folder: Path) -> list[_Candidate]:
     for file in kinds.keys() - files:
         if numbering.numbers_in(file.name) and numbering.wording(file.name) in wordings:
             raise damaged(file, "it is named like the DICOM files beside it, but is none")
-    headers = {file: dicom.survey(file, Pick()) for file in files}
+    headers = {file: dicom.survey(file, Selection()) for file in files}
     scans = {file: header for file, header in headers.items() if header.pages and not header.layout.is_segmentation}
     for name, members in dicom_series.split_series(scans or headers):
         found.append(
@@ -209,7 +209,7 @@ def _without_radiographs(folder: Path, candidates: list[_Candidate]) -> list[_Ca
         logger.info("Reading %s, since %s are radiographs.", found[0].files[0].parent / found[0].name, radiographs.name)
         return found
     places = ", ".join(str((each.files[0].parent / each.name).relative_to(folder)) for each in found[:6])
-    raise MummysegError(
+    raise InputError(
         f"By {(radiographs.radiographs_by or folder).name}, the files {radiographs.name} in {folder} are radiographs, "
         f"not slices. Give the reconstruction{f' (perhaps {places})' if found else ''}, or "
         f"`--series '{radiographs.name}'` if they are slices."
@@ -225,7 +225,7 @@ def _is_reconstruction(candidate: _Candidate) -> bool:
 def _is_another_volume(candidate: _Candidate, series: _Candidate) -> bool:
     """Whether it is a reconstruction with another number of slices, so that `series` may be its radiographs."""
     try:
-        return _is_reconstruction(candidate) and 1 < candidate.open(Pick()).shape[0] != len(series.files)
+        return _is_reconstruction(candidate) and 1 < candidate.open(Selection()).shape[0] != len(series.files)
     except MummysegError:  # Such as a .vgi that was copied without its data.
         return False
 
@@ -244,11 +244,11 @@ def _chosen(folder: Path, candidates: list[_Candidate], choice: str | None) -> _
     except MummysegError as error:
         if choice or longest.rank not in (_RANKS["tiff"], _RANKS["png"]):
             raise
-        raise MummysegError(f"{rivals[-1].files[0]} is not named like {longest.files[0].name}. {error}") from None
+        raise InputError(f"{rivals[-1].files[0]} is not named like {longest.files[0].name}. {error.message}") from None
 
 
 def _nothing_in(path: Path) -> MummysegError:
-    return MummysegError(
+    return InputError(
         f"{path} {'holds no volume' if path.is_dir() else 'is in no format'} that mummyseg reads. Give a folder of "
         "JPEG 2000, TIFF, PNG, BMP or DICOM slices, or TIFF, "
         "NIfTI, NRRD, MetaImage, HDF5, OME-Zarr, or raw data with its .vgi or .vol.info."
@@ -260,21 +260,21 @@ def _check_size(stack: Stack, colours: bool) -> None:
     if not colours and stack.shape[0] == 1 < header.declared_pages and header.channels * header.times == 1:
         raise tiff.cut_short(file, 1, header.declared_pages)
     if colours and header.samples > 4 and not header.segments:
-        raise MummysegError(f"{file} holds {header.samples} values per voxel. Save the labels with one id for each.")
+        raise InputError(f"{file} holds {header.samples} values per voxel. Save the labels with one id for each.")
     if np.dtype(header.dtype).kind not in "iuf":
-        raise MummysegError(f"{file} holds {header.dtype} values. Export it with one grey value per voxel.")
+        raise InputError(f"{file} holds {header.dtype} values. Export it with one grey value per voxel.")
     if min(stack.shape) <= 0 or not (
         math.prod(header.size) <= LARGEST_SLICE
         and stack.shape[0] <= MOST_SLICES
         and math.prod(stack.shape) <= MOST_VOXELS
     ):
-        raise MummysegError(
+        raise InputError(
             f"{stack.path} declares {describe_shape(stack.shape)} voxels; the limits are {MOST_SLICES:,} slices "
             f"of {LARGEST_SLICE:,} pixels, and {MOST_VOXELS:,} voxels. Check the file, or crop or bin it."
         )
 
 
-def _check_pick(stack: Stack, pick: Pick, colours: bool) -> None:
+def _check_pick(stack: Stack, pick: Selection, colours: bool) -> None:
     header, file = stack.header, stack.runs[0].path
     channels = header.channels * (1 if colours or header.is_grey else header.samples)
     kind = "colour channels" if header.samples > 1 else "channels"
@@ -288,5 +288,5 @@ def _check_pick(stack: Stack, pick: Pick, colours: bool) -> None:
     ]
     if faults:
         held, options = (" and ".join(parts) for parts in zip(*faults, strict=True))
-        mend = "Save the labels as a single volume" if colours else f"Pick one with {options}"
-        raise MummysegError(f"{file} holds {held}. {mend}.")
+        mend = "Save the labels as a single volume" if colours else f"Selection one with {options}"
+        raise InputError(f"{file} holds {held}. {mend}.")

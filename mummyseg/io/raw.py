@@ -7,16 +7,17 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
-from zlib_ng import gzip_ng
+from zlib_ng import gzip_ng, zlib_ng
 
 from ..core.arrays import Array
 from ..core.errors import MummysegError
-from .header import Axes, Header, Pick, damaged, parsing, stamp
+from .header import Axes, Header, Selection, damaged, parsing, stamp
 
-BEST_DEFLATE_RATIO = 1100
+_BEST_DEFLATE_RATIO = 1100
+_PIECE, _ANY_HEADER = 2**20, 47
 _LONGEST_DESCRIPTION = 2**20
 # A worker's blocks come in rising order, so with the stream kept open it passes through the file only once.
 _kept = threading.local()
@@ -31,7 +32,7 @@ class Raw:
     """With its byte order."""
     start: int = 0
     """Of the values, or of the compressed stream."""
-    compression: Literal["gzip", "bzip2"] | None = None
+    compression: Literal["gzip", "bzip2", "zlib"] | None = None
     skipped: int = 0
     """Bytes before the values within the stream."""
 
@@ -41,12 +42,12 @@ class Raw:
 
     def header(self, dtype: Any = None, **others: Any) -> Header:
         held = self.path.stat().st_size - self.start
-        if held * {None: 1, "gzip": BEST_DEFLATE_RATIO, "bzip2": math.inf}[self.compression] < self.bytes:
+        if held * {None: 1, "bzip2": math.inf}.get(self.compression, _BEST_DEFLATE_RATIO) < self.bytes:
             raise damaged(self.path, f"it has {held:,} bytes for {self.bytes:,} of declared voxels")
         others = {"companions": str(stamp(self.path)), "is_stream": bool(self.compression), "layout": self} | others
         return self.axes.header(dtype or self.dtype, **others)
 
-    def read(self, pages: range, pick: Pick) -> Iterator[Array]:
+    def read(self, pages: range, pick: Selection) -> Iterator[Array]:
         outer = self.axes.names.index("y")
         shape, key = self.axes.shape[outer:], (self, stamp(self.path))
         size = math.prod(shape) * np.dtype(self.dtype).itemsize
@@ -66,7 +67,7 @@ class Raw:
         if not held:
             file = self.path.open("rb")
             file.seek(self.start)
-            held = key, file, (gzip_ng if self.compression == "gzip" else bz2).open(file)
+            held = key, file, _DECOMPRESSORS[self.compression](file)
         held[2].seek(self.skipped + offset)
         data = held[2].read(size)
         if offset + size < self.bytes:
@@ -75,6 +76,33 @@ class Raw:
             with held[1]:
                 held[2].read(1)  # Reaching the end tests the checksum.
         return data
+
+
+class _ZlibFile:
+    """What `gzip.open` gives, for a stream without gzip's header. It seeks forwards only."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._stream, self._place = file, zlib_ng.decompressobj(_ANY_HEADER), 0
+
+    def tell(self) -> int:
+        return self._place
+
+    def seek(self, place: int) -> None:
+        while self._place < place and self.read(min(place - self._place, _PIECE)):
+            pass
+
+    def read(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size and not self._stream.eof:
+            packed = self._stream.unconsumed_tail or self._file.read(_PIECE)
+            data += (unpacked := self._stream.decompress(packed, size - len(data)))
+            if not packed and not unpacked and not self._stream.eof:
+                raise EOFError("it is cut short")
+        self._place += len(data)
+        return data
+
+
+_DECOMPRESSORS: dict[str, Any] = {"gzip": gzip_ng.open, "bzip2": bz2.open, "zlib": _ZlibFile}
 
 
 def read_sections(path: Path) -> dict[str, dict[str, str]]:
@@ -103,4 +131,4 @@ def data_file(header: Path, name: str) -> Path:
     for file in sorted(header.parent.iterdir()):
         if file.name.casefold() == last and file.is_file():
             return file
-    raise MummysegError(f"{header} keeps its voxels in {name}, which is not beside it. Copy that file there.")
+    raise InputError(f"{header} keeps its voxels in {name}, which is not beside it. Copy that file there.")

@@ -19,7 +19,10 @@ from . import store
 class ResultView:
     """Boxes that it takes and gives count from the corner of the part."""
 
-    project: Project
+    scan: Path
+    image: Path
+    """Of labels. These are OME-Zarr images."""
+    probability_of: Callable[[int], Path]
     info: ScanInfo
     region: Box
     """On level 0."""
@@ -33,7 +36,7 @@ class ResultView:
 
     def pinned(self) -> "ResultView":
         """One that fails rather than mix this result with a later one."""
-        return replace(self, version=self.project.segmentation.stat().st_ino)
+        return replace(self, version=self.image.stat().st_ino)
 
     @property
     def box(self) -> Box:
@@ -77,16 +80,16 @@ class ResultView:
         return values
 
     def labels(self, box: Box) -> Array:
-        labels = self._stored(self.project.segmentation, box)
+        labels = self._stored(self.image, box)
         if self.version != self.pinned().version:
-            raise MummysegError(f"A new result was published in {self.project.root} meanwhile. Run this again.")
+            raise ProjectError(f"A new result was published as {self.image} meanwhile. Run this again.")
         return labels
 
     def grey(self, box: Box) -> Array:
-        return self._stored(self.project.volume, box)
+        return self._stored(self.scan, box)
 
     def probability(self, label: int, box: Box) -> Array:
-        return self._stored(self.project.probability(label), box)
+        return self._stored(self.probability_of(label), box)
 
     def _stored(self, image: Path, box: Box) -> Array:
         return store.open_level(image, self.level)[box.moved(self.box.start).slices]

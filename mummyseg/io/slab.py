@@ -56,7 +56,7 @@ class Slab:
 
     @cached_property
     def _key(self) -> str:
-        return digest([(self.single[z].path, self.single[z].identity()) for z in self.surveyed])
+        return digest([(str(self.single[z].path), self.single[z].identity()) for z in self.surveyed])
 
     def _beside(self, held: dict[int, Array | None]) -> Iterator[Array]:
         """Only those beyond the slab are read, since going back in a compressed stream means starting it again."""

@@ -10,25 +10,16 @@ from ..core.text_files import read_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SEPARATORS = ";\t|,"  # The comma comes last, since it may be a decimal mark.
-_NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
 def read_rows(path: Path) -> list[list[str]]:
-    """Split by the separator that gives most rows a number in a cell of its own."""
+    """Split by the separator that most lines have. `csv.Sniffer` fails on rows of different lengths."""
     lines = read_text(path).splitlines(keepends=True)
+    separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in lines))
     try:
-        tables = [
-            [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=each, skipinitialspace=True)]
-            for each in _SEPARATORS
-        ]
+        return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
     except csv.Error as error:
-        raise MummysegError(f"{path} is not a CSV table ({error}). Save it as CSV UTF-8.") from None
-
-    def fit(table: list[list[str]]) -> tuple[int, int]:
-        split = [row for row in table if len(row) > 1]
-        return sum(any(map(_NUMBER.fullmatch, row)) for row in split), len(split)
-
-    return max(tables, key=fit)
+        raise InputError(f"{path} is not a CSV table ({error}). Save it as CSV UTF-8.") from None
 
 
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.errors import MummysegError
 from ..core.geometry import Shape, describe_shape
 from ..imaging.no_data import has_data
-from .header import Header, Pick, damaged, stamp
+from .header import Header, Selection, damaged, stamp
 from .numbering import Numbering
 from .readers import reader_named
 
@@ -23,7 +23,7 @@ class Pages:
     format: str
     pages: range
     header: Header
-    pick: Pick
+    pick: Selection
 
     def read(self) -> Iterator[Array]:
         """With colours as a last axis, if there are any and none is picked."""
@@ -37,14 +37,14 @@ class Pages:
             image = self._calibrated(stored)
             if self.header.is_grey:
                 if not is_grey(image):
-                    raise MummysegError(f"{self.path} holds colours, unlike other slices. Pick one with --channel.")
+                    raise InputError(f"{self.path} holds colours, unlike other slices. Selection one with --channel.")
                 image = image[..., 0]
             if self.pick.nan is not None and image.dtype.kind == "f" and not np.isfinite(image).all():
                 image = np.where(np.isfinite(image), image, image.dtype.type(self.pick.nan))
             yield image
 
     def identity(self) -> tuple[object, ...]:
-        others = self.header.companions, None if self.pick == Pick() else str(self.pick), self.header.conversion
+        others = self.header.companions, self.pick.key, self.header.conversion
         return self.path.name, self.pages.start, *stamp(self.path), *filter(None, others)
 
     def _decoded(self) -> Iterator[Array]:
@@ -75,7 +75,7 @@ class Stack:
     """One for the whole volume, or one for each slice."""
     header: Header
     numbering: Numbering = field(default_factory=Numbering)
-    pick: Pick = field(default_factory=Pick)
+    pick: Selection = field(default_factory=Selection)
 
     @property
     def shape(self) -> Shape:
@@ -102,4 +102,4 @@ class Stack:
         """Refuse a scan without any data. Nearly always, its first slice settles that."""
         images = (self.grey_slice(z) for z in range(self.shape[0]))
         if np.dtype(self.header.dtype).kind == "f" and not any(map(has_data, images)):
-            raise MummysegError(f"{self.path} holds only NaN, infinity or numbers beyond 1e19. Export it again.")
+            raise InputError(f"{self.path} holds only NaN, infinity or numbers beyond 1e19. Export it again.")

@@ -37,6 +37,11 @@ class Layout:
     shard: Shape
     chunk: Shape
 
+    @property
+    def key(self) -> str:
+        """Projects store keys that hold this text, so it must not change."""
+        return f"Layout(shard={self.shard}, chunk={self.chunk})"
+
     @classmethod
     def of(cls, shard: Shape) -> "Layout":
         return cls(shard, as_shape(map(math.gcd, shard, _CHUNK)))

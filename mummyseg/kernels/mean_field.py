@@ -13,7 +13,7 @@ NEIGHBOURS = ((0, 0, 1, 1), (0, 2, 1, 1), (1, 1, 0, 1), (1, 1, 2, 1), (2, 1, 1, 
 
 @twinned
 @kernel
-def add_neighbours(beliefs: Floats, grey: Floats, margin: int, bonds: Floats, scores: Floats) -> None:
+def add_neighbours(beliefs: Floats, grey: Floats, margin: int, pair_weights: Floats, scores: Floats) -> None:
     """`beliefs` is one voxel larger than `scores` all round, and `grey` another `margin`."""
     classes, depth, height, width = scores.shape
     weights = np.empty(width, np.float32)
@@ -21,9 +21,9 @@ def add_neighbours(beliefs: Floats, grey: Floats, margin: int, bonds: Floats, sc
         for y in range(height):
             here = grey[z + margin + 1, y + margin + 1, margin + 1 :]
             for axis, dz, dy, dx in NEIGHBOURS:
-                there, bond = grey[z + margin + dz, y + margin + dy, margin + dx :], bonds[axis]
+                there, pair_weight = grey[z + margin + dz, y + margin + dy, margin + dx :], pair_weights[axis]
                 for x in range(width):
-                    weights[x] = weakened(bond, there[x] - here[x])
+                    weights[x] = weakened(pair_weight, there[x] - here[x])
                 for index in range(classes):
                     neighbour, row = beliefs[index, z + dz, y + dy, dx:], scores[index, z, y]
                     for x in range(width):
@@ -31,5 +31,5 @@ def add_neighbours(beliefs: Floats, grey: Floats, margin: int, bonds: Floats, sc
 
 
 @inlined
-def weakened(bond: Any, step: Any) -> Any:
-    return bond / (np.float32(1) + step * step)
+def weakened(pair_weight: Any, step: Any) -> Any:
+    return pair_weight / (np.float32(1) + step * step)

@@ -15,7 +15,7 @@ _SLOPE = np.array([-1, -2, 0, 2, 1], np.float32) / 8
 
 
 @kernel
-def tally(
+def sum_regions(
     classes: Array, pieces: Array, grey: Array, sides: Array, sums: Array, bounds: Array, contacts: Array
 ) -> None:
     """For the voxels of `grey`, with which `pieces` starts. `classes` has `HALO` all round.

@@ -12,13 +12,13 @@ SUM, MINIMUM, MAXIMUM = range(3)
 
 
 @twinned
-def sweepable(volume: Array) -> Floats:
-    """As `sweep` takes it, copied only if it must be."""
+def filterable(volume: Array) -> Floats:
+    """As `filter_axis` takes it, copied only if it must be."""
     return packed(volume, np.float32)
 
 
 @twinned
-def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
+def filter_axis(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
     """Every `step`-th window that lies whole in the volume. A packed `out` can take them if `step` is 1."""
     shape = list(volume.shape)
     length, stride = shape[axis], math.prod(shape[axis + 1 :])
@@ -28,12 +28,12 @@ def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int, ou
         kept = np.arange(0, shape[axis], step)
         starts, shape[axis] = np.add.outer(starts, kept * stride).ravel(), len(kept)
     filtered = np.empty(shape, np.float32) if out is None else out
-    _sweep(volume.ravel(), starts, stride, taps, operation, filtered.reshape(len(starts), -1))
+    _filter_axis(volume.ravel(), starts, stride, taps, operation, filtered.reshape(len(starts), -1))
     return filtered[:, :, ::step] if axis == 2 and step > 1 else filtered
 
 
 @kernel
-def _sweep(source: Floats, starts: Indexes, stride: int, taps: Floats, operation: int, out: Floats) -> None:
+def _filter_axis(source: Floats, starts: Indexes, stride: int, taps: Floats, operation: int, out: Floats) -> None:
     """out[row, i] combines source[starts[row] + i + tap * stride] over all taps."""
     rows, width = out.shape
     for row in range(rows):

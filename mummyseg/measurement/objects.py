@@ -9,14 +9,14 @@ from scipy import sparse
 
 from ..core.arrays import Array
 from ..core.geometry import Box, Shape, as_shape
-from ..kernels.region_sums import CENTRE, HALO, SUM_COLUMNS, VOXELS, tally
+from ..kernels.region_sums import CENTRE, HALO, SUM_COLUMNS, VOXELS, sum_regions
 
 
 @dataclass(frozen=True)
 class Pieces:
     classes: Array
     sums: Array
-    """(piece, column), as `tallies` names them."""
+    """(piece, column), as `region_sums` names them."""
     bounds: Array
     """(piece, first or last, axis)"""
 
@@ -60,7 +60,7 @@ def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, sides: Array
     numbers, count = cc3d.connected_components(seen, connectivity=26, out_dtype=np.uint32, return_N=True)
     pieces, contacts = _blank(count + 1), np.zeros((class_count, class_count))
     pieces.classes[numbers] = seen - np.uint8(1)
-    tally(np.ascontiguousarray(classes), numbers, grey, sides, pieces.sums, pieces.bounds, contacts)
+    sum_regions(np.ascontiguousarray(classes), numbers, grey, sides, pieces.sums, pieces.bounds, contacts)
     pieces.bounds[:] += np.array(box.start, np.int32)
     pieces.sums[:, CENTRE:] += pieces.sums[:, [VOXELS]] * box.start
     seams, is_cut = {}, np.zeros(count + 1, bool)

@@ -30,7 +30,7 @@ def save_model(model: Model, path: str | Path) -> None:
 
 def load_model(path: str | Path) -> Model:
     if not Path(path).is_file():
-        raise MummysegError(f"There is no model at {path}. Make one with `mummyseg train`.")
+        raise InputError(f"There is no model at {path}. Make one with `mummyseg train`.")
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > _LARGEST_UNPACKED:
@@ -50,7 +50,7 @@ def load_model(path: str | Path) -> Model:
         ValueError,
         RecursionError,
     ) as error:
-        raise MummysegError(f"{path} is damaged, or not a mummyseg model. Copy it again, or train anew.") from error
+        raise InputError(f"{path} is damaged, or not a mummyseg model. Copy it again, or train anew.") from error
     return model
 
 

@@ -131,10 +131,10 @@ class GreyScale(Record):
             return GreyMap((offsets - found.offset / found.gain).astype(np.float32), found.gain)
         ranges = f"The model knows grey values from {self.dark:g} to {self.bright:g}, but this scan's run from {dark:g}"
         if choice == "match":
-            raise MummysegError(
+            raise MismatchError(
                 f"{ranges} to {bright:g}, and the two scans share too little to match them. {OWN_MODEL}"
             )
-        raise MummysegError(
+        raise MismatchError(
             f"{ranges} to {bright:g}. Give `--grey match` if it shows the same materials on another scale, or "
             "`--grey same` if the scale is the same and the content differs."
         )
@@ -144,7 +144,7 @@ def _drift(profiles: Array, quantile: int | None) -> Array:
     return np.zeros(len(profiles)) if quantile is None else profiles[:, quantile]
 
 
-class Regraded:
+class GreyMapped:
     """A volume seen through a grey map. The pyramid is linear, so the offsets get a pyramid too."""
 
     def __init__(self, volume: Volume, grey: GreyMap) -> None:

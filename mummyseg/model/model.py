@@ -23,7 +23,7 @@ from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
 from ..postprocessing.field import RandomField
 from ..postprocessing.islands import Islands
-from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, Regraded, ScanGreys
+from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, GreyMapped, ScanGreys
 from .history import History
 from .passes import ClassMap, Pass
 
@@ -51,7 +51,7 @@ class Model(Record):
         """Label a (z, y, x) array in this process, as `mummyseg segment` would. By default, its voxels are
         taken to be of the model's size."""
         if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf":
-            raise MummysegError(
+            raise InputError(
                 f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give grey values as (z, y, x)."
             )
         self.check_voxel_size(voxel_size_um or self.voxel_size_um)
@@ -93,7 +93,7 @@ class Model(Record):
         """For a scan that is new to the model."""
         found = self.grey.map_for(greys, choice)
         if choice == "match" and not self.grey.signature and not self._has_histogram_of(greys, found):
-            raise MummysegError(
+            raise MismatchError(
                 "The model holds too little of its own scan's greys to match this scan's safely. Train it again with "
                 f"this release. {OWN_MODEL}"
             )
@@ -131,7 +131,7 @@ class Model(Record):
         """All that labelling `box` needs of a scan, read at once, and then a turn on the device."""
         excerpt = Excerpt(levels, self.reads(box, levels.shape))
         with excerpt.on(device):
-            yield Regraded(excerpt, grey)
+            yield GreyMapped(excerpt, grey)
 
     def regions(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
         """The final probabilities (class, z, y, x) of `box`, in parts of bounded size."""
@@ -206,9 +206,9 @@ def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:
     """Where the model knows no size, only the voxels' proportions can be compared."""
     trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
     if known and not size:
-        raise MummysegError(f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`.")
+        raise MismatchError(f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`.")
     if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
-        raise MummysegError(
+        raise MismatchError(
             f"The model was trained on {trained}, but this scan's are "
             f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."
         )

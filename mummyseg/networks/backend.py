@@ -13,7 +13,7 @@ from ..core.errors import MummysegError
 
 def require_tensorflow(purpose: str = "A deep network") -> None:
     if importlib.util.find_spec("tensorflow") is None:
-        raise MummysegError(
+        raise ResourceError(
             f"{purpose} needs TensorFlow. In mummyseg's source folder, run `pip install '.[tensorflow]'`."
         )
 
@@ -53,14 +53,14 @@ def computing_on(device: str) -> Iterator[None]:
     import tensorflow
 
     if device == "gpu" and not tensorflow.config.list_physical_devices("GPU"):
-        raise MummysegError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
+        raise ResourceError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
     # With its ten-bit products, a voxel's label could depend on the size of its tile.
     tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     try:
         with tensorflow.device(f"/{device.upper()}:0"):
             yield
     except tensorflow.errors.ResourceExhaustedError as error:
-        raise MummysegError(
+        raise ResourceError(
             f"The network does not fit the {device.upper()}'s memory. Lower its `depth` or `width`, or for training, "
             "`batch_size` or `patch`."
         ) from error

@@ -147,7 +147,7 @@ def set_flat_weights(model: Any, weights: Floats) -> None:
     variables = _variables(model)
     ends = np.cumsum([math.prod(each.shape) for each in variables])
     if ends[-1] != len(weights):
-        raise MummysegError("The model's weights do not fit its network. Copy the model file again, or train anew.")
+        raise InputError("The model's weights do not fit its network. Copy the model file again, or train anew.")
     for variable, part in zip(variables, np.split(weights, ends[:-1]), strict=True):
         variable.assign(part.reshape(variable.shape))
 

@@ -94,7 +94,7 @@ class Trainer:
             self._model.reset_metrics()
             losses.append(float(self._model.train_on_batch(*batch)))
             if not math.isfinite(losses[-1]):
-                raise MummysegError("The network's training diverged. Lower `learning_rate` under `training`.")
+                raise InputError("The network's training diverged. Lower `learning_rate` under `training`.")
         return round(float(np.mean(losses)), 5)
 
     def _save(self) -> None:

@@ -21,7 +21,7 @@ class RandomField(Record):
 
     strength: float = Field(gt=0)
     contrast: float = Field(gt=0)
-    """The grey step at which a bond falls to half."""
+    """The grey step at which a pair's weight falls to half."""
     steps: int = Field(default=5, ge=1, le=32)
     shifts: tuple[float, ...] = Field(default=(), exclude_if=lambda shifts: not shifts)
     """By class: what the last step adds to its score. Without these, the field shrinks small and thin things."""
@@ -35,10 +35,10 @@ class RandomField(Record):
         evidence = np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
         grey = packed(packed(grey, np.float32) / np.float32(self.contrast))
         beliefs = packed(probabilities)
-        bonds = np.float32(self.strength) / np.array(spacing, np.float32) ** 2
+        pair_weights = np.float32(self.strength) / np.array(spacing, np.float32) ** 2
         for step in range(1, self.steps + 1):
             scores = trimmed(evidence, (0, step, step, step)).copy()
-            add_neighbours(beliefs, grey, step - 1, bonds, scores)
+            add_neighbours(beliefs, grey, step - 1, pair_weights, scores)
             if self.shifts and step == self.steps:
                 scores += np.asarray(self.shifts, np.float32, like=scores)[:, None, None, None]
             beliefs = softmax(scores)

@@ -21,7 +21,7 @@ from ..io import store
 from ..training.labels import LEFT_OUT, Labels, Patch, totals_of
 from .exported_labels import exported, keep_exported
 from .folder import Project
-from .user_labels import GivenLabels
+from .user_labels import UserLabels
 
 _WINDOW = 8
 # Of the windows on a border: the share that must be untouched in a copy, if the slice was exported and if it was not.
@@ -101,7 +101,7 @@ class _Results:
 
 def meant_corrections(project: Project, read: Labels, zero_is_class: bool) -> Labels:
     """The voxels that the user has decided on. `read` is the file, with every 0 of its labelled slices."""
-    results, own = _Results(project), GivenLabels.of(project.training_labels, project.edited_labels)
+    results, own = _Results(project), UserLabels.of(project.training_labels, project.edited_labels)
     patches = sorted(read.patches, key=lambda patch: (patch.plane // _SLAB, patch.box.start[1:], patch.plane))
     likenesses: dict[int, dict[Path, _Likeness]] = defaultdict(lambda: defaultdict(_Likeness))
     has_news = set[int]()
@@ -137,6 +137,6 @@ def meant_corrections(project: Project, read: Labels, zero_is_class: bool) -> La
     return replace(read, patches=meant, ids=sorted(totals), classes=tuple(c for c in read.classes if c.id in totals))
 
 
-def _with_earlier(patches: Sequence[Patch], own: GivenLabels) -> Iterator[tuple[Patch, Array, Array]]:
+def _with_earlier(patches: Sequence[Patch], own: UserLabels) -> Iterator[tuple[Patch, Array, Array]]:
     """Each with its ids, and with those that the project holds as the user's already."""
     return ((patch, patch.ids(), own.within(patch.box)) for patch in patches)

@@ -108,7 +108,7 @@ def spare_name(project: Project, word: str) -> Path:
 def would_replace_edits(project: Project, edits: Edits) -> MummysegError:
     if edits.doubtful:
         return lost_or_edited(project, edits)
-    return MummysegError(
+    return OverwriteError(
         f"{project.segmentation} was edited, and this would replace it. {_how_to_keep(project)} "
         "To drop the edits, delete the folder instead."
     )
@@ -117,7 +117,7 @@ def would_replace_edits(project: Project, edits: Edits) -> MummysegError:
 def lost_or_edited(project: Project, edits: Edits) -> MummysegError:
     files = [str(project.root / name) for name in edits.doubtful[:_MOST_NAMED]]
     which = "them" if len(files) == len(edits.doubtful) else f"the first {len(files)}"
-    return MummysegError(
+    return ProjectError(
         f"{len(edits.doubtful)} of the shards of {project.segmentation} went missing, by a loss or by an edit that "
         f"erased all in them. If they were lost, mark {which} as damaged with "
         f"`{shlex.join(['truncate', '-s', '0', *files])}`, and run {renewing(project)}. "

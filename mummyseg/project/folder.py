@@ -15,35 +15,15 @@ from ..core.errors import MummysegError
 from ..core.files import is_writable, replacing
 from ..core.geometry import Shape, Spacing
 from ..core.placement import Orientation, Placement
-from ..io.header import Pick
+from ..io.header import Selection
 from ..io.numbering import Numbering
 from .renames import Renames
 
 _LOCK = ".mummyseg.lock"
 
 
-class ScanInfo(BaseModel):
-    """The content of project.json."""
-
-    format: Literal[1] = 1
-    source: Path
-    shape: Shape
-    dtype: str
-    voxel_size_um: Spacing | None
-    size_is_given: bool = True
-    """By the user, and not by the scan's files."""
-    orientation: Orientation | None = None
-    numbering: Numbering | None = None
-    pick: Pick = Pick()
-
-    @property
-    def placement(self) -> Placement:
-        return Placement(voxel_size_um=self.voxel_size_um, orientation=self.orientation)
 
 
-def check_format(path: str | Path, found: int, kind: type[BaseModel]) -> None:
-    if found > (known := kind.model_fields["format"].default):
-        raise MummysegError(f"{path} has format {found}, from a newer mummyseg. This one reads up to {known}. Upgrade.")
 
 
 @dataclass(frozen=True)
@@ -219,14 +199,14 @@ class Project:
         """Every command opens a project by this, so it also finishes a publication that a kill cut short."""
         if not self.info_file.is_file():
             if self.jobs.is_dir():
-                raise MummysegError(f"The job for {self.root} has not stored the scan yet. See `mummyseg status`.")
-            raise MummysegError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `run`.")
+                raise ProjectError(f"The job for {self.root} has not stored the scan yet. See `mummyseg status`.")
+            raise ProjectError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `run`.")
         try:
             content = self.info_file.read_bytes()
             check_format(self.info_file, json.loads(content)["format"], ScanInfo)
             info = ScanInfo.model_validate_json(content)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise MummysegError(f"{self.info_file} is damaged. Restore it, or start a new project.") from error
+            raise ProjectError(f"{self.info_file} is damaged. Restore it, or start a new project.") from error
         self.renames.finish()
         return info
 
@@ -239,7 +219,7 @@ class Project:
         if self.info_file.exists():
             self.info()
         elif self.root.is_file():
-            raise MummysegError(f"{self.root} is a file. Name a new folder for the project.")
+            raise ArgumentError(f"{self.root} is a file. Name a new folder for the project.")
         else:
             ours = self.volume, self.uncertainty, self.probabilities, self.model, self.report, self.records
             for path in (
@@ -251,24 +231,24 @@ class Project:
                 self.staging.root,
             ):
                 if path.exists():
-                    raise MummysegError(f"{path} would be overwritten. Name a new folder for the project.")
+                    raise OverwriteError(f"{path} would be overwritten. Name a new folder for the project.")
 
     def has_writer(self) -> bool:
         try:
-            with FileLock(self.root / _LOCK).acquire(blocking=False):
+            with locked(self.root / _LOCK, 0):
                 return False
         except OSError as error:  # Also of a project that we may only read.
-            return isinstance(error, Timeout)
+            return isinstance(error, TimeoutError)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Keep other writers out. The system frees the lock when its holder dies."""
+        """Keep other writers out."""
         self.root.mkdir(parents=True, exist_ok=True)
         if not is_writable(self.root):
-            raise MummysegError(f"{self.root} is read-only, and this command writes there. Work on a copy.")
+            raise ProjectError(f"{self.root} is read-only, and this command writes there. Work on a copy.")
         try:
-            held = FileLock(self.root / _LOCK).acquire(timeout=0.5)  # `has_writer` holds it for a moment.
-        except Timeout:
-            raise MummysegError(f"Another mummyseg is writing to {self.root}. Wait for it, or stop it.") from None
+            held = locked(self.root / _LOCK, 0.5)  # `has_writer` holds it for a moment.
+        except TimeoutError:
+            raise ProjectError(f"Another mummyseg is writing to {self.root}. Wait for it, or stop it.") from None
         with held:
             yield

@@ -22,7 +22,7 @@ from ..model.model import Model
 from ..postprocessing.islands import Islands
 from ..training.labels import LEFT_OUT
 from .outputs import Outputs
-from .user_labels import GivenLabels
+from .user_labels import UserLabels
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Labelling:
     gain: float
     outputs: Outputs
     device: Device
-    given: GivenLabels
+    given: UserLabels
 
     @classmethod
     def prepare(
@@ -46,7 +46,7 @@ class Labelling:
         grey: GreyMap,
         outputs: Outputs,
         device: Device,
-        given: GivenLabels,
+        given: UserLabels,
     ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)

@@ -82,13 +82,13 @@ def _best(pages: Pages, misfits: Array, steps: Array) -> int:
         raise _several(pages, best, others[0])
     # A slice that the scan lacks may have no rival, but it differs as much as neighbours do.
     if misfits[best] > min(1 - _LEAST_MATCH, _CLEAR * steps[best] + _SAME):
-        raise MummysegError(f"{pages.path} matches no slice of the scan. Use unchanged copies of this scan's slices.")
+        raise InputError(f"{pages.path} matches no slice of the scan. Use unchanged copies of this scan's slices.")
     return int(best)
 
 
 def _several(pages: Pages, *slices: int) -> MummysegError:
     one, other = sorted(slices)
-    return MummysegError(
+    return InputError(
         f"{pages.path} matches several slices of the scan, such as {one + 1} and {other + 1}. Label another slice, or "
         "remove the subvolume folder and number the masks like the scan's slices."
     )

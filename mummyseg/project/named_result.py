@@ -27,10 +27,10 @@ _OPTIONS |= {"domain", "wavelet", "levels", "tile", "dimensions", "local_borders
 
 def check_name(project: Project) -> None:
     if project.result in (*STAGES, Project.result):
-        raise MummysegError(f"--result is {project.result}, which is the name of a stage or its result. Give another.")
+        raise ArgumentError(f"--result is {project.result}, which is the name of a stage or its result. Give another.")
     for path in (project.segmentation, project.thresholded):
         if path.exists() and not Ledger(*project.ledger).plan:
-            raise MummysegError(f"{path} exists, and mummyseg did not write it. Give another name with --result.")
+            raise OverwriteError(f"{path} exists, and mummyseg did not write it. Give another name with --result.")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class NamedResult:
         if not is_current:
             refuse_if_edited(project)
             if changed - _MARKS:
-                raise MummysegError(
+                raise OverwriteError(
                     f"{project.segmentation} was made with other options. Give the new result another name with "
                     "--result, or delete that folder."
                 )

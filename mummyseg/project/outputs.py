@@ -11,7 +11,7 @@ from ..io import ome, store
 from ..model.model import Model
 from .folder import Project
 from .scan import Scan
-from .user_labels import GivenLabels
+from .user_labels import UserLabels
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Outputs:
     legend: tuple[LabelClass, ...]
 
     @classmethod
-    def of(cls, place: Project, model: Model, probabilities: bool, given: GivenLabels) -> "Outputs":
+    def of(cls, place: Project, model: Model, probabilities: bool, given: UserLabels) -> "Outputs":
         """The user may have painted with ids that the model does not know."""
         by_class = tuple(place.probability(each.id) for each in model.classes if probabilities)
         others = map(LabelClass.unnamed, given.ids - set(model.ids.tolist()))
@@ -53,7 +53,7 @@ class Outputs:
         for image in self.grey_images:
             store.create_levels(image, shape, "uint8", layout)
 
-    def describe(self, scan: Scan, model: Model, given: GivenLabels) -> None:
+    def describe(self, scan: Scan, model: Model, given: UserLabels) -> None:
         info, specimens = scan.info, model.history.specimens if model.history else ()
         ome.describe_image(self.segmentation, info.shape, info.voxel_size_um, **ome.label_legend(self.legend, "0.5"))
         own = [each for each in specimens if scan.is_that_of(each)]

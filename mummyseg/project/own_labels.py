@@ -11,7 +11,7 @@ from ..model.model import Model
 from ..training.labels import LEFT_OUT, Labels, Patch, overlaid, patch_boxes, totals_of
 from .edits import Edits, edited_voxels
 from .folder import Project
-from .user_labels import GivenLabels, save_patches
+from .user_labels import UserLabels, save_patches
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def adopt_edits(project: Project) -> Edits:
     Gives the edits that were taken over."""
     if not (edits := Edits.of(project)).edited or not edits.can_be_adopted:
         return Edits()
-    patches, count = GivenLabels.of(project.edited_labels).patches(), 0
+    patches, count = UserLabels.of(project.edited_labels).patches(), 0
     for shard in _edited_patches(project):
         patches, count = overlaid(patches, shard), count + totals_of(shard).total()
     save_patches(project.edited_labels, patches)
@@ -57,7 +57,7 @@ def keep_training_labels(project: Project, labels: Labels) -> None:
 
 def _standing_edits(project: Project, labels: Labels) -> list[Patch]:
     """The edits, less the voxels that the user has since labelled anew in a file."""
-    edits, before = GivenLabels.of(project.edited_labels).patches(), GivenLabels.of(project.training_labels)
+    edits, before = UserLabels.of(project.edited_labels).patches(), UserLabels.of(project.training_labels)
     if not edits or not before.files:
         return edits
     now, standing = {patch.box: patch for patch in labels.explicit_patches()}, []
@@ -68,11 +68,11 @@ def _standing_edits(project: Project, labels: Labels) -> list[Patch]:
     return [patch for patch in standing if patch.counts]
 
 
-def given_labels(project: Project, model: Model, is_own: bool) -> GivenLabels:
+def user_labels(project: Project, model: Model, is_own: bool) -> UserLabels:
     """What a result of this model must hold. Another project's model may mean other things by the same ids."""
-    trained = GivenLabels.of(project.training_labels)
+    trained = UserLabels.of(project.training_labels)
     names = {each.id: each.name.casefold() for each in model.classes if each.name != LabelClass.unnamed(each.id).name}
     is_alike = trained.ids <= set(model.ids.tolist()) and all(
         names.get(each.id, each.name.casefold()) == each.name.casefold() for each in trained.classes if each.name
     )
-    return GivenLabels.of(*[project.training_labels] * (is_own or is_alike), project.edited_labels)
+    return UserLabels.of(*[project.training_labels] * (is_own or is_alike), project.edited_labels)

@@ -31,7 +31,7 @@ def chosen_result(project: Project, name: str | None) -> Project:
     if name is None and (len(held) == 1 or Project.result in held):
         return project.showing(held[0])
     cause = f"has no result {name}" if name else "has several results"
-    raise MummysegError(f"{project.root} {cause}. Give --result with one of: {', '.join(held)}.")
+    raise ArgumentError(f"{project.root} {cause}. Give --result with one of: {', '.join(held)}.")
 
 
 def open_segmentation(project: Project) -> store.StoredLevel:
@@ -44,7 +44,7 @@ def open_view(project: Project, region: str | None) -> ResultView:
     edited = _edited_boxes(project)
     info, legend = project.info(), _legend(project, edited)
     box = parse_region(region or ":", info.shape)
-    return _EditedView(project, info, box, 0, legend, legend, edited=edited).pinned()
+    return _EditedView(project.volume, project.segmentation, project.probability, info, box, 0, legend, legend, edited=edited).pinned()
 
 
 def _legend(project: Project, edited: tuple[Box, ...]) -> tuple[LabelClass, ...]:
@@ -61,7 +61,7 @@ def _edited_boxes(project: Project) -> tuple[Box, ...]:
     """Check that the result can be read, and say where it may have been edited."""
     state = status(project)
     if not (project.segmentation / store.METADATA).exists():
-        raise MummysegError(
+        raise ProjectError(
             f"{project.root} has no labels yet. Run `mummyseg run`, `segment`, `unwrap` or `classical`."
         )
     ledger = published_ledger(project)
@@ -70,7 +70,7 @@ def _edited_boxes(project: Project) -> tuple[Box, ...]:
         raise lost_or_edited(project, edits)
     sound = edits.sound
     if edits.damaged or not all(done.is_present(project.root, sound) for done in ledger.done.values()):
-        raise MummysegError(
+        raise ProjectError(
             f"Files of the result in {project.root} are missing or cut short. Run {renewing(project)} to mend it."
         )
     if not state.is_current(project):
@@ -91,7 +91,7 @@ class _EditedView(ResultView):
 
     def _stored(self, image: Path, box: Box) -> Array:
         values, box = super()._stored(image, box), box.moved(self.box.start)
-        for edited in self.edited if self.level and image == self.project.segmentation else ():
+        for edited in self.edited if self.level and image == self.image else ():
             if (part := edited.coarser(self.level).shared_with(box)).size:
                 labels = store.open_level(image, 0)[part.finer(self.level).clipped(self.info.shape).slices]
                 for _ in range(self.level):

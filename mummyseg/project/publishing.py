@@ -128,7 +128,7 @@ class Publisher:
             return
         if project.is_named or not edits.can_be_adopted:
             raise would_replace_edits(project, edits)
-        raise MummysegError(
+        raise OverwriteError(
             f"{project.segmentation} was edited while this ran, so it is not replaced yet. Run `mummyseg segment` "
             "again: it takes the edits over as corrections, and keeps the blocks that they do not touch."
         )

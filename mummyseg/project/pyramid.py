@@ -20,6 +20,8 @@ from .folder import Project
 from .result import StageResult
 from .scan import Scan
 
+_VERSION = 1
+"""Raise it when halving changes."""
 _READ: Shape = (64, 256, 256)
 
 
@@ -47,7 +49,7 @@ def pyramid_phases(
         [
             Block(
                 f"level {level} {box}",
-                digest(key_of(level, box)),
+                work_key(_VERSION, finest=key_of(level, box)),
                 partial(_halve, grey_images, label_image, level, box, device),
             )
             for box in Box.of(level_shape(shape, level)).split(store.Layout.for_coarse_levels(shape).shard)

@@ -25,7 +25,7 @@ REMEMBERED = {
 PATHS = ("scan", "labels", "corrections", "validation", "classes", "config", "update", "also", "model", "seeds", "veto")
 
 
-class Memory(BaseModel):
+class Remembered(BaseModel):
     format: Literal[2] = 2
     project: Path
     """Where it was when this was written."""
@@ -51,7 +51,7 @@ class Memory(BaseModel):
             check_format(file, values.get("format", 1), cls)
             memory = cls(**values) if "format" in values else cls._of_request(project, file, values)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise MummysegError(f"{file} is damaged. Delete it, and give all options again.") from error
+            raise ProjectError(f"{file} is damaged. Delete it, and give all options again.") from error
         for options in (*memory.options.values(), memory.before_tuning or {}):
             options |= moved(options, memory.project, project.root)
         if memory.cluster and Path(memory.cluster).is_absolute():

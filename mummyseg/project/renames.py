@@ -20,7 +20,7 @@ class Renames:
     def make(self, moves: Sequence[tuple[Path, Path]]) -> None:
         """Rename each source to its target, both within `root`. Once the first is made, all will be."""
         names = [[path.relative_to(self.root).as_posix() for path in move] for move in moves]
-        with self._lock():
+        with locked(self.journal.with_suffix(".lock")):
             with replacing(self.journal) as scratch:
                 scratch.write_text(json.dumps(names), encoding="utf-8")
             self._carry_out(moves)
@@ -30,19 +30,17 @@ class Renames:
         if not self.journal.exists():
             return
         if not is_writable(self.journal.parent):
-            raise MummysegError(
+            raise ProjectError(
                 f"A result in {self.root} is half published, and you cannot write there. Try again, or have "
                 "someone who can write there run `mummyseg status`, which finishes it."
             )
-        with self._lock():
+        with locked(self.journal.with_suffix(".lock")):
             if self.journal.exists():
                 names = json.loads(self.journal.read_bytes())
                 moves = [(self.root / source, self.root / target) for source, target in names]
                 # If none was made, the old files stayed in view, and may have been edited since.
                 self._carry_out([] if _is_due(*moves[0]) else moves)
 
-    def _lock(self) -> FileLock:
-        return FileLock(self.journal.with_suffix(".lock"))
 
     def _carry_out(self, moves: Sequence[tuple[Path, Path]]) -> None:
         for source, target in moves:

@@ -93,6 +93,6 @@ class Scan:
 
 
 def _unfinished(project: Project) -> MummysegError:
-    return MummysegError(
+    return ProjectError(
         f"The scan in {project.root} is not whole. Run `mummyseg ingest` or `mummyseg run` again to finish it."
     )

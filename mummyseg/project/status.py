@@ -13,7 +13,7 @@ from ..execution.ledger import Ledger
 from ..execution.sbatch import job_name, queued
 from .folder import Project
 from .published_record import changed_shards, published_ledger
-from .remembered import Memory
+from .remembered import Remembered
 
 STAGES = ("ingest", "pyramid", "train", "segment")
 
@@ -76,7 +76,7 @@ def live_status(project: Project) -> LiveStatus:
     state = (
         Status(complete=False, stages=dict.fromkeys(STAGES, StageStatus())) if is_only_submitted else status(project)
     )
-    jobs, due = submitted_jobs(project), Memory.of(project).due
+    jobs, due = submitted_jobs(project), Remembered.of(project).due
     state.complete &= not jobs and not set(due) & set(STAGES)
     return LiveStatus(**dict(state), running=project.has_writer(), logs=logs, jobs=jobs, due=due)
 

@@ -45,7 +45,7 @@ class TrainingLabels:
         if not self._read:
             labels, validation = self._both(lambda copies: locate(Scan.whole(self.project), copies))
             if validation and (shared := labels.slices.keys() & validation.slices.keys()):
-                raise MummysegError(
+                raise InputError(
                     f"{validation.path} and {labels.path} both label slice {plane_name(min(shared))}. Keep it in one."
                 )
             names = [plane_name(plane) for plane in labels.slices]
@@ -69,7 +69,7 @@ class TrainingLabels:
                 read = meant_corrections(self.project, read, 0 in labels.ids)
                 labels = labels.corrected_by(read)
         if len(labels.ids) < 2:
-            raise MummysegError(
+            raise InputError(
                 f"{labels.path} holds only class {labels.ids[0]}. Label at least two classes"
                 + (", or give `--zero background`." if labels.unlabelled else ".")
             )
@@ -77,7 +77,7 @@ class TrainingLabels:
             return labels, None
         validation = self.validation.read(self.zero, self._known_from(labels), locator)
         if new := set(validation.ids) - set(labels.ids):
-            raise MummysegError(
+            raise InputError(
                 f"{validation.path} has class {min(new)}, which {labels.path} lacks. Label it there too."
             )
         return labels, validation

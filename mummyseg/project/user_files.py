@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def handing_over(project: Project, targets: Sequence[Path]) -> Iterator[Path]:
+def writing_outputs(project: Project, targets: Sequence[Path]) -> Iterator[Path]:
     """Give a folder in which to write these files or folders of one parent. They move into place once all is well.
 
     A target that is the user's is refused before any work. If it becomes theirs meanwhile, the work is kept beside it.
@@ -39,7 +39,7 @@ def handing_over(project: Project, targets: Sequence[Path]) -> Iterator[Path]:
         if not _is_replaceable(project, target):
             is_changed = _recorded(project, target)
             cause = "has changed since mummyseg wrote it" if is_changed else "exists, and this project did not write it"
-            raise MummysegError(f"{target} {cause}. Choose another name, or remove it.")
+            raise OverwriteError(f"{target} {cause}. Choose another name, or remove it.")
     with _scratch_for(targets[0]) as new:
         yield new
         written = [target for target in targets if (new / target.name).exists()]
@@ -47,7 +47,7 @@ def handing_over(project: Project, targets: Sequence[Path]) -> Iterator[Path]:
         taken = taken or next((target for target in written if not _put(project, new / target.name, target)), None)
         if taken:
             kept = new.rename(_unused(targets[0], "new"))
-            raise MummysegError(f"{taken} was made or changed meanwhile, and stays. Take the new files from {kept}.")
+            raise OverwriteError(f"{taken} was made or changed meanwhile, and stays. Take the new files from {kept}.")
         for target in set(targets) - set(written):
             if _is_replaceable(project, target):
                 _discard(project, target, new)
@@ -96,7 +96,7 @@ def _scratch_for(target: Path) -> Iterator[Path]:
     """An empty folder beside the target, for this caller alone. Those that killed processes left are removed."""
     prefix = f".{target.name}.partial-"
     for lock in target.parent.glob(f"{glob.escape(prefix)}*/held"):
-        with contextlib.suppress(OSError, NotImplementedError), FileLock(lock, blocking=False):
+        with contextlib.suppress(OSError, NotImplementedError), locked(lock, 0):
             shutil.rmtree(lock.parent)
     scratch = target.with_name(prefix + uuid4().hex[:8])
     with contextlib.ExitStack() as stack:
@@ -104,7 +104,7 @@ def _scratch_for(target: Path) -> Iterator[Path]:
         try:
             (scratch / "new").mkdir(parents=True)
             with contextlib.suppress(OSError, NotImplementedError):  # Some file systems have no locks.
-                stack.enter_context(FileLock(scratch / "lock"))
+                stack.enter_context(locked(scratch / "lock"))
                 (scratch / "lock").rename(scratch / "held")  # So nobody finds it before it is locked.
             yield scratch / "new"
         except OSError as error:

@@ -66,27 +66,27 @@ def _opened(path: Path, _stamp: object) -> _Archive:
     try:
         return _Archive(path)
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
-        raise MummysegError(f"{path} is damaged, or from a newer mummyseg. Restore it, or move it away.") from error
+        raise ProjectError(f"{path} is damaged, or from a newer mummyseg. Restore it, or move it away.") from error
 
 
 @dataclass(frozen=True)
-class GivenLabels:
+class UserLabels:
     """Files of `save_patches`, of which later ones win. It holds only their paths, so it can go to a worker."""
 
     files: tuple[Path, ...] = ()
 
     @classmethod
-    def of(cls, *files: Path) -> "GivenLabels":
+    def of(cls, *files: Path) -> "UserLabels":
         """Of those that exist."""
         return cls(tuple(filter(Path.exists, files)))
 
-    def kept_in(self, folder: Path) -> "GivenLabels":
+    def kept_in(self, folder: Path) -> "UserLabels":
         """As they are now, under names made from their content."""
         kept = tuple(folder / f"{file_digest(file)}.zip" for file in self.files)
         for file, link in zip(self.files, kept, strict=True):
             if not link.exists():
                 share(file, link)
-        return GivenLabels(kept)
+        return UserLabels(kept)
 
     @property
     def _archives(self) -> list[_Archive]:

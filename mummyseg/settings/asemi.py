@@ -136,12 +136,12 @@ def as_settings(values: Any, path: Path) -> dict[str, Any]:
 
 def _renamed(component: _Component, kinds: dict[str, Any], path: Path) -> dict[str, Any]:
     if component.type not in kinds:
-        raise MummysegError(f"{path}: the type {component.type} is unknown here. Use one of {', '.join(kinds)}.")
+        raise InputError(f"{path}: the type {component.type} is unknown here. Use one of {', '.join(kinds)}.")
     kind, names = kinds[component.type]
     if odd := sorted(component.params.keys() - names.keys()):
-        raise MummysegError(f"{path}: {odd[0]} is not a parameter of {component.type}. {suggestion(odd[0], names)}")
+        raise InputError(f"{path}: {odd[0]} is not a parameter of {component.type}. {suggestion(odd[0], names)}")
     if missing := sorted(names.keys() - component.params.keys()):
-        raise MummysegError(f"{path}: {component.type} lacks the parameter {missing[0]}. Add it.")
+        raise InputError(f"{path}: {component.type} lacks the parameter {missing[0]}. Add it.")
     return {"kind": kind} | {names[key]: value for key, value in component.params.items()}
 
 
@@ -171,10 +171,10 @@ class TuneFile:
         ranges: dict[str, _Range] = {}
         self._filled(self._template, "", lambda name, span: ranges.setdefault(name, span))
         if not ranges:
-            raise MummysegError(f"{self.path} has no range to search. Give a parameter a min and a max.")
+            raise InputError(f"{self.path} has no range to search. Give a parameter a min and a max.")
         for name, span in ranges.items():
             if not span.choices():
-                raise MummysegError(f"{self.path}: the range of {name} holds no value. Check its min and max.")
+                raise InputError(f"{self.path}: the range of {name} holds no value. Check its min and max.")
         return {name: span.choices() for name, span in ranges.items()}
 
     def changes(self, point: dict[str, Any]) -> dict[str, Any]:
@@ -199,5 +199,5 @@ class TuneFile:
         if not isinstance(value, str) or name.endswith((".type", ".orientation")):
             return value
         if value not in self._file.variables:
-            raise MummysegError(f"{self.path}: {value} is not a variable. {suggestion(value, self._file.variables)}")
+            raise InputError(f"{self.path}: {value} is not a variable. {suggestion(value, self._file.variables)}")
         return choose(value, self._file.variables[value])

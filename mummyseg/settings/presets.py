@@ -75,7 +75,7 @@ def preset_names() -> list[str]:
 def load_settings(preset: str | None = None, config: str | Path | None = None) -> Settings:
     changes = read_values(config)
     if asemi.is_for_tuning(changes):
-        raise MummysegError(f"{config} describes a search. Give it to `mummyseg tune`.")
+        raise InputError(f"{config} describes a search. Give it to `mummyseg tune`.")
     return changed_preset(
         preset, asemi.as_settings(changes, Path(config or "")) if asemi.is_asemi(changes) else changes, config
     )
@@ -84,7 +84,7 @@ def load_settings(preset: str | None = None, config: str | Path | None = None) -
 def changed_preset(preset: str | None, changes: Any, path: str | Path | None) -> Settings:
     name = (preset or "default").lower()
     if name not in preset_names():
-        raise MummysegError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
+        raise ArgumentError(f"There is no preset {preset}. Use one of: {', '.join(preset_names())}.")
     own = shipped("presets")[name]
     return changed_record(Settings, own if "features" in own else shipped("presets")["default"] | own, changes, path)
 

@@ -58,23 +58,23 @@ class ClassicalOptions:
             try:
                 family.member(getattr(self, name))
             except ValueError as error:
-                raise MummysegError(f"{error}.".replace("kind", f"--{name}", 1)) from None
+                raise ArgumentError(f"{error}.".replace("kind", f"--{name}", 1)) from None
         given = self.thresholds
         if (given or self.thresholding) and self.method != "threshold":
-            raise MummysegError("--thresholds and --thresholding go with --method threshold.")
+            raise ArgumentError("--thresholds and --thresholding go with --method threshold.")
         if len(set(given)) < len(given):
-            raise MummysegError("--thresholds repeats a value. Give each once.")
+            raise ArgumentError("--thresholds repeats a value. Give each once.")
         if given and self.class_count not in (None, len(given) + 1):
-            raise MummysegError("--thresholds must be one fewer than --classes. Leave out --classes.")
+            raise ArgumentError("--thresholds must be one fewer than --classes. Leave out --classes.")
         for name, domains in _USED_BY.items():
             if getattr(self, name) is not None and self.domain not in domains.split():
-                raise MummysegError(f"--{name} needs --domain {domains.replace(' ', ' or ')}.")
+                raise ArgumentError(f"--{name} needs --domain {domains.replace(' ', ' or ')}.")
         if self.wavelet and not re.fullmatch(r"haar|db([1-9]|[12]\d|3[0-8])", self.wavelet):
-            raise MummysegError(f"--wavelet is {self.wavelet}. Give haar, or one of Daubechies' db1 to db38.")
+            raise ArgumentError(f"--wavelet is {self.wavelet}. Give haar, or one of Daubechies' db1 to db38.")
         if self.tile is not None and self.tile not in (3, 5, 7, 11, 13, 17, 19, 23, 29, 31):
-            raise MummysegError(f"--tile is {self.tile}. Give a prime from 3 to 31.")
+            raise ArgumentError(f"--tile is {self.tile}. Give a prime from 3 to 31.")
         if (reach := max(self.transform().halo)) > _FARTHEST_HALO:
-            raise MummysegError(f"This transform reaches {reach} voxels, over {_FARTHEST_HALO}. Give fewer --levels.")
+            raise ArgumentError(f"This transform reaches {reach} voxels, over {_FARTHEST_HALO}. Give fewer --levels.")
 
     def transform(self) -> Domain:
         given = {name: value for name in (*_USED_BY, "dimensions") if (value := getattr(self, name))}
@@ -133,7 +133,7 @@ def _fit(scan: Scan, runner: Runner, options: ClassicalOptions) -> Segmenter:
         try:
             method = fitted(options.method, sample, count)
         except MummysegError as error:
-            raise MummysegError(f"{scan.info.source}: {error}") from None
+            raise InputError(f"{scan.info.source}: {error.message}") from None
     elif not (low := sample.values.min()) <= min(method.borders) <= max(method.borders) < sample.values.max():
         logger.warning("Some of --thresholds lie beyond the greys of a sample, %g to %g.", low, sample.values.max())
     segmenter = Segmenter(domain=domain, method=method)

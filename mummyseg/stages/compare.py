@@ -24,15 +24,15 @@ from ..measurement.significance import Significance, significance
 from ..model.grey import GreyChoice, GreyScale
 from ..model.model import check_voxel_size
 from ..project.folder import Project
-from ..project.user_files import handing_over
+from ..project.user_files import writing_outputs
 from ..reporting.render import render
 from ..settings.presets import Settings
 from ..training.coverage import scorable_slices
 from ..training.held_out import predictions
 from ..training.network import unless_paused
-from ..training.patches import Source
+from ..training.patches import ScanReader
 from ..training.sampling import assign_folds
-from ..training.training_set import TRAINING_VERSION, LabelledScan, Lesson, classes_of
+from ..training.training_set import TRAINING_VERSION, LabelledScan, TrainingSet, classes_of
 from .train import fit
 
 
@@ -59,7 +59,7 @@ class Fold(BaseModel):
     """Of training, on one worker, since it last resumed."""
 
 
-class Contender(BaseModel):
+class PresetScores(BaseModel):
     dice: dict[int, float | None]
     """By class id: the mean over the slices that show it."""
     training_seconds: float
@@ -71,7 +71,7 @@ class Comparison(BaseModel):
     folds: int
     by_scans: bool
     classes: list[LabelClass]
-    presets: dict[str, Contender]
+    presets: dict[str, PresetScores]
     statistics: Significance
     """Of the Dice scores of each slice and class."""
 
@@ -90,14 +90,14 @@ def compare(
     named = {
         each.id: each
         for settings in list(presets.values())[::-1]
-        for each in classes_of(Lesson(tuple(scans)), settings)
+        for each in classes_of(TrainingSet(tuple(scans)), settings)
     }
     legend, first = [named[label] for label in sorted(named)], scans[0].scan
     for other in (each.scan for each in scans[1:]):  # Or a fold would only say so after its training.
         check_voxel_size(first.info.voxel_size_um, other.info.voxel_size_um)
         GreyScale.of(first.greys, None).map_for(other.greys, grey)
     classes = chosen_classes(legend, only) if only else tuple(each for each in legend if each.id)
-    with handing_over(project, [out]) as scratch:
+    with writing_outputs(project, [out]) as scratch:
         jobs = {
             (name, number): partial(_fold, project.compared_folds, *split, settings, runner.device)
             for name, settings in presets.items()
@@ -108,14 +108,14 @@ def compare(
             name: [each for key, fold in results.items() if key[0] == name for each in fold.counts] for name in presets
         }
         if not _dice(next(iter(counts.values())), classes):
-            raise MummysegError("No labelled slice shows those classes. Name others in --only.")
+            raise ArgumentError("No labelled slice shows those classes. Name others in --only.")
         comparison = Comparison(
             output=out,
             folds=len(splits),
             by_scans=len(scans) > 1,
             classes=list(classes),
             presets={
-                name: Contender(
+                name: PresetScores(
                     dice={
                         each.id: float(np.mean(own)) if (own := _dice(counts[name], [each])) else None
                         for each in classes
@@ -143,33 +143,33 @@ def _dice(counts: Sequence[Count], classes: Sequence[LabelClass]) -> list[float]
     return [each.dice for each in counts if each.id in ids and each.dice is not None]
 
 
-def _splits(scans: Sequence[LabelledScan], count: int, grey: GreyChoice) -> Iterator[tuple[Lesson, list[LabelledScan]]]:
+def _splits(scans: Sequence[LabelledScan], count: int, grey: GreyChoice) -> Iterator[tuple[TrainingSet, list[LabelledScan]]]:
     """What each fold learns from, and is tested on: whole scans if there are several, or else whole slices."""
     scored = [replace(each, labels=each.labels.on(scorable_slices(each.labels))) for each in scans]
     if len(scans) > 1:
         for fold in range(count := min(count, len(scans))):
             learnt = tuple(each for index, each in enumerate(scans) if index % count != fold)
-            yield Lesson(learnt, grey=grey), scored[fold::count]
+            yield TrainingSet(learnt, grey=grey), scored[fold::count]
         return
     (own,), labels = scans, scans[0].labels
     if not (folds := assign_folds(list(scored[0].labels.slices), count)):
-        raise MummysegError(f"{labels.path} has one wholly labelled slice, and folds hold whole slices. Label more.")
+        raise InputError(f"{labels.path} has one wholly labelled slice, and folds hold whole slices. Label more.")
     for fold in sorted(set(folds.values())):
         held = {plane for plane in folds if folds[plane] == fold}
         rest = labels.on(labels.slices.keys() - held)
         if len(rest.ids) < 2:
-            raise MummysegError(
+            raise InputError(
                 f"Without slice {plane_name(min(held))}, {labels.path} has one class. Label more slices."
             )
-        yield Lesson((replace(own, labels=rest),)), [replace(own, labels=labels.on(held))]
+        yield TrainingSet((replace(own, labels=rest),)), [replace(own, labels=labels.on(held))]
 
 
-def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Settings, device: Device) -> Fold:
+def _fold(folder: Path, data: TrainingSet, tested: list[LabelledScan], settings: Settings, device: Device) -> Fold:
     key = digest(
         settings.model_dump(mode="json"),
         TRAINING_VERSION,
-        lesson.grey,
-        *([(each.digest, each.scan.digest) for each in part] for part in (lesson.scans, tested)),
+        data.grey,
+        *([(each.digest, each.scan.digest) for each in part] for part in (data.scans, tested)),
     )
     if (record := folder / f"{key}.json").exists():
         return Fold.model_validate_json(record.read_bytes())
@@ -177,12 +177,12 @@ def _fold(folder: Path, lesson: Lesson, tested: list[LabelledScan], settings: Se
     if not settings.second_pass and "auto" not in (settings.smoothing, settings.islands, settings.holes):
         settings = settings.model_copy(update={"folds": 0})
     started = time.monotonic()
-    model = fit(InlineRunner(device), lesson, settings, folder / key).model
+    model = fit(InlineRunner(device), data, settings, folder / key).model
     seconds, counts = time.monotonic() - started, []
     for each in tested:
         scan, labels = each.scan, each.labels
         model.check_voxel_size(scan.info.voxel_size_um)
-        source = Source(scan.project.volume, model.grey.map_for(scan.greys, lesson.grey), device)
+        source = ScanReader(scan.project.volume, model.grey.map_for(scan.greys, data.grey), device)
         # A class that training never saw still counts, as missed.
         ids, confusions = sorted({*model.ids.tolist(), *labels.ids}), dict[int, np.ndarray]()
         for patch in labels.patches:

@@ -59,7 +59,7 @@ def write_demo_input(project: Project) -> DemoFiles:
     files = DemoFiles.of(project)
     project.check_usable()
     if (files.folder.exists() or project.info_file.exists()) and not (files.folder / _MARK).exists():
-        raise MummysegError(f"{project.root} holds other work. Name a new folder for the demo.")
+        raise OverwriteError(f"{project.root} holds other work. Name a new folder for the demo.")
     files.folder.mkdir(parents=True, exist_ok=True)
     (files.folder / _MARK).touch()
     add_missing([files.scan, files.labels, files.truth, files.settings], _generate)

@@ -24,7 +24,7 @@ from ..project.folder import Project
 from ..project.locating import locate
 from ..project.published import open_segmentation
 from ..project.scan import Scan
-from ..project.user_labels import GivenLabels
+from ..project.user_labels import UserLabels
 from ..training.coverage import whole_slices
 from ..training.labels import LEFT_OUT, Patch, Zero, as_ids, check_id_count, zero_is_class
 
@@ -45,7 +45,7 @@ class _Predictions:
     """The result, less the voxels that are not the model's unaided work."""
 
     image: Path
-    given: GivenLabels
+    given: UserLabels
     planes: tuple[Box, ...]
     """Training slices of which the result does not hold the labelled voxels."""
     published: Path | None
@@ -54,7 +54,7 @@ class _Predictions:
     @classmethod
     def of(cls, project: Project) -> Self:
         image, shape, edits = project.segmentation, project.info().shape, Edits.of(project)
-        given = GivenLabels.of(*(project.held_labels / name for name in ome.given_files(image)))
+        given = UserLabels.of(*(project.held_labels / name for name in ome.given_files(image)))
         planes = tuple(plane_box(plane, shape) for plane in set(ome.training_slices(image)) - given.planes)
         return cls(image, given, planes, project.published if edits.edited and not edits.without_original else None)
 
@@ -83,7 +83,7 @@ def evaluate(project: Project, runner: Runner, labels: LabelFiles, zero: Zero | 
         zero = "background" if 0 in read.ids else "unlabelled"
     unseen = [each for each in by_plane.values() if any(true or zero == "background" for true, _ in each)]
     if by_plane and not unseen:
-        raise MummysegError(
+        raise InputError(
             f"The model has learnt from all that {labels.path} labels, so a score would mean nothing. Give labels of "
             "other slices, or see the held-out scores of `train`."
         )

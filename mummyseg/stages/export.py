@@ -24,7 +24,7 @@ from ..io.writers import meshes, slices, writer_for
 from ..project.exported_labels import keep_exported
 from ..project.folder import Project
 from ..project.published import open_view
-from ..project.user_files import handing_over
+from ..project.user_files import writing_outputs
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
         view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), bool(options.only)
     )
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
-    with handing_over(project, targets) as scratch:
+    with writing_outputs(project, targets) as scratch:
         writer.write(scratch / out.name, job)
     if view.shows_labels and writer is not meshes and not (project.is_named or view.level):
         keep_exported(project, range(*view.region.ranges[0]))  # They may come back as corrections.
@@ -76,15 +76,15 @@ def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, o
     if any(
         out.resolve().is_relative_to(own.resolve()) for own in (project.volume, project.records, project.staging.root)
     ):
-        raise MummysegError(f"{out} lies among the project's own files. Export to another place.")
+        raise ArgumentError(f"{out} lies among the project's own files. Export to another place.")
     if (style.masks or style.bits or style.every > 1) and writer is not slices:
-        raise MummysegError(
+        raise ArgumentError(
             f"--masks, --soft, --bits and --every are for a folder of slices, and {out} is not one. Drop its suffix."
         )
     if options.remove and (options.only or style.masks or writer is meshes):
-        raise MummysegError("--remove gives the scan's grey values. It does not go with --only, --masks or a mesh.")
+        raise ArgumentError("--remove gives the scan's grey values. It does not go with --only, --masks or a mesh.")
     if style.soft and (project.is_named or not project.probabilities.exists()):
-        raise MummysegError(
+        raise ProjectError(
             f"{project.root} holds no probabilities for --soft. `mummyseg segment --probabilities` stores them."
         )
 
@@ -92,7 +92,7 @@ def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, o
 def _view(project: Project, writer: ModuleType, options: ExportOptions) -> ResultView:
     view, levels = open_view(project, options.region), level_count(project.info().shape)
     if (options.level or 0) >= levels:
-        raise MummysegError(f"--level is {options.level}, but {project.root} has levels 0 to {levels - 1}.")
+        raise ArgumentError(f"--level is {options.level}, but {project.root} has levels 0 to {levels - 1}.")
     view = replace(view, level=options.level or 0)
     if writer is meshes and options.level is None:
         while not meshes.is_quick(view) and view.level + 1 < levels:

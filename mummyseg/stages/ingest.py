@@ -25,6 +25,8 @@ from ..model.grey import slice_profile
 from ..project.folder import Project, ScanInfo
 from ..project.result import StageResult
 
+_VERSION = 1
+"""Raise it when the same files should give other stored values."""
 # OpenJPEG works in 32-bit values, beside the file and the result.
 _DECODER_BYTES_PER_PIXEL = 8
 _FILLING_SLICES = 4  # Two neighbours, a filled copy and its masks.
@@ -39,7 +41,7 @@ def check_same_scan(stack: Stack, project: Project) -> None:
     """A scan may be moved or have slices mended, but another scan must not overwrite a project's work."""
     project.check_usable()
     if stack.path.resolve().is_relative_to(project.volume.resolve()):
-        raise MummysegError(f"{stack.path} is the project's own copy of the scan. Name a new folder for the project.")
+        raise ArgumentError(f"{stack.path} is the project's own copy of the scan. Name a new folder for the project.")
     records = Ledger(project.records, "ingest").done.values()
     middles = sorted(done.notes["first"] + len(done.notes["profiles"]) // 2 for done in records)
     if not project.info_file.exists() or not (middles or project.model.exists() or project.segmentation.exists()):
@@ -50,7 +52,7 @@ def check_same_scan(stack: Stack, project: Project) -> None:
         same |= held.shape == stack.shape and bool(stack.header.calibration)  # It may be held uncalibrated.
         # With the same bits in another type, no checksum would tell what is out of date.
         if not same:
-            raise MummysegError(
+            raise OverwriteError(
                 f"{project.root} holds another scan ({describe_shape(held.shape)} {held.dtype}) than {stack.path} now "
                 f"gives ({describe_shape(stack.shape)} {stack.header.dtype}). Either the files have changed, or an "
                 "earlier release misread them. Name a new folder for the project."
@@ -60,7 +62,7 @@ def check_same_scan(stack: Stack, project: Project) -> None:
         probes = {middles[len(middles) * part // 4] for part in (1, 2, 3) if middles}
         same = any(_is_stored(stack, z, stored[z]) for z in probes)
     if not same:
-        raise MummysegError(
+        raise OverwriteError(
             f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "
             f"{stack.path} ({describe_shape(stack.shape)} {stack.header.dtype}). Name a new folder for the project."
         )
@@ -91,7 +93,7 @@ def scan_info(project: Project, stack: Stack, voxel_size_um: Spacing | None) -> 
     if voxel_size_um is None and project.info_file.exists() and project.info().size_is_given:
         voxel_size_um = project.info().voxel_size_um
     if stack.header.size_conflict and not voxel_size_um:
-        raise MummysegError(f"{stack.path} disagrees with itself: {stack.header.size_conflict}. Give --voxel-size.")
+        raise InputError(f"{stack.path} disagrees with itself: {stack.header.size_conflict}. Give --voxel-size.")
     placement = stack.header.placement
     return ScanInfo(
         source=stack.path,
@@ -115,7 +117,7 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     blocks, slabs = [], {}
     for box in Box.of(shape).split((layout.shard[0], *shape[1:])):
         slabs[str(box)] = slab = Slab.of(stack, *box.ranges[0])
-        key = digest(layout, dtype, [source.identity() for source in slab.sources])
+        key = work_key(_VERSION, layout=layout.key, dtype=dtype, files=[source.identity() for source in slab.sources])
         blocks.append(Block(str(box), key, partial(_write_slab, project.volume, box, slab)))
     ledger = Ledger(project.records, "ingest")
     if np.dtype(dtype).kind != "u":

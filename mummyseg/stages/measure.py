@@ -22,7 +22,7 @@ from ..kernels.region_sums import CENTRE, GREY, HALO, SURFACE, VOXELS
 from ..measurement.objects import BlockObjects, Pieces, joined_objects, objects_in
 from ..project.folder import Project
 from ..project.published import open_view
-from ..project.user_files import handing_over
+from ..project.user_files import writing_outputs
 
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 4e-8
@@ -50,7 +50,7 @@ class _Shell:
 def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measurements:
     view, out = open_view(project, options.region), options.out or project.measurements
     shell, legend = _shell(view, options), view.legend
-    with handing_over(project, [out]) as scratch:
+    with writing_outputs(project, [out]) as scratch:
         jobs = [partial(_measure_block, view, box, shell) for box in view.blocks(_BLOCK)]
         blocks, kept, by_class, near = {}, [], list[Pieces](), np.zeros(2, np.int64)
         contacts, counts = np.zeros((len(legend),) * 2), np.zeros(len(legend), np.int64)
@@ -89,17 +89,17 @@ def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
     if not (options.implant or options.bone or options.distance):
         return None
     if not (options.implant and options.bone and options.distance):
-        raise MummysegError(
+        raise ArgumentError(
             "Give --implant, --bone and --distance together, such as `--implant 3 --bone 2 --distance 0.5mm`."
         )
     implant, bone = (
         [each.id for each in chosen_classes(view.legend, names)] for names in (options.implant, options.bone)
     )
     if set(implant) & set(bone):
-        raise MummysegError("--implant and --bone name the same class. Give each its own.")
+        raise ArgumentError("--implant and --bone name the same class. Give each its own.")
     distance = parse_distance(options.distance, view.voxel_size_um)
     if distance > _FARTHEST_VOXELS * view.info.placement.sides_mm.min():
-        raise MummysegError(f"--distance {options.distance} is over {_FARTHEST_VOXELS} voxels. Give a shorter one.")
+        raise ArgumentError(f"--distance {options.distance} is over {_FARTHEST_VOXELS} voxels. Give a shorter one.")
     return _Shell(implant, bone, distance)
 
 

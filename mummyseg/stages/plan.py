@@ -76,7 +76,7 @@ def _refusals(project: Project, cluster: Cluster, stages: dict[str, StageEstimat
     try:
         cluster.check_memory(max(each.worker_memory_bytes or 0 for each in stages.values()))
     except MummysegError as error:
-        refusals.append(str(error))
+        refusals.append(error.message)
     place = next(folder for folder in (project.root, *project.root.parents) if folder.exists())
     needed, free = sum(each.disk_bytes or 0 for each in stages.values()), shutil.disk_usage(place).free
     if needed > free:
@@ -119,7 +119,7 @@ def _untimed(shape: Shape, options: SegmentOptions, device: Device) -> StageEsti
         block = options.block or block_for(model, shape, device, probabilities)
         return _counted(shape, block, 2 + probabilities * len(model.classes), bool(model.islands))
     if options.probabilities:
-        raise MummysegError("The files of --probabilities depend on the classes. Train first, or give --model.")
+        raise ArgumentError("The files of --probabilities depend on the classes. Train first, or give --model.")
     return _counted(shape, options.block or block_shape(shape, device), 2, False)
 
 

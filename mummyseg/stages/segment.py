@@ -27,12 +27,12 @@ from ..project.edits import Edits, would_replace_edits
 from ..project.folder import Project
 from ..project.labelling import Labelling
 from ..project.outputs import Outputs
-from ..project.own_labels import adopt_edits, given_labels
+from ..project.own_labels import adopt_edits, user_labels
 from ..project.publishing import Publisher
 from ..project.pyramid import pyramid_phases
 from ..project.result import StageResult
 from ..project.scan import Scan
-from ..project.user_labels import GivenLabels
+from ..project.user_labels import UserLabels
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Setup:
     probabilities: bool
     block: Shape
     device: Device
-    given: GivenLabels
+    given: UserLabels
 
     @classmethod
     def of(cls, project: Project, options: SegmentOptions, device: Device = CPU) -> "Setup":
@@ -75,7 +75,7 @@ class Setup:
             grey = model.grey.map_for(scan.greys, last.grey)
         else:
             grey = model.grey_map(scan.greys, options.grey)
-        trained, given = training.result if is_own else None, given_labels(project, model, has_learnt)
+        trained, given = training.result if is_own else None, user_labels(project, model, has_learnt)
         probabilities = project.probabilities.exists() if options.probabilities is None else options.probabilities
         held = _held_block(project, file_digest(model_file) if is_flat(model) else None)
         block = options.block or block_for(model, scan.info.shape, device, probabilities, held)

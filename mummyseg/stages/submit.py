@@ -35,7 +35,7 @@ def submit(request: Request, dry_run: bool) -> Submission:
     request.check()
     cluster = request.open_cluster()
     if not isinstance(cluster, Slurm):
-        raise MummysegError(f"--cluster is {request.cluster}. `submit` takes `slurm`, or the path of a profile.")
+        raise ArgumentError(f"--cluster is {request.cluster}. `submit` takes `slurm`, or the path of a profile.")
     driver, worker, job = _driver_script(cluster), cluster.worker_script(), None
     on_gpus = request.open_cluster(request.chosen_device)
     gpu_worker = on_gpus.worker_script() if isinstance(on_gpus, Slurm) and on_gpus.profile.gpus else None

@@ -25,7 +25,7 @@ from ..project.scan import Scan
 from ..settings.presets import Settings
 from ..training.labels import Labels
 from ..training.network import fit_network
-from ..training.training_set import TRAINING_VERSION, Fit, LabelledScan, Lesson
+from ..training.training_set import TRAINING_VERSION, Trained, LabelledScan, TrainingSet
 from ..training.voxel_model import check_update, fit_voxel_model
 
 
@@ -60,16 +60,16 @@ class Update:
     def of(cls, path: Path, grey: GreyChoice) -> "Update":
         model = load_model(path)
         if model.network:
-            raise MummysegError(f"{path} is a deep network, which keeps no samples. Train on both scans with --also.")
+            raise InputError(f"{path} is a deep network, which keeps no samples. Train on both scans with --also.")
         if not model.history:
-            raise MummysegError(f"{path} holds no training samples. Give the model file that `train` wrote.")
+            raise InputError(f"{path} holds no training samples. Give the model file that `train` wrote.")
         return cls(model, model.history, file_digest(path), grey)
 
 
-def fit(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+def fit(runner: Runner, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """`scratch` is a folder for these inputs alone. Keep it until the result is saved: a network resumes."""
     scratch.mkdir(parents=True, exist_ok=True)
-    return (fit_network if settings.network else fit_voxel_model)(runner, lesson, settings, scratch)
+    return (fit_network if settings.network else fit_voxel_model)(runner, data, settings, scratch)
 
 
 def train(
@@ -88,7 +88,7 @@ def train(
     adopt_edits(project)
     from_files, labels = labels, with_edits(project, labels)
     scans = (*others, LabelledScan(scan, labels))
-    lesson = Lesson(scans, validation, update.grey if update else grey, update.model if update else None)
+    data = TrainingSet(scans, validation, update.grey if update else grey, update.model if update else None)
     inputs = (
         TRAINING_VERSION,
         labels.digest,
@@ -103,12 +103,12 @@ def train(
     key, needs = digest(settings.model_dump(mode="json"), inputs), scan.needs
     kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
     if computed := not kept:
-        check_update(lesson)
+        check_update(data)
         before_work()
     earlier = None
     with ledger.restored_if_refused():
         ledger.begin(Plan(total=1, needs=needs), kept)
-        result = fit(runner, lesson, settings, project.training / key) if computed else None
+        result = fit(runner, data, settings, project.training / key) if computed else None
     if result:
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **result.pictures)

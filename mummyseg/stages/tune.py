@@ -33,11 +33,11 @@ from ..settings.asemi import TuneFile
 from ..settings.presets import Settings, settings_as_yaml
 from ..training.coverage import scorable_slices
 from ..training.labels import Labels
-from ..training.patches import GreySurvey, Source, choose_patches, class_counts, feature_samples
+from ..training.patches import GreySurvey, ScanReader, choose_patches, class_counts, feature_samples
 from ..training.sampling import assign_folds, quotas, standing_for
 from ..training.search import Point, Space, SpaceName, propose, space
-from ..training.training_set import TRAINING_VERSION, LabelledScan, Lesson
-from ..training.trials import Bench, Outcome
+from ..training.training_set import TRAINING_VERSION, LabelledScan, TrainingSet
+from ..training.trials import TrialData, Outcome
 from ..training.voxel_model import untrained_model
 
 # A trial trains on 1/16 of the samples, then 1/4, then all; the best quarter go on each time.
@@ -67,7 +67,7 @@ def tune(
     validation: Labels | None = None,
 ) -> TuneResult:
     if base.network:
-        raise MummysegError("`tune` searches voxel classifiers. To choose among deep networks, use `mummyseg compare`.")
+        raise ArgumentError("`tune` searches voxel classifiers. To choose among deep networks, use `mummyseg compare`.")
     started, scan = time.monotonic(), Scan.whole(project)
     inputs = (
         TRAINING_VERSION,
@@ -82,7 +82,7 @@ def tune(
         search = _Search(_open_study(project, name), space(options.space, base), base, options, started)
         before, columns = len(search.seen), project.tuning / f"columns-{name}"
         if before < options.trials:
-            search.run(runner, *_bench(columns, runner, scan, labels, validation, base, options))
+            search.run(runner, *_trial_data(columns, runner, scan, labels, validation, base, options))
     for cache in project.tuning.glob("columns-*"):
         shutil.rmtree(cache)
     trials = [trial for trial in search.study.trials if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)]
@@ -121,7 +121,7 @@ def _storing(project: Project) -> Iterator[None]:
         file = project.tuning / _TRIALS
         if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(file)) from error
-        raise MummysegError(
+        raise ProjectError(
             f"Cannot use {file}: {cause}. Check the disk, your quota and your rights, and run `tune` again. "
             "If the file is damaged, remove it to start a new search."
         ) from error
@@ -145,7 +145,7 @@ def _open_study(project: Project, name: str) -> optuna.Study:
     return study
 
 
-def _bench(
+def _trial_data(
     cache: Path,
     runner: Runner,
     scan: Scan,
@@ -153,7 +153,7 @@ def _bench(
     validation: Labels | None,
     base: Settings,
     options: TuneOptions,
-) -> tuple[Bench, Floats]:
+) -> tuple[TrialData, Floats]:
     if validation:
         validation = validation.on(scorable_slices(validation))
         folds = dict.fromkeys(labels.slices, 0) | dict.fromkeys(validation.slices, 1)
@@ -161,19 +161,19 @@ def _bench(
     elif folds := assign_folds(scorable_slices(labels), _FOLDS):
         folds = dict.fromkeys(labels.slices, _FOLDS) | folds  # Strokes are learnt from, but never scored on.
     else:
-        raise MummysegError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
+        raise InputError(f"{labels.path} has one labelled slice, and tuning holds out whole slices. Label another.")
     patches, survey = choose_patches(labels, _PATCH_BUDGET, folds=folds), GreySurvey.of(runner, scan, labels)
-    model = untrained_model(Lesson((LabelledScan(scan, labels),)), base, survey).model_copy(
+    model = untrained_model(TrainingSet((LabelledScan(scan, labels),)), base, survey).model_copy(
         update={"passes": (Pass(features=(Voxel(),)),)}
     )
-    source = Source(scan.project.volume, model.grey.map_for(scan.greys, "same"))
+    source = ScanReader(scan.project.volume, model.grey.map_for(scan.greys, "same"))
     counts = class_counts(patches, labels.ids)
     drawn = list(zip(patches, quotas(counts, options.samples_per_class), strict=True))
     jobs = [partial(feature_samples, source, model, patch, labels.ids, quota) for patch, quota in drawn]
     samples = standing_for(Samples.joined(runner.gather("samples", jobs)), counts.sum(axis=0))
     samples = replace(samples, slices=np.array([folds[z] for z in samples.slices]))
     cache.mkdir(exist_ok=True)
-    return Bench(cache, source, model, drawn, labels.ids, samples, (1,) if validation else (0, 1)), survey.values(
+    return TrialData(cache, source, model, drawn, labels.ids, samples, (1,) if validation else (0, 1)), survey.values(
         source.grey
     )
 
@@ -188,7 +188,7 @@ class _Search:
     def settings_at(self, point: Point) -> Settings:
         return Settings.model_validate(self.base.model_dump(mode="json") | self.space.changes(point))
 
-    def run(self, runner: Runner, bench: Bench, grey_sample: Floats) -> None:
+    def run(self, runner: Runner, trial_data: TrialData, grey_sample: Floats) -> None:
         sent: list[tuple[Trial, int]] = []
 
         def jobs() -> Iterator[Callable[[], Outcome]]:
@@ -197,7 +197,7 @@ class _Search:
                 settings = self.settings_at(step[0].params)
                 settings.classifier.require_library()
                 features = tuple(feature.fitted(grey_sample) for feature in settings.features)
-                yield partial(bench.score, settings.model_copy(update={"features": features}), step[1] / _RUNGS[-1])
+                yield partial(trial_data.score, settings.model_copy(update={"features": features}), step[1] / _RUNGS[-1])
 
         with progress("tune", self.options.trials, len(self.seen)) as advance:
             while not sent or self._promoted:  # The last trials may earn a rung after the jobs have run out.

@@ -18,7 +18,7 @@ from ..core.keys import digest
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.runner import Block, Runner, Written
 from ..io import store
-from ..io.markers import read_marks
+from ..io.markers import read_markers
 from ..project.folder import Project, ScanInfo
 from ..project.named_result import NamedResult
 from ..project.result import UnwrapResult
@@ -48,16 +48,16 @@ class UnwrapOptions:
     metal: float | None = None
     tracking: bool = True
 
-    def marks(self, info: ScanInfo) -> Array:
+    def markers(self, info: ScanInfo) -> Array:
         """Rows of z, y, x and `SEED` or `VETO`."""
         if min(info.shape[1:]) < _LEAST_SIDE:
-            raise MummysegError(
+            raise InputError(
                 f"{info.source} has slices of {describe_shape(info.shape[1:])}. `unwrap` needs {_LEAST_SIDE} a side."
             )
-        seeds, vetoes = (read_marks(path, info) if path else np.zeros((0, 3), int) for path in (self.seeds, self.veto))
+        seeds, vetoes = (read_markers(path, info) if path else np.zeros((0, 3), int) for path in (self.seeds, self.veto))
         wanted, unwanted = (np.ravel_multi_index(tuple(each.T), info.shape) for each in (seeds, vetoes))
         if len(both := seeds[np.isin(wanted, unwanted)]):
-            raise MummysegError(f"{self.seeds} and {self.veto} both mark z,y,x {both[0]}. Remove one mark.")
+            raise InputError(f"{self.seeds} and {self.veto} both mark z,y,x {both[0]}. Remove one mark.")
         return np.vstack([np.insert(seeds, 3, SEED, axis=1), np.insert(vetoes, 3, VETO, axis=1)])
 
 
@@ -77,11 +77,11 @@ class _Job:
     def dropped(self) -> Path:
         return self.place.drafts / "untracked.npy"
 
-    def draft(self, slab: Box, marks: Array) -> Written:
+    def draft(self, slab: Box, markers: Array) -> Written:
         scan = store.open_level(self.image, self.level)
         held = _with_halo(slab, scan.shape)
         marked = np.zeros(held.shape, np.int8)
-        marked[tuple((marks[:, :3] - held.start).T)] = marks[:, 3]
+        marked[tuple((markers[:, :3] - held.start).T)] = markers[:, 3]
         parts = self.unwrapper.label(scan[held.slices], marked, slab.inside(held)[0], self.flatness)
         return Written(store.write_shards(self.drafts, 0, slab, parts))
 
@@ -108,7 +108,7 @@ class _Job:
         return Written(store.write_shards(self.place.segmentation, 0, box, parts[box.inside(coarse.finer(self.level))]))
 
 
-def unwrap(project: Project, runner: Runner, options: UnwrapOptions, marks: Array) -> UnwrapResult:
+def unwrap(project: Project, runner: Runner, options: UnwrapOptions, markers: Array) -> UnwrapResult:
     started, scan = time.monotonic(), Scan.whole(project)
     level = next(at for at in range(32) if math.prod(level_shape(scan.info.shape, at)[1:]) <= _MOST_PIXELS)
     shape, (step, *sides) = level_shape(scan.info.shape, level), relative_spacing(scan.info.voxel_size_um)
@@ -122,10 +122,10 @@ def unwrap(project: Project, runner: Runner, options: UnwrapOptions, marks: Arra
     runner.cluster.check_memory(IDLE_WORKER_MEMORY + _BYTES_PER_VOXEL * held.size)
     job = _Job(project.volume, project.staging, level, _fit(scan, runner, level, options), min(sides) / step)
     shared, drafts = digest(_ALGORITHM, job.unwrapper.model_dump(), job.flatness), []
-    marks = np.column_stack([marks[:, :3] >> level, marks[:, 3]])
+    markers = np.column_stack([markers[:, :3] >> level, markers[:, 3]])
     for slab in _slabs(shape):
         first, stop = _with_halo(slab, shape).ranges[0]
-        own = marks[(marks[:, 0] >= first) & (marks[:, 0] < stop)]
+        own = markers[(markers[:, 0] >= first) & (markers[:, 0] < stop)]
         key = digest(shared, scan.digest_under(level, slab.planes(first, stop)), own.tolist())
         drafts.append(Block(f"draft {slab.finer(level).clipped(scan.info.shape)}", key, partial(job.draft, slab, own)))
     key, block = digest([each.key for each in drafts], options.tracking), _fitted_to(_BLOCK, scan.info.shape)
@@ -171,10 +171,10 @@ def _fit(scan: Scan, runner: Runner, level: int, options: UnwrapOptions) -> Unwr
     try:
         greys = Greys.of(slices, peaks, options.air, options.metal)
         if greys.metal is not None and greys.metal <= greys.tissue:
-            raise MummysegError(f"--metal is {greys.metal:g}, but soft tissue reaches {greys.tissue:g}. Give more.")
+            raise ArgumentError(f"--metal is {greys.metal:g}, but soft tissue reaches {greys.tissue:g}. Give more.")
         return Unwrapper.fitted(slices, greys)
     except MummysegError as error:
-        raise MummysegError(f"{scan.info.source}: {error}") from None
+        raise type(error)(f"{scan.info.source}: {error.message}") from None
 
 
 def _survey(image: Path, level: int, slab: Box, chosen: Array) -> tuple[Array, Array]:

@@ -34,7 +34,7 @@ def whole_slices(labels: Labels) -> list[int]:
 def scorable_slices(labels: Labels) -> list[int]:
     """As `whole_slices`, for a command that is of no use without them."""
     if not (planes := whole_slices(labels)):
-        raise MummysegError(
+        raise InputError(
             f"{labels.path} has only strokes, and a score on strokes says nothing about the scan. Label two slices "
             "wholly, or areas of them with the borders between the classes."
         )

@@ -21,7 +21,7 @@ from ..postprocessing.islands import Islands
 from ..settings.presets import Settings
 from .coverage import whole_slices
 from .labels import Labels, Patch
-from .patches import Source, choose_patches, class_counts
+from .patches import ScanReader, choose_patches, class_counts
 
 _BUDGET = 2**27
 _PICTURES = 6
@@ -68,7 +68,7 @@ class HeldOut:
 
 def hold_out(
     runner: Runner,
-    source: Source,
+    source: ScanReader,
     labels: Labels,
     model_for: Callable[[int], Model],
     options: list[Cleanup],
@@ -121,14 +121,14 @@ def _surroundings(model: Model, box: Box) -> Box:
     return box.grown((reach, reach, reach))
 
 
-def _score(source: Source, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
+def _score(source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
     own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
     true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
     confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(variants[0].classes)) for each in predicted]
     return np.array(confusions), np.array([true, *predicted] if shown else [], np.int16)
 
 
-def predictions(source: Source, variants: list[Model], patch: Patch) -> list[Array]:
+def predictions(source: ScanReader, variants: list[Model], patch: Patch) -> list[Array]:
     """Class indexes (row, column). The variants differ only in clean-up, the last having most. Islands are judged
     within a slab."""
     fullest = variants[-1]

@@ -162,17 +162,17 @@ def as_ids(image: Array, where: object) -> Array:
     with np.errstate(invalid="ignore"):
         ids = image.astype(np.uint16, copy=False)
     if image.dtype not in (np.uint8, np.uint16) and (ids != image).any():
-        raise MummysegError(f"{where} holds {image[ids != image][0]}. Use whole numbers from 0 to {LARGEST_ID}.")
+        raise InputError(f"{where} holds {image[ids != image][0]}. Use whole numbers from 0 to {LARGEST_ID}.")
     return ids
 
 
 def zero_is_class(path: Path, counts: Mapping[int, int], zero: Zero | None) -> bool:
     """Settle what 0 means, given the counts of each id on the slices that hold labels."""
     if not any(counts):
-        raise MummysegError(f"{path} holds only zeros. Label a few slices with class ids from 1 up.")
+        raise InputError(f"{path} holds only zeros. Label a few slices with class ids from 1 up.")
     share = counts.get(0, 0) / sum(counts.values())
     if zero is None and share > _STRAY_ZEROS:
-        raise MummysegError(
+        raise InputError(
             f"{share:.1%} of the labelled slices in {path} is 0. Say what that means: `--zero background` if "
             "it is a class of its own, or `--zero unlabelled` if those voxels were left out."
         )
@@ -181,4 +181,4 @@ def zero_is_class(path: Path, counts: Mapping[int, int], zero: Zero | None) -> b
 
 def check_id_count(path: Path, count: int) -> None:
     if count > MOST_CLASSES:
-        raise MummysegError(f"{path} has over {MOST_CLASSES} different values. Give class ids, not grey values.")
+        raise InputError(f"{path} has over {MOST_CLASSES} different values. Give class ids, not grey values.")

@@ -32,17 +32,17 @@ from .calibration import Predictions, class_shifts
 from .coverage import whole_slices
 from .held_out import Cleanup, HeldOut, hold_out
 from .labels import Labels, Patch
-from .patch_stream import Material, PatchStream
-from .patches import GreySurvey, Source, choose_patches
+from .patch_stream import LabelledPatches, PatchStream
+from .patches import GreySurvey, ScanReader, choose_patches
 from .sampling import assign_folds
 from .smoothing import calibrated_fields
-from .training_set import Fit, Lesson, classes_of
+from .training_set import Trained, TrainingSet, classes_of
 from .voxel_model import fit_voxel_model
 
 _SCORED_VOXELS = 2**20
 _CALIBRATED_VOXELS = 2**22
-_GUESSED_VOXELS = 2**23
-_GUESSED_PATCH: Shape = (1, 256, 256)
+_PSEUDO_LABELLED_VOXELS = 2**23
+_PSEUDO_LABELLED_PATCH: Shape = (1, 256, 256)
 _FINISH_RATE = 0.4
 _MOST_UNEVEN = 1.5
 SECONDS_AT_A_TIME = 900.0
@@ -51,13 +51,13 @@ Result = TypeVar("Result")
 _Result = tuple[Model, HeldOut | None, tuple[Epoch, ...]]
 
 
-def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+def fit_network(runner: Runner, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """`scratch` is a folder for these inputs alone, in which a checkpoint may wait."""
     assert settings.network
-    protocol, own = settings.training, lesson.scans[-1]
+    protocol, own = settings.training, data.scans[-1]
     survey = GreySurvey.of(runner, own.scan, own.labels)
     scale = survey.scale(own.scan.greys, settings.drift)
-    values, classes = survey.values(scale.map_for(own.scan.greys, "same")), classes_of(lesson, settings)
+    values, classes = survey.values(scale.map_for(own.scan.greys, "same")), classes_of(data, settings)
     centre = float(np.median(values))
     network = TrainedNetwork(
         topology=settings.network.for_training(),
@@ -69,36 +69,36 @@ def fit_network(runner: Runner, lesson: Lesson, settings: Settings, scratch: Pat
     )
     model = Model(classes=classes, voxel_size_um=own.scan.info.voxel_size_um, grey=scale, passes=(), network=network)
     if protocol.three_axes and max(model.spacing) > _MOST_UNEVEN:
-        raise MummysegError("`three_axes` needs voxels that are nearly cubes. Leave it out for this scan.")
-    is_crossed = not all(is_along_z(patch.plane) for each in lesson.scans for patch in each.labels.patches)
+        raise ArgumentError("`three_axes` needs voxels that are nearly cubes. Leave it out for this scan.")
+    is_crossed = not all(is_along_z(patch.plane) for each in data.scans for patch in each.labels.patches)
     if is_crossed and settings.network.rank == 2 and max(model.spacing) > _MOST_UNEVEN:
-        raise MummysegError(
+        raise InputError(
             f"{own.labels.path} has slices along y or x, whose pixels here differ from those along z. A 2D network "
             "cannot learn from both: use `unet-3d`, or a voxel model."
         )
     sources = []
-    for each in lesson.scans:
+    for each in data.scans:
         model.check_voxel_size(each.scan.info.voxel_size_um)
-        grey = scale.map_for(each.scan.greys, "same" if each is own else lesson.grey)
-        sources.append(Source(each.scan.project.volume, grey, runner.device))
-    learnt, held = (lesson, lesson.validation) if lesson.validation else _split(lesson, protocol.held_out)
-    lessons = [learnt, *([lesson] if held and not lesson.validation and protocol.finish else [])]
+        grey = scale.map_for(each.scan.greys, "same" if each is own else data.grey)
+        sources.append(ScanReader(each.scan.project.volume, grey, runner.device))
+    learnt, held = (data, data.validation) if data.validation else _split(data, protocol.held_out)
+    sets = [learnt, *([data] if held and not data.validation and protocol.finish else [])]
     unseen = {*own.labels.slices, *(held.slices if held else ())}
-    materials = [
+    labelled_sets = [
         (
             [
-                Material(source, each.labels.patches, each.labels.ids, whole_slices(each.labels))
+                LabelledPatches(source, each.labels.patches, each.labels.ids, whole_slices(each.labels))
                 for source, each in zip(sources, step.scans, strict=True)
             ],
-            _guessed(runner, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
+            _pseudo_labelled(runner, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
         )
-        for step in lessons
+        for step in sets
     ]
     contrast = survey.contrast(sources[-1].grey)
-    job = _Job(model, settings, materials, sources[-1], own.labels, held, contrast, scratch, runner.threads)
+    job = _Job(model, settings, labelled_sets, sources[-1], own.labels, held, contrast, scratch, runner.threads)
     model, held_out, curve = _run(runner, job)
-    others = (each.specimen("match" if lesson.grey == "match" else "same") for each in lesson.scans[:-1])
-    return Fit.of(
+    others = (each.specimen("match" if data.grey == "match" else "same") for each in data.scans[:-1])
+    return Trained.of(
         model, settings, (*others, own.specimen("same", held)), held_out, held or own.labels, kept=(), curve=curve
     )
 
@@ -124,32 +124,32 @@ def unless_paused(job: Callable[[], Result]) -> Result | None:
     return None
 
 
-def _split(lesson: Lesson, share: float) -> tuple[Lesson, Labels | None]:
+def _split(data: TrainingSet, share: float) -> tuple[TrainingSet, Labels | None]:
     """Hold out slices of the last scan, from the middle if possible, but never all of a class."""
-    labels = lesson.scans[-1].labels
+    labels = data.scans[-1].labels
     planes = whole_slices(labels) or list(labels.slices)  # Strokes give no score, but can choose an epoch.
     folds = assign_folds(planes, round(1 / share)) if share * len(planes) >= 0.5 else {}
     for fold in sorted(set(folds.values()), key=lambda fold: abs(fold - max(folds.values()) / 2)):
         rest = labels.on([plane for plane in labels.slices if folds.get(plane) != fold])
         if rest.ids == labels.ids:
-            scans = (*lesson.scans[:-1], replace(lesson.scans[-1], labels=rest))
-            return replace(lesson, scans=scans), labels.on([plane for plane in folds if folds[plane] == fold])
-    return lesson, None
+            scans = (*data.scans[:-1], replace(data.scans[-1], labels=rest))
+            return replace(data, scans=scans), labels.on([plane for plane in folds if folds[plane] == fold])
+    return data, None
 
 
-def _guessed(
-    runner: Runner, lesson: Lesson, settings: Settings, source: Source, given: set[int], scratch: Path
-) -> list[Material]:
+def _pseudo_labelled(
+    runner: Runner, data: TrainingSet, settings: Settings, source: ScanReader, given: set[int], scratch: Path
+) -> list[LabelledPatches]:
     """Other slices of the last scan, as a voxel model labels them that knows no held-out slice."""
     plain = {"network": None, "shortcut": None, "second_pass": None, "smoothing": 0, "islands": 0, "holes": 0}
     teacher = fit_voxel_model(
-        runner, replace(lesson, validation=None), settings.model_copy(update=plain), scratch
+        runner, replace(data, validation=None), settings.model_copy(update=plain), scratch
     ).model
-    scan, rng = lesson.scans[-1].scan, np.random.default_rng(0)
-    tiles = list(Box.of(scan.info.shape).planes(0, 1).split_evenly(_GUESSED_PATCH))
+    scan, rng = data.scans[-1].scan, np.random.default_rng(0)
+    tiles = list(Box.of(scan.info.shape).planes(0, 1).split_evenly(_PSEUDO_LABELLED_PATCH))
     free = sorted(set(range(scan.info.shape[0])) - given)
     count = len(free) * len(tiles)
-    drawn = rng.choice(count, min(count, _GUESSED_VOXELS // tiles[0].size), replace=False)
+    drawn = rng.choice(count, min(count, _PSEUDO_LABELLED_VOXELS // tiles[0].size), replace=False)
     boxes = [
         tiles[tile].planes(free[at], free[at] + 1)
         for at, tile in (divmod(int(each), len(tiles)) for each in sorted(drawn))
@@ -157,27 +157,27 @@ def _guessed(
     assert teacher.history
     as_taught = replace(source, grey=teacher.grey.map_for(scan.greys, teacher.history.specimens[-1].grey))
     teacher = teacher.model_copy(update={"history": None})  # Its samples need not travel with each job.
-    patches = runner.gather("model-labels", [partial(_guess, as_taught, teacher, box) for box in boxes])
-    return [Material(source, patches, teacher.ids.tolist(), free)] if patches else []
+    patches = runner.gather("model-labels", [partial(_pseudo_labels, as_taught, teacher, box) for box in boxes])
+    return [LabelledPatches(source, patches, teacher.ids.tolist(), free)] if patches else []
 
 
-def _guess(source: Source, teacher: Model, box: Box) -> Patch:
+def _pseudo_labels(source: ScanReader, teacher: Model, box: Box) -> Patch:
     with source.view(teacher, box) as volume:
         winners = downloaded(decide(teacher.probabilities(volume, box, source.device))[0])
     return Patch.of(box.start[0], box, teacher.ids.astype(np.uint16)[winners])
 
 
-def _predictions(model: Model, material: Material) -> Iterator[Predictions]:
+def _predictions(model: Model, labelled: LabelledPatches) -> Iterator[Predictions]:
     """For an even draw of the wholly labelled patches."""
     assert model.network
-    source, whole, spent = material.source, set(material.whole), 0
-    patches = [patch for patch in material.patches if patch.plane in whole]
+    source, whole, spent = labelled.source, set(labelled.whole), 0
+    patches = [patch for patch in labelled.patches if patch.plane in whole]
     levels, rng = store.open_levels(source.image), np.random.default_rng(0)
     for patch in (patches[index] for index in rng.permutation(len(patches))):
         with model.view(levels, source.grey, patch.box, CPU) as volume:
             probabilities = model.network.probabilities(volume, patch.box, source.device.name)
-        own = patch.classes(material.ids)
-        classes = np.searchsorted(model.ids, material.ids)[own[own >= 0]]
+        own = patch.classes(labelled.ids)
+        classes = np.searchsorted(model.ids, labelled.ids)[own[own >= 0]]
         yield Predictions(probabilities[:, own >= 0].T, classes, np.ones(len(classes)))
         computed = model.network.computed_voxels(patch.box, levels.shape)
         if (spent := spent + computed) >= _CALIBRATED_VOXELS:
@@ -190,9 +190,9 @@ class _Job:
 
     model: Model
     settings: Settings
-    materials: list[tuple[list[Material], list[Material]]]
+    labelled_sets: list[tuple[list[LabelledPatches], list[LabelledPatches]]]
     """By phase: labelled by the user, and by the voxel model."""
-    source: Source
+    source: ScanReader
     labels: Labels
     held: Labels | None
     contrast: float
@@ -204,12 +204,12 @@ class _Job:
         limit_threads(self.threads)
         protocol, network = self.settings.training, self.model.network
         stream = PatchStream(network, self.model.ids.tolist(), protocol)
-        counts = stream.counts(self.materials[-1][0])
+        counts = stream.counts(self.labelled_sets[-1][0])
         steps = protocol.steps or math.ceil(counts.sum() / (stream.side**2 * protocol.batch_size))
         weights = (
             median_frequency_weights(counts) if protocol.weights == "median-frequency" else np.ones(network.classes)
         )
-        first, *finish = (partial(stream.batches, *each, steps) for each in self.materials)
+        first, *finish = (partial(stream.batches, *each, steps) for each in self.labelled_sets)
         phases = [Phase(protocol.epochs, steps, protocol.learning_rate, first, self._score if self.held else None)]
         phases += [
             Phase(
@@ -222,7 +222,7 @@ class _Job:
             with progress("epochs", sum(phase.epochs for phase in phases), len(trainer.curve)) as advance:
                 for number, phase in enumerate(phases):
                     trained = network.model_copy(update={"weights": trainer.run(number, phase, advance)})
-                    models.append(self._calibrated(trained, *self.materials[number]))
+                    models.append(self._calibrated(trained, *self.labelled_sets[number]))
             return *self._cleaned(models[0], models[-1]), tuple(trainer.curve)
 
     def _cleaned(self, blind: Model, final: Model) -> tuple[Model, HeldOut | None]:
@@ -238,10 +238,10 @@ class _Job:
             fields = fields_of(final, [cleanup.smoothing])
         return cleanup.added_to(final, fields), held_out
 
-    def _calibrated(self, network: TrainedNetwork, given: list[Material], guessed: list[Material]) -> Model:
+    def _calibrated(self, network: TrainedNetwork, given: list[LabelledPatches], pseudo_labelled: list[LabelledPatches]) -> Model:
         """Model-labelled slices lie all over the scan, and the volumes in them are calibrated already."""
         model = self.model.model_copy(update={"network": network})
-        if seen := [part for each in guessed or given for part in _predictions(model, each)]:
+        if seen := [part for each in pseudo_labelled or given for part in _predictions(model, each)]:
             shifts = class_shifts(Predictions.joined(seen), None, np.zeros(network.classes))
             model = model.model_copy(update={"network": network.model_copy(update={"shifts": tuple(shifts.tolist())})})
         return model

@@ -18,7 +18,7 @@ from ..settings.presets import Settings
 from .calibration import Predictions, class_shifts, usual_shifts
 from .coverage import whole_slices
 from .labels import Labels
-from .patches import Source, sample_features
+from .patches import ScanReader, sample_features
 from .sampling import balanced, sample_cap
 
 _KEPT_SAMPLES = 20_000
@@ -27,7 +27,7 @@ _EARLIER_SPECIMENS = -1
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FoldModels:
     model: Model
     folds: dict[int, int]
     """By slice, for those that are wholly labelled."""
@@ -35,14 +35,14 @@ class Fitted:
     kept: tuple[KeptSamples, ...] = ()
 
     @classmethod
-    def untrained(cls, model: Model, folds: dict[int, int]) -> "Fitted":
+    def untrained(cls, model: Model, folds: dict[int, int]) -> "FoldModels":
         return cls(model, folds, [model] * len(set(folds.values())))
 
     def blind_to(self, z: int) -> Model:
         """A second pass must learn from first-pass results as they are on slices without labels."""
         return self.without_fold[self.folds[z]] if z in self.folds else self.model
 
-    def followed_by(self, untrained: Pass) -> "Fitted":
+    def followed_by(self, untrained: Pass) -> "FoldModels":
         model, *without_fold = (
             each.model_copy(update={"passes": (*each.passes, untrained)}) for each in (self.model, *self.without_fold)
         )
@@ -51,14 +51,14 @@ class Fitted:
     def fit_last_pass(
         self,
         runner: Runner,
-        source: Source,
+        source: ScanReader,
         labels: Labels,
         settings: Settings,
         learner: Learner,
         earlier: KeptSamples | None,
         scratch: Path,
         is_final: bool,
-    ) -> "Fitted":
+    ) -> "FoldModels":
         """The final pass decides the labels, so its volumes are calibrated."""
         cap = sample_cap(settings.samples_per_class, len(self.model.classes), len(self.model.columns()))
         samples = sample_features(runner, source, labels, self.blind_to, cap)
@@ -74,7 +74,7 @@ class Fitted:
             shifts = _shifts(classifiers, samples, [*whole, _EARLIER_SPECIMENS], left_out, settings.balance)
             classifiers = [each.shifted(shifts) for each in classifiers]
         model, *without_fold = map(_trained, (self.model, *self.without_fold), classifiers)
-        return Fitted(model, self.folds, without_fold, (*self.kept, kept))
+        return FoldModels(model, self.folds, without_fold, (*self.kept, kept))
 
 
 def _shifts(

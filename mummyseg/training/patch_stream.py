@@ -1,4 +1,4 @@
-"""Batches of augmented patches, streamed from the store. Memory holds one epoch's windows, however many labels."""
+"""Batches of augmented patches, streamed from the store. Remembered holds one epoch's windows, however many labels."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -10,12 +10,12 @@ from ..core.arrays import Array, Floats, packed
 from ..core.geometry import Box, as_shape
 from ..core.planes import axis_and_index
 from ..io import store
-from ..model.grey import Regraded
+from ..model.grey import GreyMapped
 from ..networks.augmenting import augmented
 from ..networks.protocol import Protocol
 from ..networks.trained import TrainedNetwork
 from .labels import Patch, corners_of, touching
-from .patches import Source, class_counts
+from .patches import ScanReader, class_counts
 
 _POOL_BYTES = 2**28
 _FEWEST_STEPS = 10
@@ -24,10 +24,10 @@ _JITTER = 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class LabelledPatches:
     """Labelled patches of one scan."""
 
-    source: Source
+    source: ScanReader
     patches: Sequence[Patch]
     ids: Sequence[int]
     """Those that count, since 0 may not."""
@@ -59,36 +59,36 @@ class PatchStream:
         stride = network.topology.footprint().stride
         self.side = -(-protocol.patch // stride) * stride
         self._is_3d = network.topology.rank == 3
-        self._pool: dict[tuple[Material, int], _Window] = {}
+        self._pool: dict[tuple[LabelledPatches, int], _Window] = {}
 
-    def counts(self, materials: Sequence[Material]) -> Array:
+    def counts(self, labelled_sets: Sequence[LabelledPatches]) -> Array:
         """Voxels by (patch, class)."""
-        return np.vstack([class_counts(each.patches, self._ids) * np.isin(self._ids, each.ids) for each in materials])
+        return np.vstack([class_counts(each.patches, self._ids) * np.isin(self._ids, each.ids) for each in labelled_sets])
 
     def batches(
-        self, given: Sequence[Material], guessed: Sequence[Material], steps: int, epoch: int
+        self, given: Sequence[LabelledPatches], pseudo_labelled: Sequence[LabelledPatches], steps: int, epoch: int
     ) -> Iterator[tuple[Floats, Array]]:
-        """`guessed` are model-labelled."""
+        """`pseudo_labelled` are model-labelled."""
         rng, due = np.random.default_rng(epoch), 0
         for step in range(steps):
             if step == due:
                 earlier, self._pool = self._pool, {}
-                pools = [self._drawn(materials, earlier, rng) for materials in (given, guessed) if materials]
+                pools = [self._drawn(labelled_sets, earlier, rng) for labelled_sets in (given, pseudo_labelled) if labelled_sets]
                 earlier.clear()
                 # Where not all labels fit, others take their turn once these have been covered.
                 covering = int(pools[0][1].sum()) // (self.side**2 * self._protocol.batch_size)
                 is_all = len(pools[0][0]) == sum(len(each.patches) for each in given)
                 due = steps if is_all else step + max(covering, _FEWEST_STEPS)
-            is_guessed = (rng.random(self._protocol.batch_size) < self._protocol.model_labelled) & bool(guessed)
-            inputs, classes = zip(*(self._sample(*pools[int(each)], rng) for each in is_guessed), strict=True)
+            is_pseudo = (rng.random(self._protocol.batch_size) < self._protocol.model_labelled) & bool(pseudo_labelled)
+            inputs, classes = zip(*(self._sample(*pools[int(each)], rng) for each in is_pseudo), strict=True)
             yield np.array(inputs), np.array(classes)
 
     def _drawn(
-        self, materials: Sequence[Material], earlier: dict[tuple[Material, int], _Window], rng: np.random.Generator
+        self, labelled_sets: Sequence[LabelledPatches], earlier: dict[tuple[LabelledPatches, int], _Window], rng: np.random.Generator
     ) -> tuple[list[_Window], Array]:
         """As many windows as fit, the richer in rare classes the likelier, with their voxels by class."""
-        keys = [(each, index) for each in materials for index in range(len(each.patches))]
-        counts = self.counts(materials)
+        keys = [(each, index) for each in labelled_sets for index in range(len(each.patches))]
+        counts = self.counts(labelled_sets)
         interest = (counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=1)
         interest = interest if self._protocol.rare_share else np.sign(interest)
         windows, chosen, held = [], [], 0
@@ -102,20 +102,20 @@ class PatchStream:
                 break
         return windows, counts[chosen]
 
-    def _read(self, material: Material, index: int) -> _Window:
-        patch, margin = material.patches[index], self.side // 2
+    def _read(self, labelled: LabelledPatches, index: int) -> _Window:
+        patch, margin = labelled.patches[index], self.side // 2
         axis, across = (
             axis_and_index(patch.plane)[0],
             3 * self.side // 4 if self._is_3d else self._network.topology.neighbours,
         )
         box = patch.box.grown(as_shape(across if each == axis else margin for each in range(3)))
         labelled = box if self._is_3d else patch.box.grown(as_shape(0 if each == axis else margin for each in range(3)))
-        classes, places = np.full(labelled.shape, -1, np.int16), np.append(np.searchsorted(self._ids, material.ids), -1)
-        for other in material.within(labelled):
+        classes, places = np.full(labelled.shape, -1, np.int16), np.append(np.searchsorted(self._ids, labelled.ids), -1)
+        for other in labelled.within(labelled):
             shared = other.box.shared_with(labelled)
-            classes[shared.inside(labelled)] = places[other.classes(material.ids)[shared.inside(other.box)]]
-        grey = Regraded(store.open_levels(material.source.image), material.source.grey).read(0, box)
-        own, rng = places[patch.classes(material.ids).squeeze(axis)], np.random.default_rng(index)
+            classes[shared.inside(labelled)] = places[other.classes(labelled.ids)[shared.inside(other.box)]]
+        grey = GreyMapped(store.open_levels(labelled.source.image), labelled.source.grey).read(0, box)
+        own, rng = places[patch.classes(labelled.ids).squeeze(axis)], np.random.default_rng(index)
         centres = {
             int(each): rng.choice(np.argwhere(own == each), _CENTRES) + margin for each in np.unique(own[own >= 0])
         }

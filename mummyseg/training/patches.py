@@ -32,7 +32,7 @@ _SMALL_PATCH: Shape = (256, 256, 256)
 
 
 @dataclass(frozen=True)
-class Source:
+class ScanReader:
     """All that a worker needs to read the scan as the model sees it."""
 
     image: Path
@@ -117,7 +117,7 @@ class GreySurvey:
 
 
 def sample_features(
-    runner: Runner, source: Source, labels: Labels, model_for: Callable[[int], Model], cap: int
+    runner: Runner, source: ScanReader, labels: Labels, model_for: Callable[[int], Model], cap: int
 ) -> Samples:
     """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
     model = model_for(labels.patches[0].plane)
@@ -134,7 +134,7 @@ def sample_features(
     return Samples(samples.features, classes, samples.weights, samples.slices, len(ids))
 
 
-def feature_samples(source: Source, model: Model, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
+def feature_samples(source: ScanReader, model: Model, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
     with source.features(model, patch.box) as features:
         return _samples(patch, ids, quota, lambda voxels: downloaded(features.at(voxels)).T)
 

@@ -13,11 +13,11 @@ from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings.presets import ShortcutSettings
 from .labels import Labels
-from .patches import Source
-from .student import calibrated, in_proportion, lesson_voxels, tally, teach
+from .patches import ScanReader
+from .student import calibrated, in_proportion, distillation_voxels, agreement_counts, distil
 from .windows import draw_windows
 
-_LESSONS_PER_WINDOW = 4000
+_SAMPLES_PER_WINDOW = 4000
 # Past this share, the student costs more than it saves.
 _MOST_PASSED_ON = 0.7
 
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def add_shortcut(
-    runner: Runner, source: Source, labels: Labels, model: Model, settings: ShortcutSettings, earlier: Floats | None
+    runner: Runner, source: ScanReader, labels: Labels, model: Model, settings: ShortcutSettings, earlier: Floats | None
 ) -> Model:
     """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
     (only,) = model.passes
@@ -38,26 +38,26 @@ def add_shortcut(
     unseen = [box for box in windows if box.start[0] not in taught_slices]
     if not unseen:
         return model
-    lessons = runner.gather("lessons", [partial(_lessons, source, model, box) for box in taught])
+    samples = runner.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
     if earlier is not None:
-        lessons.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
-    shortcut = teach(Samples.joined(lessons), settings, runner.threads)
-    tallies = runner.gather("shortcut", [partial(_tally, source, model, shortcut, box) for box in unseen])
-    typical = [each for box, each in zip(unseen, tallies, strict=True) if box in anywhere]
+        samples.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
+    shortcut = distil(Samples.joined(samples), settings, runner.threads)
+    agreements = runner.gather("shortcut", [partial(_agreement, source, model, shortcut, box) for box in unseen])
+    typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
     if earlier is not None:
         rows = earlier[1::2]
-        tallies.append(tally(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
-    shortcut = calibrated(shortcut, in_proportion(tallies, typical), settings.tolerance)
+        agreements.append(agreement_counts(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
+    shortcut = calibrated(shortcut, in_proportion(agreements, typical), settings.tolerance)
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
         return model
     return model.model_copy(update={"passes": (only.model_copy(update={"shortcut": shortcut}),)})
 
 
-def _lessons(source: Source, model: Model, box: Box) -> Samples:
+def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
     with source.features(model, box) as features:
         probabilities = downloaded(model.passes[0].probabilities(features))
-        voxels, classes = lesson_voxels(probabilities, _LESSONS_PER_WINDOW, box.start[0])
+        voxels, classes = distillation_voxels(probabilities, _SAMPLES_PER_WINDOW, box.start[0])
         return _as_samples(np.ascontiguousarray(downloaded(features.at(voxels)).T), classes, model)
 
 
@@ -65,6 +65,6 @@ def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
     return Samples(rows, classes, np.ones(len(rows), np.float32), np.full(len(rows), -1), len(model.classes))
 
 
-def _tally(source: Source, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
+def _agreement(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
     with source.features(model, box) as features:
-        return tally(downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features)))
+        return agreement_counts(downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features)))

@@ -14,7 +14,7 @@ from ..model.model import Model
 from ..postprocessing.field import RandomField
 from .calibration import Predictions, matching_shifts
 from .labels import Labels
-from .patches import Source
+from .patches import ScanReader
 from .windows import draw_windows
 
 _ANYWHERE = 12
@@ -22,7 +22,7 @@ _PROBABILITIES_PER_WINDOW = 2**18
 
 
 def calibrated_fields(
-    runner: Runner, source: Source, labels: Labels, model: Model, strengths: Iterable[float], contrast: float
+    runner: Runner, source: ScanReader, labels: Labels, model: Model, strengths: Iterable[float], contrast: float
 ) -> dict[float, RandomField]:
     """By strength, 0 having none. The model's own volumes are the aim, so this needs no labelled voxel."""
     fields = [RandomField(strength=each, contrast=contrast) for each in sorted(set(strengths) - {0})]
@@ -38,7 +38,7 @@ def calibrated_fields(
     }
 
 
-def _smoothed(source: Source, model: Model, fields: list[RandomField], box: Box) -> list[Predictions]:
+def _smoothed(source: ScanReader, model: Model, fields: list[RandomField], box: Box) -> list[Predictions]:
     """For each field: the probabilities after it, and the classes before it."""
     halo, count = fields[0].halo, len(model.classes)
     around = box.grown(halo)

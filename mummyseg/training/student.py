@@ -21,29 +21,29 @@ _LEAST_WEIGHT = 0.05
 _SCOUT = Perceptron(layers=(32, 16), batches=2000, penalty=0.003)
 
 
-def lesson_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Indexes]:
-    """Voxels to teach with, and their classes. Rare classes and close calls are drawn more often."""
+def distillation_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Indexes]:
+    """Voxels to learn from, and their classes. Rare classes and close calls are drawn more often."""
     winners, leads = decide(probabilities.reshape(len(probabilities), -1))
     interest = np.sqrt((1.003 - leads) / (np.bincount(winners) + 50)[winners])
     drawn = np.random.default_rng(seed).random(len(interest)) < interest * (count / interest.sum())
     return np.flatnonzero(drawn), winners[drawn].astype(np.int64)
 
 
-def teach(lessons: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
+def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
     """First drop the columns that a quickly taught scout leans on least, a third at a time."""
-    columns = np.arange(lessons.features.shape[1])
+    columns = np.arange(samples.features.shape[1])
 
     def taught(learner: Learner) -> Classifier:
-        return learner.fit(replace(lessons, features=lessons.features[:, columns]), threads)
+        return learner.fit(replace(samples, features=samples.features[:, columns]), threads)
 
     while len(columns) > settings.columns:
         kept = max(settings.columns, len(columns) * 2 // 3)
         columns = np.sort(columns[np.argsort(-taught(_SCOUT).importances(len(columns)), kind="stable")[:kept]])
-    never = (float(_LEADS[-1]),) * lessons.class_count
+    never = (float(_LEADS[-1]),) * samples.class_count
     return Shortcut(columns=tuple(columns.tolist()), student=taught(settings.student), leads=never)
 
 
-def tally(student: Floats, teacher: Floats) -> Indexes:
+def agreement_counts(student: Floats, teacher: Floats) -> Indexes:
     """Voxels by the student's class, the teacher's class, and the highest step that the student's lead reaches."""
     (guesses, leads), (answers, _) = decide(student), decide(teacher)
     shape = len(student), len(student), len(_LEADS)
@@ -52,21 +52,21 @@ def tally(student: Floats, teacher: Floats) -> Indexes:
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
 
-def in_proportion(tallies: Sequence[Indexes], typical: Sequence[Indexes]) -> Indexes:
+def in_proportion(agreements: Sequence[Indexes], typical: Sequence[Indexes]) -> Indexes:
     """Their sum, with the teacher's classes weighed to about their sizes in the typical ones.
 
     Where a rare class was sought out, the voxels wrongly given to it would otherwise seem fewer than they are.
     """
-    pooled = np.sum(tallies, axis=0)
+    pooled = np.sum(agreements, axis=0)
     sizes = pooled.sum(axis=(0, 2))
     wanted = sum(each.sum(axis=(0, 2)) for each in typical) + _LEAST_WEIGHT * sizes
     # Scaled up, so that rounding loses no single voxel.
     return np.asarray(np.rint(pooled * (1000 * wanted / np.maximum(sizes, 1))[:, None]), np.int64)
 
 
-def calibrated(shortcut: Shortcut, tallies: Indexes, tolerance: float) -> Shortcut:
+def calibrated(shortcut: Shortcut, agreements: Indexes, tolerance: float) -> Shortcut:
     """Lower the leads, the best bargain first, while no class changes by more than the tolerance."""
-    taken = tallies[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    taken = agreements[..., ::-1].cumsum(axis=-1)[..., ::-1]
     steps = np.full(len(taken), len(_LEADS) - 1)
     while True:
         decided, changed = _outcome(taken, steps)
@@ -85,7 +85,7 @@ def calibrated(shortcut: Shortcut, tallies: Indexes, tolerance: float) -> Shortc
     return shortcut.model_copy(
         update={
             "leads": tuple(_LEADS[steps].tolist()),
-            "passed_on": round(1 - decided / int(tallies.sum()), 4),
+            "passed_on": round(1 - decided / int(agreements.sum()), 4),
             "changed": tuple(changed.round(3).tolist()),
         }
     )

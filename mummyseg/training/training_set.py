@@ -45,7 +45,7 @@ class LabelledScan:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     scans: tuple[LabelledScan, ...]
     """The project's own comes last."""
     validation: Labels | None = None
@@ -56,7 +56,7 @@ class Lesson:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Trained:
     model: Model
     pictures: dict[str, Array]
     """Of held-out slices."""
@@ -86,14 +86,14 @@ class Fit:
         return cls(model.model_copy(update={"history": history}), held_out.pictures if held_out else {})
 
 
-def classes_of(lesson: Lesson, settings: Settings) -> tuple[LabelClass, ...]:
+def classes_of(data: TrainingSet, settings: Settings) -> tuple[LabelClass, ...]:
     """A class that is named but not labelled keeps its place in the legend."""
     named = merged(
-        [ClassName(id=label) for each in lesson.scans for label in each.labels.ids],
-        lesson.earlier.classes if lesson.earlier else (),
-        *(each.labels.classes for each in lesson.scans),
+        [ClassName(id=label) for each in data.scans for label in each.labels.ids],
+        data.earlier.classes if data.earlier else (),
+        *(each.labels.classes for each in data.scans),
         settings.classes,
     )
     if len(named) > MOST_CLASSES:
-        raise MummysegError(f"The labels and their names make {len(named)} classes. Name at most {MOST_CLASSES}.")
+        raise InputError(f"The labels and their names make {len(named)} classes. Name at most {MOST_CLASSES}.")
     return tuple(LabelClass.unnamed(each.id).model_copy(update=each.model_dump(exclude_none=True)) for each in named)

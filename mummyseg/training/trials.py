@@ -21,7 +21,7 @@ from ..model.passes import Pass
 from ..settings.presets import Settings
 from .calibration import usual_shifts
 from .labels import Patch
-from .patches import Source, feature_samples
+from .patches import ScanReader, feature_samples
 from .sampling import balanced
 
 
@@ -33,9 +33,9 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Bench:
+class TrialData:
     cache: Path
-    source: Source
+    source: ScanReader
     model: Model
     patches: list[tuple[Patch, Indexes]]
     """With their quotas."""

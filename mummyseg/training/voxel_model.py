@@ -16,20 +16,20 @@ from ..settings.presets import Settings
 from .coverage import whole_slices
 from .held_out import Cleanup, hold_out
 from .labels import Labels
-from .passes import Fitted
-from .patches import GreySurvey, Source
+from .passes import FoldModels
+from .patches import GreySurvey, ScanReader
 from .sampling import assign_folds
 from .shortcut import add_shortcut
 from .smoothing import calibrated_fields
-from .training_set import Fit, Lesson, classes_of
+from .training_set import Trained, TrainingSet, classes_of
 
 _PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
 
 logger = logging.getLogger(__name__)
 
 
-def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> Model:
-    scan, classes, old = lesson.scans[-1].scan, classes_of(lesson, settings), lesson.earlier
+def untrained_model(data: TrainingSet, settings: Settings, survey: GreySurvey) -> Model:
+    scan, classes, old = data.scans[-1].scan, classes_of(data, settings), data.earlier
     if old:
         first = Pass(features=old.passes[0].features)
         return Model(
@@ -41,22 +41,22 @@ def untrained_model(lesson: Lesson, settings: Settings, survey: GreySurvey) -> M
     return Model(classes=classes, voxel_size_um=scan.info.voxel_size_um, grey=scale, passes=(first,))
 
 
-def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch: Path) -> Fit:
+def fit_voxel_model(runner: Runner, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """Of several scans, each updates the model of those before it."""
-    *others, own = lesson.scans
+    *others, own = data.scans
     if others:
         unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
-        before = replace(lesson, scans=tuple(others), validation=None)
+        before = replace(data, scans=tuple(others), validation=None)
         earlier = fit_voxel_model(runner, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
-        lesson = replace(lesson, scans=(own,), earlier=earlier)
-    check_update(lesson)
-    scan, labels, validation, old = own.scan, own.labels, lesson.validation, lesson.earlier
+        data = replace(data, scans=(own,), earlier=earlier)
+    check_update(data)
+    scan, labels, validation, old = own.scan, own.labels, data.validation, data.earlier
     survey = GreySurvey.of(runner, scan, labels)
-    model = untrained_model(lesson, settings, survey)
+    model = untrained_model(data, settings, survey)
     if model.grey.drift_quantile is not None:
         logger.info("train: levelling the brightness of the slices")
-    grey: GreyChoice = "match" if old and lesson.grey == "match" else "same"
-    source = Source(scan.project.volume, model.grey.map_for(scan.greys, grey), runner.device)
+    grey: GreyChoice = "match" if old and data.grey == "match" else "same"
+    source = ScanReader(scan.project.volume, model.grey.map_for(scan.greys, grey), runner.device)
     fitted = _fit_passes(runner, source, labels, settings, model, old, scratch / "samples.npz")
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     strengths = [each.smoothing for each in (options if validation or fitted.folds else options[:1])]
@@ -71,41 +71,41 @@ def fit_voxel_model(runner: Runner, lesson: Lesson, settings: Settings, scratch:
         rows = old.history.kept[0].features if old and old.history else None
         model = add_shortcut(runner, source, labels, model, settings.shortcut, rows)
     specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
-    return Fit.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
+    return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
 
 
-def check_update(lesson: Lesson) -> None:
-    if not (old := lesson.earlier) or not old.history:
+def check_update(data: TrainingSet) -> None:
+    if not (old := data.earlier) or not old.history:
         return
-    scan, labels = lesson.scans[0].scan, lesson.scans[0].labels
+    scan, labels = data.scans[0].scan, data.scans[0].labels
     old.check_voxel_size(scan.info.voxel_size_um)
-    old.grey_map(scan.greys, lesson.grey)
+    old.grey_map(scan.greys, data.grey)
     if any(map(scan.is_that_of, old.history.specimens)):
-        raise MummysegError(
+        raise MismatchError(
             f"The model has already learnt from the scan in {scan.project.root}. To correct its labels, train "
             "without --update, or update the model that came before."
         )
     if len(old.passes) > 1 and (new := set(labels.ids) - set(old.ids.tolist())):
-        raise MummysegError(
+        raise MismatchError(
             f"{labels.path} has the new class {min(new)}, which a two-pass model cannot take on. Train anew."
         )
 
 
 def _fit_passes(
     runner: Runner,
-    source: Source,
+    source: ScanReader,
     labels: Labels,
     settings: Settings,
     model: Model,
     earlier: Model | None,
     scratch: Path,
-) -> Fitted:
+) -> FoldModels:
     kept = iter(earlier.history.kept if earlier and earlier.history else ())
-    fitted = Fitted.untrained(model, assign_folds(whole_slices(labels), settings.folds))
+    fitted = FoldModels.untrained(model, assign_folds(whole_slices(labels), settings.folds))
     second = settings.second_pass if fitted.folds else None
     if settings.second_pass and not second:
         logger.warning("Left out the second pass: it needs two wholly labelled slices, and `folds` of 2 or more.")
-    fit = partial(Fitted.fit_last_pass, runner=runner, source=source, labels=labels, settings=settings, scratch=scratch)
+    fit = partial(FoldModels.fit_last_pass, runner=runner, source=source, labels=labels, settings=settings, scratch=scratch)
     fitted = fit(fitted, learner=settings.classifier, earlier=next(kept, None), is_final=not second)
     if not second:
         return fitted

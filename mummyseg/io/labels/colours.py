@@ -115,7 +115,7 @@ class Legend:
             return cls({code: code // _GREY_STEP for code in seen})
         if known or plain or len(unknown) > _MOST_COLOURS:
             cause = "which no class has" if known else f"but {plain} holds ids" if plain else f"one of {len(unknown):,}"
-            raise MummysegError(
+            raise InputError(
                 f"{seen[unknown[-1]]} holds the colour #{unknown[-1]:06x}, {cause}. Paint with hard edges and one "
                 "colour per class, or give each class its own in --classes."
             )

@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import MummysegError
 from ...project.folder import ScanInfo
-from ..header import Pick, parsing
+from ..header import Selection, parsing
 from ..readers import dicom, format_of
 
 _TOLERANCE = 0.25
@@ -35,12 +35,12 @@ class DicomSegmentation:
         files = list(path.glob("[!.]*")) if path.is_dir() else [path]
         if len(files) != 1 or not files[0].is_file() or not dicom.is_dicom(file := files[0], format_of(files[0])):
             return None
-        if not (header := dicom.survey(file, Pick())).pages or not header.layout.is_segmentation:
+        if not (header := dicom.survey(file, Selection())).pages or not header.layout.is_segmentation:
             return None
         with parsing(file, "a DICOM segmentation"):
             data = _data_set(file, stop_before_pixels=True)
             if (kind := data.get("SegmentationType")) not in ("BINARY", "FRACTIONAL"):
-                raise MummysegError(f"{file} is a segmentation of the type {kind}. Export it as NRRD or NIfTI.")
+                raise InputError(f"{file} is a segmentation of the type {kind}. Export it as NRRD or NIfTI.")
             classes = tuple(
                 ClassName(id=each.SegmentNumber, name=str(each.get("SegmentLabel") or "")[:200] or None)
                 for each in data.SegmentSequence
@@ -105,7 +105,7 @@ def _place(path: Path, frame: dicom.Frame, size: tuple[int, int], scan: ScanInfo
 
 
 def _off_the_grid(path: Path) -> MummysegError:
-    return MummysegError(
+    return InputError(
         f"The frames of the DICOM segmentation {path} do not lie on the scan's slices. Give the series that it was "
         "drawn on as the scan, or export it as NRRD or NIfTI on the scan's own grid."
     )

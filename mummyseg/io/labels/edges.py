@@ -48,7 +48,7 @@ def soft_edges(image: Array) -> Array:
 
 
 def soft_edges_error(name: object, blends: Array) -> MummysegError:
-    return MummysegError(
+    return InputError(
         f"{name} has soft edges: {len(blends)} values lie only between others, and would each become a class. Paint "
         "with hard edges and resize by nearest neighbour, or list the values in --classes if they are classes."
     )

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def images_in(folder: Path) -> list[Path]:
     files = visible_files(folder)
     if lossy := [file for file in files if file.suffix.lower() in _LOSSY and numbers_in(file.stem)]:
-        raise MummysegError(f"{lossy[0]} is in a lossy format that mummyseg does not read. Save the original as PNG.")
+        raise InputError(f"{lossy[0]} is in a lossy format that mummyseg does not read. Save the original as PNG.")
     return [file for file in files if format_of(file) in SLICE_FORMATS]
 
 
@@ -35,14 +35,14 @@ def open_slice(file: Path, axis: int, scan: ScanInfo) -> Pages:
         tuple(side for at, side in enumerate(scan.shape) if at != axis),
     )
     if pages.header.pages > 1:
-        raise MummysegError(f"{file} has {pages.header.pages} pages. Give that file alone, or move it away.")
+        raise InputError(f"{file} has {pages.header.pages} pages. Give that file alone, or move it away.")
     if pages.header.size != size:
         mend = (
             "It seems transposed: swap its rows and columns"
             if pages.header.size == size[::-1]
             else "Label whole slices"
         )
-        raise MummysegError(
+        raise InputError(
             f"{file} is {describe_shape(pages.header.size)}, but the scan's slices along {'zyx'[axis]} are "
             f"{describe_shape(size)}. {mend}."
         )
@@ -52,20 +52,20 @@ def open_slice(file: Path, axis: int, scan: ScanInfo) -> Pages:
 def by_plane(files: Sequence[Path], scan: ScanInfo) -> dict[int, Pages]:
     numbered = [file for file in files if numbers_in(file.stem)]
     if not numbered:
-        raise MummysegError(f"{files[0]} has no slice number in its name. Name it like the scan's slice.")
+        raise InputError(f"{files[0]} has no slice number in its name. Name it like the scan's slice.")
     for file in sorted(set(files) - set(numbered)):
         logger.warning("Left out %s: its name has no slice number.", file)
     if not scan.numbering:
-        raise MummysegError(f"Matching {files[0]} needs the scan's file names. Run `mummyseg ingest` again first.")
+        raise InputError(f"Matching {files[0]} needs the scan's file names. Run `mummyseg ingest` again first.")
     placed: dict[int, Pages] = {}
     for file in numbered:
         axis, number, first = _named(file, numbered, scan.numbering)
         step = 1 if axis else scan.numbering.step
         if number not in (numbers := range(first, first + step * scan.shape[axis], step)):
             own = f"from {first} to {numbers[-1]}" + f" in steps of {step}" * (step > 1)
-            raise MummysegError(f"{file} names slice {number}, but the scan's run {own}. Rename it.")
+            raise InputError(f"{file} names slice {number}, but the scan's run {own}. Rename it.")
         if (plane := plane_of(axis, numbers.index(number))) in placed:
-            raise MummysegError(
+            raise InputError(
                 f"{placed[plane].path} and {file.name} are both slice {plane_name(plane_of(axis, number - 1))}. "
                 "Move one away. Masks of several classes go in a folder for each class."
             )
@@ -92,7 +92,7 @@ def _named(file: Path, files: Sequence[Path], numbering: Numbering) -> tuple[int
     for z, own in enumerate(numbering.reordered):
         if own in name and re.search(f"(?<![0-9]){re.escape(own)}(?![0-9])", name):
             return 0, z, 0
-    raise MummysegError(
+    raise InputError(
         f"The scan's DICOM files are not numbered along z, so {file} could mean several slices. Name it like its "
         "DICOM file, or seg_N as `mummyseg export` counts them."
     )
@@ -108,7 +108,7 @@ def _slice_number(file: Path, files: Sequence[Path], pattern: str) -> int:
         if len(numbers) > 1:
             numbers = (numbers - shared) or numbers
     if len(numbers) > 1:
-        raise MummysegError(f"{file} has several numbers in its name. Keep only that of the slice.")
+        raise InputError(f"{file} has several numbers in its name. Keep only that of the slice.")
     return next(iter(numbers))
 
 

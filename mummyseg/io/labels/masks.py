@@ -41,14 +41,14 @@ class Masks:
         if images_in(root) or not (classes := _class_folders(root)):
             return None
         if len(classes) > MOST_CLASSES:
-            raise MummysegError(f"{root} has over {MOST_CLASSES} folders of masks. Keep one for each class.")
+            raise InputError(f"{root} has over {MOST_CLASSES} folders of masks. Keep one for each class.")
         beside = _folders(root.parent) if root.name.casefold() == "labels" else {}
         # In a folder made for the labels, other images can only be the copies, whatever their folder is called.
         others = [each for each in _class_folders(folder) if each != root] if root != folder else []
         if not (copies := (beside | _folders(root)).get("subvolume") or next(iter(others), None)):
             return cls({each.name: by_plane(images_in(each), scan) for each in classes}, [])
         if not (slices := sorted(images_in(copies), key=_natural)):
-            raise MummysegError(f"{copies} holds no images. Copy the labelled slices of the scan there.")
+            raise InputError(f"{copies} holds no images. Copy the labelled slices of the scan there.")
         masks = {
             each.name: dict(enumerate(open_slice(at, 0, scan) for at in _paired(each, slices))) for each in classes
         }
@@ -62,7 +62,7 @@ class Masks:
         new = [name for name in self.by_class if name.casefold() not in ids]
         if new and any(each.name not in (None, LabelClass.unnamed(each.id).name) for each in known):
             names = ", ".join(each.name for each in known if each.name)
-            raise MummysegError(
+            raise InputError(
                 f"{path} has the folder {new[0]}, but the classes are {names}. Rename it, or list it in --classes."
             )
         taken = {ids[name.casefold()] for name in self.by_class if name not in new}
@@ -82,19 +82,19 @@ class Masks:
         planes = locate(self.subvolume) if self.subvolume else keys
         if len(set(planes)) < len(planes):
             one, other, *_ = (self.subvolume[at].path for at in keys if planes.count(planes[at]) > 1)
-            raise MummysegError(f"{one} and {other.name} are the same slice of the scan. Remove one, with its masks.")
+            raise InputError(f"{one} and {other.name} are the same slice of the scan. Remove one, with its masks.")
         backgrounds, overlaps = self._backgrounds(), Overlaps()
         for plane, key in sorted(zip(planes, keys, strict=True)):
             if name := next((name for name, masks in self.by_class.items() if key not in masks), None):
                 other = next(each[key].path for each in self.by_class.values() if key in each)
-                raise MummysegError(
+                raise InputError(
                     f"{other} has no counterpart in {name}. Add a mask of slice {plane_name(key)}, even if blank."
                 )
             images = (_grey(masks[key]) for masks in self.by_class.values())
             yield plane, overlaps.joined(zip(ids, map(painted, images, backgrounds), strict=True))
         if (label := overlaps.swallowed()) is not None:
             first, *_ = list(self.by_class.values())[ids.index(label)].values()
-            raise MummysegError(
+            raise InputError(
                 f"The masks in {first.path.parent} lie almost wholly within other classes. "
                 "Each folder must hold the masks of one class, brighter than their background."
             )
@@ -130,12 +130,12 @@ def _natural(file: Path) -> tuple[list[int], str]:
 def _paired(folder: Path, slices: Sequence[Path]) -> list[Path]:
     masks = sorted(images_in(folder), key=_natural)
     if len(masks) != len(slices):
-        raise MummysegError(
+        raise InputError(
             f"{folder} has {len(masks)} masks for the {len(slices)} images in {slices[0].parent}. Give one for each."
         )
     own, theirs = ([tuple(numbers_in(file.stem)[-1:]) for file in files] for files in (masks, slices))
     in_turn = any(own == [(index + first,) for index in range(len(own))] for first in (0, 1))
     if own != theirs and len(set(own)) > 1 and 2 * len(set(own) & set(theirs)) >= len(own) and not in_turn:
         mask, image = next((masks[at], slices[at]) for at in range(len(own)) if own[at] != theirs[at])
-        raise MummysegError(f"{mask} would be paired with {image}. Number the masks like the slices.")
+        raise InputError(f"{mask} would be paired with {image}. Number the masks like the slices.")
     return masks

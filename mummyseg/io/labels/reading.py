@@ -154,7 +154,7 @@ def _joined(
             yield z, ids
     if (label := overlaps.swallowed()) is not None:
         name = next((each.name for each in classes if each.id == label), None) or label
-        raise MummysegError(
+        raise InputError(
             f"The segment {name} of {path} lies almost wholly within others, and a voxel can have only one class. "
             "Subtract it from them."
         )
@@ -177,7 +177,7 @@ def _content(path: Path, scan: ScanInfo) -> Content:
     try:
         stack = open_stack(path, colours=True)
     except SeveralSeriesError as error:
-        raise MummysegError(
+        raise InputError(
             f"{path} holds several volumes. Keep the labels in a file or folder of their own."
         ) from error
     if stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS:

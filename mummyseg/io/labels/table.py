@@ -60,7 +60,7 @@ class _Table(Record):
 def read_table(path: Path) -> ClassNames:
     values: Any = read_values(path) if path.suffix.lower() in (".yaml", ".yml", ".json") else list(_rows(path))
     if not values:
-        raise MummysegError(f"{path} lists no class. Write a row such as `2,bone,#ffe119` for each.")
+        raise InputError(f"{path} lists no class. Write a row such as `2,bone,#ffe119` for each.")
     is_whole = isinstance(values, dict) and not all(str(key).isdecimal() for key in values)
     return checked(_Table, values if is_whole else {"classes": values}, path).classes
 
@@ -85,7 +85,7 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
             title: as_typed(cell) for title, cell in zip(header, row, strict=False) if cell and title != _NOTES
         }
         if "" in cells or any(row[len(header) :]) or not _WHOLE_NUMBER.fullmatch(cells.get("id", "")):
-            raise MummysegError(
+            raise InputError(
                 f"Line {number} of {path} does not fit the columns {', '.join(filter(None, header))}. Write a whole "
                 "number for the id, such as `2,bone,#ffe119`, under the header `id,name,colour`."
             )
@@ -112,7 +112,7 @@ def _columns(path: Path, titles: list[str], rows: list[list[str]]) -> list[str]:
         )
         if found[1:] and found[0][0] == found[1][0]:
             one, other = (titles[at] for _, at in found[:2])
-            raise MummysegError(f"{path} has the column {column} twice, as {one} and {other}. Remove one.")
+            raise InputError(f"{path} has the column {column} twice, as {one} and {other}. Remove one.")
         if found:
             columns[found[0][1]] = column
     if "id" not in columns:

@@ -49,7 +49,7 @@ class LabelVolume:
             mend = "Give every slice, with 0 where there is no label, or a folder with an image per labelled slice."
             if stack.header.placement.orientation:
                 mend = "Its header does not place it within the scan. Save it uncropped, on the scan's own grid."
-            raise MummysegError(
+            raise InputError(
                 f"{stack.path} is {describe_shape(stack.shape)} (z, y, x), but the scan is "
                 f"{describe_shape(scan.shape)}. "
                 + ("Put its axes in the scan's order." if sorted(stack.shape) == sorted(scan.shape) else mend)
@@ -129,7 +129,7 @@ def _flips(stack: Stack, scan: ScanInfo) -> tuple[bool, ...]:
     pairs = itertools.product(*(filter(None, (each, each.alternative)) for each in (own, scan.orientation)))
     fitting = [flips for one, other in pairs if (flips := _flips_between(one, other, scan))]
     if not fitting:
-        raise MummysegError(
+        raise InputError(
             f"By its header, {stack.path} is shifted, turned or mirrored against the scan. Save it on the scan's own "
             "grid, or as TIFF if its voxels already are in the scan's order."
         )
@@ -165,7 +165,7 @@ def _is_in_dicom_order(stack: Stack, scan: ScanInfo) -> bool:
     if said and names.direction < 0:
         return True
     as_files = "put `dicom-order` in its name" if names.direction else "save its slices under the names of those files"
-    raise MummysegError(
+    raise InputError(
         f"The scan's DICOM files are not numbered along z, and {stack.path} does not say in which order its slices "
         f"are. If it was drawn on those files, as in Fiji, {as_files}. If it was drawn on the project's scan or an "
         "export, or in 3D Slicer or ITK, put `project-order` in its name."

@@ -15,16 +15,9 @@ from types import ModuleType
 
 
 def reader_named(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
-
-
-@functools.cache
-def _by_suffix() -> dict[str, str]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    return {suffix: name for name in names for suffix in reader_named(name).SUFFIXES}
+    return modules_of(__name__)[name]
 
 
 def format_of(path: Path) -> str | None:
     """The name of the module for its suffix."""
-    known, name = _by_suffix(), path.name.lower()
-    return known.get("." + ".".join(name.split(".")[-2:])) or known.get(Path(name).suffix)
+    return format_for(__name__, path)

@@ -7,13 +7,13 @@ import numpy as np
 from PIL.BmpImagePlugin import BmpImageFile
 
 from ...core.arrays import Array
-from ..header import Header, Pick, parsing
+from ..header import Header, Selection, parsing
 from .png import grey_values, with_palette
 
 SUFFIXES = (".bmp",)
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     with parsing(path, "BMP"), BmpImageFile(path) as image:
         header = Header(1, image.size[::-1], "uint8", len(image.getbands()))
         return (
@@ -21,6 +21,6 @@ def survey(path: Path, pick: Pick) -> Header:
         )
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     with parsing(path, "BMP"), BmpImageFile(path) as image:
         yield grey_values(image, header)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MummysegError
-from ..header import Header, Pick, damaged, parsing, smallest_type
+from ..header import Header, Selection, damaged, parsing, smallest_type
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
 _AIR_HU, _LOWEST_AIR_HU = -1000, -1024
@@ -51,7 +51,7 @@ def is_dicom(path: Path, kind: str | None) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     """A file without pixels, such as DICOMDIR or a dose report, has no pages."""
     import pydicom
 
@@ -70,7 +70,7 @@ def survey(path: Path, pick: Pick) -> Header:
         if size < needed or not {"PixelData", "FloatPixelData", "DoubleFloatPixelData"} & set(data.dir("PixelData")):
             raise damaged(path, "it is cut short")
         if syntax and syntax.is_compressed and not _has_decoder(data):
-            raise MummysegError(
+            raise InputError(
                 f"{path} is compressed as {syntax.name}, which mummyseg cannot decode. Export it plain."
             )
         frames = tuple(_frame(data, index) for index in range(count))
@@ -178,7 +178,7 @@ def _deep_jpeg(path: Path, data: Any, stream: bytes) -> Array:
     return np.asarray((image ^ half) - half if data.PixelRepresentation else image)
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     import pydicom
 
     with parsing(path, "DICOM"), warnings.catch_warnings(action="ignore"):

@@ -15,7 +15,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import MummysegError
 from ...core.placement import Placement
-from ..header import Axes, Header, Pick, chosen_series, damaged, parsing, stamp
+from ..header import Axes, Header, Selection, chosen_series, damaged, parsing, stamp
 
 SUFFIXES = (".h5", ".hdf", ".hdf5", ".nxs")
 _ASEMI_VOLUME = "volume/scale_0"
@@ -27,7 +27,7 @@ _RADIOGRAPH_MARKS = {"image_key", "data_white", "data_dark"}
 logger = logging.getLogger(__name__)
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     import h5py
 
     with parsing(path, "HDF5"), h5py.File(path, locking=False) as file:
@@ -35,11 +35,11 @@ def survey(path: Path, pick: Pick) -> Header:
         images = {name: each for name, each in found.items() if each.ndim >= 2 and each.dtype.kind in "biuf"}
         names = [name for name in images if images[name].ndim >= 3] or list(images)
         if not names:
-            raise MummysegError(f"{path} holds no data set of grey values. Give the file with the volume.")
+            raise InputError(f"{path} holds no data set of grey values. Give the file with the volume.")
         name = names[chosen_series(path, names, pick.series or _usual_volume(names))]
         data = images[name]
         if not pick.series and (marks := _RADIOGRAPH_MARKS.intersection(data.parent)):
-            raise MummysegError(
+            raise InputError(
                 f"{path} holds radiographs, not slices: {name} has {min(marks)} beside it. Give the reconstruction, "
                 f"or `--series {name}` if this is one."
             )
@@ -91,7 +91,7 @@ def _check_filters(path: Path, data: Any) -> None:
     plan = data.id.get_create_plist()
     for number, _, _, name in map(plan.get_filter, range(plan.get_nfilters())):
         if not h5py.h5z.filter_avail(number):
-            raise MummysegError(
+            raise InputError(
                 f"{path} is compressed by the HDF5 filter {number} {name.decode(errors='replace')[:40]}".rstrip()
                 + ", which mummyseg lacks. Save it with gzip, or name the filter's folder in HDF5_PLUGIN_PATH."
             )
@@ -104,7 +104,7 @@ def _data_sets(path: Path, group: Any, prefix: str, met: set[Any]) -> Iterator[t
     for name in group:
         if (item := group.get(name)) is None:
             if isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
-                raise MummysegError(f"{path} keeps {prefix}{name} in {link.filename}, which is missing. Copy it there.")
+                raise InputError(f"{path} keeps {prefix}{name} in {link.filename}, which is missing. Copy it there.")
         elif item not in met:
             met.add(item)
             if isinstance(item, h5py.Group):
@@ -118,7 +118,7 @@ def _check_is_stored(path: Path, data: Any) -> None:
     if data.is_virtual:
         for source in data.virtual_sources():
             if source.file_name != "." and not (path.parent / source.file_name).exists():
-                raise MummysegError(f"{path} keeps voxels in {source.file_name}, which is missing. Copy it there.")
+                raise InputError(f"{path} keeps voxels in {source.file_name}, which is missing. Copy it there.")
     elif not data.id.get_storage_size():
         raise damaged(path, f"nothing was written to {data.name}")
     elif data.chunks and (stored := data.id.get_num_chunks()) < (
@@ -135,7 +135,7 @@ def _axis_names(data: Any) -> str:
     return ("tzyxc" if data.ndim > 3 and data.shape[-1] <= _MOST_COLOURS else "tczyx")[-data.ndim :]
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     import h5py
     import hdf5plugin  # noqa: F401
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import imagecodecs
 
 from ...core.arrays import Array
-from ..header import Header, Pick, damaged
+from ..header import Header, Selection, damaged
 
 SUFFIXES = (".jp2", ".j2k", ".j2c", ".jpc", ".jpx", ".jpf")
 _END_OF_CODESTREAM = b"\xff\xd9"
 _TAIL = 16  # Some writers pad with a few zeros after the end mark.
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     with warnings.catch_warnings(action="ignore"):  # glymur warns of harmless metadata faults.
         import glymur  # Slow to import, and workers only decode.
 
@@ -37,7 +37,7 @@ def _check_ending(path: Path, codestream_ends: list[int]) -> None:
             raise damaged(path, "it is cut short, or ends in zeros")
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     try:
         yield imagecodecs.jpeg2k_decode(path.read_bytes(), numthreads=1)
     except imagecodecs.Jpeg2kError as error:

@@ -10,14 +10,14 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.geometry import describe_shape
 from ...core.placement import RAS_TO_LPS, Placement
-from ..header import Axes, Header, Pick, parsing
+from ..header import Axes, Header, Selection, parsing
 from ..raw import Raw
 
 SUFFIXES = (".nii", ".nii.gz")
 _SCANNER, _SAME_SIZE = 1, 1e-3
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     import nibabel
 
     logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
@@ -61,7 +61,7 @@ def _placement(header: Any) -> tuple[Placement, str]:
     return sform.or_at(qform), "its sform gives voxels of {} mm, and its qform of {} mm".format(*sizes)
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     raw, scaling = header.layout
     for image in raw.read(pages, pick):
         yield image * np.float64(scaling[0]) + scaling[1] if scaling else image

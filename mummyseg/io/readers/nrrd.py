@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import MummysegError
 from ...core.placement import Placement
-from ..header import Axes, Header, Pick, Segment, damaged, parsing
+from ..header import Axes, Header, Selection, Segment, damaged, parsing
 from ..raw import Raw, data_file
 
 SUFFIXES = (".nrrd", ".nhdr")
@@ -24,14 +24,14 @@ _TO_LPS = {
 }
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     import nrrd
 
     with parsing(path, "NRRD"), path.open("rb") as file:
         # pynrrd would drop what is not ASCII from the segments' names.
         fields = nrrd.read_header(line.decode(errors="replace") for line in iter(lambda: file.readline(2**20), b""))
         if fields["encoding"].lower() not in _COMPRESSIONS:
-            raise MummysegError(f"{path} has its voxels as text. Save it with raw or gzip encoding.")
+            raise InputError(f"{path} has its voxels as text. Save it with raw or gzip encoding.")
         name, compression = fields.get("data file", fields.get("datafile")), _COMPRESSIONS[fields["encoding"].lower()]
         with (data := data_file(path, name) if name else path).open("rb") as values:
             values.seek(0 if name else file.tell())
@@ -42,7 +42,7 @@ def survey(path: Path, pick: Pick) -> Header:
         skipped = fields.get("byte skip", fields.get("byteskip", 0))
         if compression:
             if skipped < 0:
-                raise MummysegError(f"{path} does not say where its voxels start. Save it without a byte skip.")
+                raise InputError(f"{path} does not say where its voxels start. Save it without a byte skip.")
             raw = replace(raw, skipped=skipped)
         else:
             raw = replace(raw, start=start + skipped if skipped >= 0 else max(data.stat().st_size - raw.bytes, start))
@@ -109,5 +109,5 @@ def _colour(shares: str) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     yield from header.layout.read(pages, pick)

@@ -12,7 +12,7 @@ from ...core.classes import ClassName
 from ...core.errors import MummysegError
 from ...core.keys import digest
 from ...core.placement import MICROMETRES, Orientation, Placement
-from ..header import Axes, Header, Pick, chosen_series, parsing, stamp
+from ..header import Axes, Header, Selection, chosen_series, parsing, stamp
 
 SUFFIXES = ()
 """It is known by its files."""
@@ -22,12 +22,12 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     with parsing(path, "OME-Zarr"):
         folder, node = path, zarr.open(path, mode="r")
         if isinstance(node, zarr.Group) and "multiscales" not in _ome(node):
             if not (names := sorted(name for name in node.keys() if name != "OME")):  # noqa: SIM118
-                raise MummysegError(f"{path} holds no image. Give the folder of one.")
+                raise InputError(f"{path} holds no image. Give the folder of one.")
             folder = path / names[chosen_series(path, names, pick.series)]
             node = zarr.open(folder, mode="r")
         ome, placement = _ome(node), Placement()
@@ -81,7 +81,7 @@ def _classes(legend: Any) -> tuple[ClassName, ...]:
     return tuple(ClassName(id=label, name=names.get(label), colour=colours.get(label)) for label in colours | names)
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     folder, axes = header.layout
     with parsing(path, "OME-Zarr"):
         yield from axes.pages(zarr.open_array(folder, mode="r"), pages, pick)

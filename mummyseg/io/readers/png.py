@@ -10,12 +10,12 @@ import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
 from ...core.arrays import Array
-from ..header import RAMPS, Header, Pick, parsing
+from ..header import RAMPS, Header, Selection, parsing
 
 SUFFIXES = (".png",)
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     # Not by Image.open, whose limit on pixels is below the slices of large scans.
     with parsing(path, "PNG"), PngImageFile(path) as image:
         stored = str(image.tile[0].args)
@@ -49,7 +49,7 @@ def _palette(image: Any) -> Array:
     return colours
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     with parsing(path, "PNG"):
         if header.samples > 1:  # Pillow would cut 16-bit colours to 8.
             yield imagecodecs.png_decode(path.read_bytes())[..., : header.samples]

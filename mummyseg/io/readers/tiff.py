@@ -15,7 +15,7 @@ import tifffile
 from ...core.arrays import Array
 from ...core.errors import MummysegError
 from ...core.placement import MICROMETRES, Placement
-from ..header import Axes, Header, Pick, damaged, parsing
+from ..header import Axes, Header, Selection, damaged, parsing
 from ..imagej import Calibration
 
 SUFFIXES = (".tif", ".tiff", ".btf")
@@ -46,7 +46,7 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
         raise damaged(path, "it is cut short, or ends in zeros")
 
 
-def survey(path: Path, pick: Pick) -> Header:
+def survey(path: Path, pick: Selection) -> Header:
     with _opened(path) as tiff:
         first = tiff.pages.first
         size = first.imagelength, first.imagewidth
@@ -77,7 +77,7 @@ def survey(path: Path, pick: Pick) -> Header:
 
 
 def cut_short(path: Path, pages: int, declared: int) -> MummysegError:
-    return MummysegError(f"{path} is cut short: it holds {pages} of its {declared} images. Copy or save it again.")
+    return InputError(f"{path} is cut short: it holds {pages} of its {declared} images. Copy or save it again.")
 
 
 def _page_axes(tiff: tifffile.TiffFile, pages: int) -> tuple[str, tuple[int, ...]]:
@@ -142,14 +142,14 @@ def _end_of(path: Path, page: Any, first: tifffile.TiffPage) -> int:
     if not page.dataoffsets:
         raise damaged(path, f"page {page.index + 1} is empty")
     if (page.shape, page.dtype) != (first.shape, first.dtype):
-        raise MummysegError(
+        raise InputError(
             f"Page {page.index + 1} of {path} is {page.shape} {page.dtype}, but page 1 is "
             f"{first.shape} {first.dtype}. Save the stack with pages of one size and type."
         )
     return int(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
 
 
-def read(path: Path, header: Header, pages: range, pick: Pick) -> Iterator[Array]:
+def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     with _opened(path) as tiff:
         first, start = tiff.pages.first, _unpaged_start(tiff)
         blank: dict[tuple[object, ...], Array] = {}

@@ -14,12 +14,9 @@ from ...core.errors import MummysegError
 
 
 def writer_for(out: Path) -> ModuleType:
-    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
-    by_suffix = {suffix: module for module in modules for suffix in module.SUFFIXES}
-    for suffix, module in by_suffix.items():
-        if out.name.lower().endswith(suffix):
-            return module
-    raise MummysegError(
-        f"{out} has no suffix that mummyseg writes. Use {', '.join(sorted(by_suffix))}, or for a folder of slices, "
+    if name := format_for(__name__, out):
+        return modules_of(__name__)[name]
+    raise ArgumentError(
+        f"{out} has no suffix that mummyseg writes. Use {', '.join(sorted(formats_of(__name__)))}, or for a folder of slices, "
         "none or --slices."
     )

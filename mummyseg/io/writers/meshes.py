@@ -61,7 +61,7 @@ def write(out: Path, export: Export) -> None:
         classes = _without_surroundings(export.view, classes)
     parts = _parts(replace(export, view=replace(export.view, classes=tuple(classes))))
     if not parts:
-        raise MummysegError("None of these classes occurs in this part of the result. Name others in --only.")
+        raise ArgumentError("None of these classes occurs in this part of the result. Name others in --only.")
     affine = _LPS_TO_GLTF @ export.view.affine if kind == "glb" else export.view.affine
     for each in filter(lambda each: each.id in parts, classes):
         surface = joined([part for _, part in sorted(parts.pop(each.id).items())]).placed(affine)
@@ -113,7 +113,7 @@ def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
         for label, surface in found.items():
             parts[label][index], triangles = surface, triangles + len(surface.faces)
         if triangles > MOST_TRIANGLES:
-            raise MummysegError(
+            raise ArgumentError(
                 f"The meshes would have over {MOST_TRIANGLES:,} triangles. Give a higher --level, a --region or --only."
             )
     return parts

@@ -49,7 +49,7 @@ def write(out: Path, export: Export) -> None:
 
 
 def _window(view: ResultView) -> dict[str, Any]:
-    return ome.display_window(*ome.grey_window(view.project.volume))
+    return ome.display_window(*ome.grey_window(view.scan))
 
 
 def _multiscale(levels: list[ResultView]) -> dict[str, Any]:

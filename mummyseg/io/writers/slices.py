@@ -23,9 +23,9 @@ _SECONDS_PER_VOXEL = 6e-9
 def write(out: Path, export: Export) -> None:
     view, style = export.view, export.style
     if style.format == "png" and view.dtype not in (np.uint8, np.uint16):
-        raise MummysegError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")
+        raise ArgumentError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")
     if style.bits and not style.masks and (style.bits < 8 * view.dtype.itemsize or not view.shows_labels):
-        raise MummysegError(f"These values need their {8 * view.dtype.itemsize} bits. Leave out --bits.")
+        raise ArgumentError(f"These values need their {8 * view.dtype.itemsize} bits. Leave out --bits.")
     out.mkdir()
     for name in file_names(view.classes).values() if style.masks else ():
         (out / name).mkdir()

@@ -43,7 +43,7 @@ def write(out: Path, export: Export) -> None:
     view, (name,) = export.view, beside(out, export)
     export.append_voxels(out.with_name(name), gzipped=False)
     if view.dtype.kind == "f":
-        low, high = ome.grey_window(view.project.volume)
+        low, high = ome.grey_window(view.scan)
     else:
         low, high = np.iinfo(view.dtype).min, np.iinfo(view.dtype).max
     text = _TEXT.format(

@@ -6,12 +6,12 @@ from numba import cuda
 
 from ...core.arrays import Bytes, Floats
 from .launch import flattened, gpu_kernel, launch
-from .sliding import sweepable
+from .sliding import filterable
 
 
 def binned(values: Floats, edges: Floats) -> Bytes:
     codes: Bytes = cupy.empty(values.shape, np.uint8)
-    launch(_bin, codes.shape, *flattened(sweepable(values)), edges, codes)
+    launch(_bin, codes.shape, *flattened(filterable(values)), edges, codes)
     return codes
 
 

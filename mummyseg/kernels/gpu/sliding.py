@@ -14,19 +14,19 @@ from .launch import flattened, gpu_helper, gpu_kernel, launch
 _RUN = 8
 
 
-def sweepable(volume: Array) -> Floats:
+def filterable(volume: Array) -> Floats:
     has_whole_rows = volume.strides[2] == volume.itemsize and min(volume.strides) > 0
     return volume if has_whole_rows and volume.dtype == np.float32 else packed(volume, np.float32)
 
 
-def sweep(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
+def filter_axis(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
     source, *strides = *flattened(volume), 1
     shape = list(volume.shape)
     shape[axis], stride = (shape[axis] - len(taps)) // step + 1, strides[axis]
     strides[axis] *= step
     filtered: Floats = cupy.empty(shape, np.float32) if out is None else out
     box = -(-shape[0] // _RUN), *shape[1:]
-    launch(_sweep, box, source, *strides, stride, _lasting(taps.tobytes()), operation, filtered)
+    launch(_filter_axis, box, source, *strides, stride, _lasting(taps.tobytes()), operation, filtered)
     return filtered
 
 
@@ -37,7 +37,7 @@ def _lasting(taps: bytes) -> Floats:
 
 
 @gpu_kernel
-def _sweep(source: Floats, dz: int, dy: int, dx: int, stride: int, taps: Floats, operation: int, out: Floats) -> None:
+def _filter_axis(source: Floats, dz: int, dy: int, dx: int, stride: int, taps: Floats, operation: int, out: Floats) -> None:
     x, y, run = cuda.grid(3)
     values = cuda.local.array(_RUN, np.float32)
     if y < out.shape[1] and x < out.shape[2]:

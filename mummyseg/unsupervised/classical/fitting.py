@@ -42,7 +42,7 @@ def sample_tiles(scan: Sliceable, boxes: Sequence[Box], domain: Domain) -> tuple
 def fitted(kind: str, sample: Sample, count: int) -> Method:
     if (greys := len(sample.plateaus.counts)) < count:
         mend = f"Give --classes {greys}, or --thresholds" if greys > 1 else "Check the scan"
-        raise MummysegError(f"All but a few voxels have just {greys} grey values, too few for {count} classes. {mend}.")
+        raise ArgumentError(f"All but a few voxels have just {greys} grey values, too few for {count} classes. {mend}.")
     return Method.member(kind).fitted(sample, count)
 
 

@@ -38,7 +38,7 @@ class Mrf(Method):
         classes = np.empty(np.subtract(values.shape, 2 * _FIELD.steps), np.uint8)
         for tile in Box.of(classes.shape).split_evenly(_TILE):
             part = values[tile.grown(self.halo).moved(self.halo).slices]
-            # With no grey to see edges in, all bonds are equal.
+            # With no grey to see edges in, all pairs weigh the same.
             beliefs = _FIELD.smooth(softmax(self.greys.scores(part)), np.zeros_like(part), self.spacing)
             classes[tile.slices] = decide(beliefs)[0]
         return classes

@@ -18,20 +18,20 @@ def neighbours(values: Array, axis: int) -> tuple[Array, Array]:
     return values[(*before, slice(None, -1))], values[(*before, slice(1, None))]
 
 
-def cheapest_labels(gains: Floats, bonds: Sequence[Floats], is_free: Array) -> Array:
-    """A node that is True earns its gain, and neighbours that differ pay their bond, of which each axis has an array.
+def cheapest_labels(gains: Floats, pair_weights: Sequence[Floats], is_free: Array) -> Array:
+    """A node that is True earns its gain, and neighbours that differ pay their weight, of which each axis has an array.
 
     A node that is not free is True if its gain is positive.
     """
     labels, count = gains > 0, int(is_free.sum())
     numbers, pulls = np.cumsum(is_free, dtype=np.int32).reshape(gains.shape) - 1, gains.copy()
     pinned, links = np.where(is_free, 0, np.where(labels, 1, -1)).astype(np.float32), []
-    for axis, bond in enumerate(bonds):
+    for axis, pair_weight in enumerate(pair_weights):
         for pull, other in zip(neighbours(pulls, axis), neighbours(pinned, axis)[::-1], strict=True):
-            pull += bond * other
+            pull += pair_weight * other
         both = np.logical_and(*neighbours(is_free, axis))
         first, second = (each[both] for each in neighbours(numbers, axis))
-        links += [(first, second, bond[both]), (second, first, bond[both])]
+        links += [(first, second, pair_weight[both]), (second, first, pair_weight[both])]
     source, sink, nodes, pulls = count, count + 1, np.arange(count, dtype=np.int32), pulls[is_free]
     links += [(np.full(count, source, np.int32), nodes, pulls), (nodes, np.full(count, sink, np.int32), -pulls)]
     starts, ends, amounts = map(np.concatenate, zip(*links, strict=True))

@@ -12,7 +12,7 @@ ROUNDS = 3
 _BINS = (96, 16)
 _BRIGHTEST, _ROUGHEST = 2.0, 0.3
 _SUREST = 2.5
-_BOND = 1.0
+_PAIR_WEIGHT = 1.0
 
 
 def looks_of(grey: Floats, spread: Floats) -> Array:
@@ -22,25 +22,25 @@ def looks_of(grey: Floats, spread: Floats) -> Array:
     return np.asarray(np.ravel_multi_index(bins, _BINS, "clip"), np.int16)
 
 
-def contrast_bonds(grey: Floats, matter: Floats, strengths: Sequence[float]) -> list[Floats]:
+def contrast_weights(grey: Floats, matter: Floats, strengths: Sequence[float]) -> list[Floats]:
     """Along each axis. Neighbours hold together by the matter that they share, and less across an edge."""
-    bonds = []
+    pair_weights = []
     for axis, strength in enumerate(strengths):
         shared, steps = np.minimum(*neighbours(matter, axis)), np.square(np.diff(grey, axis=axis))
         usual = max(float((steps * shared).sum() / max(shared.sum(), 1)), 1e-4)
-        bonds.append(np.asarray(strength * shared * np.exp(steps / (-2 * usual)), np.float32))
-    return bonds
+        pair_weights.append(np.asarray(strength * shared * np.exp(steps / (-2 * usual)), np.float32))
+    return pair_weights
 
 
 def grab_cut(looks: Array, grey: Floats, matter: Floats, prior: Floats, is_free: Array, flatness: float) -> Array:
     """Where the body is. `prior` is its log-odds before looks count, and `matter` each patch's share of that.
     `flatness` is a patch's side over the step between slices."""
-    bonds, labels = contrast_bonds(grey, matter, [_BOND * min(flatness, 1) ** 2, _BOND, _BOND]), prior > 0
+    pair_weights, labels = contrast_weights(grey, matter, [_PAIR_WEIGHT * min(flatness, 1) ** 2, _PAIR_WEIGHT, _PAIR_WEIGHT]), prior > 0
     for _ in range(ROUNDS):
         body, other = (_likelihoods(looks[where], matter[where]) for where in (labels, ~labels))
         evidence = np.log(body / other).clip(-_SUREST, _SUREST).astype(np.float32)[looks]
         gains = np.where(is_free, matter * (prior + evidence), prior)
-        before, labels = labels, cheapest_labels(gains, bonds, is_free & (matter > 0))
+        before, labels = labels, cheapest_labels(gains, pair_weights, is_free & (matter > 0))
         if (matter * (before != labels)).sum() <= 0.005 * matter.sum():
             break
     return labels

@@ -33,7 +33,7 @@ class Greys(Record):
         floor = air + max(min(1.5 * noise, 0.15 * (top - air)), 0.04 * (top - air))
         solid = smooth[ndimage.minimum_filter(smooth, (1, 3, 3)) > (floor if matter is None else matter)]
         if not len(solid) or solid.max() <= air:
-            raise MummysegError("The scan shows nothing but air. Check the scan, and --air if you gave it.")
+            raise InputError("The scan shows nothing but air. Check the scan, and --air if you gave it.")
         light, tissue = np.quantile(solid, [0.1, 0.75]).tolist()
         densest = float(np.median(peaks[peaks >= tissue])) if peaks.max() >= tissue else tissue
         return cls(

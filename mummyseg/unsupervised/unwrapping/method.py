@@ -11,7 +11,7 @@ from ...core.arrays import Array, Bytes, Floats
 from ...core.records import Record
 from .cut import cheapest_labels
 from .geodesic import PATCH, by_pixel, largest_step, patch_means
-from .grabcut import contrast_bonds, grab_cut, looks_of
+from .grabcut import contrast_weights, grab_cut, looks_of
 from .greys import Greys
 from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
 from .sections import Section, is_lost, matter_in, outline_of
@@ -36,7 +36,7 @@ _CUT_OFF = 0.5
 _CERTAIN = 100
 # Or the edges of bones would be the cheapest places to cut.
 _BRIGHTEST_EDGE = 1.3
-# Against a bond of 1 between pixels.
+# Against a weight of 1 between pixels.
 _VOTE = 0.6
 
 
@@ -79,10 +79,10 @@ class Unwrapper(Record):
         walls = [each.depth[inner_wall(each, far)] for each, far in zip(sections, distances > step, strict=True)]
         return cls(greys=greys, supports=supports, toll=toll, step=step, thickness=usual_thickness(np.hstack(walls)))
 
-    def label(self, slices: Array, marks: Array, wanted: slice, flatness: float) -> Bytes:
+    def label(self, slices: Array, markers: Array, wanted: slice, flatness: float) -> Bytes:
         """A draft of the `wanted` slices, for tracking. The others are their halo, and the first is one at which
-        a window starts. `marks` holds `SEED` and `VETO`, and `flatness` is the pixel's side over the slices' step."""
-        marks = np.pad(marks, [(0, 0), *((0, -side % PATCH) for side in marks.shape[1:])])
+        a window starts. `markers` holds `SEED` and `VETO`, and `flatness` is the pixel's side over the slices' step."""
+        markers = np.pad(markers, [(0, 0), *((0, -side % PATCH) for side in markers.shape[1:])])
         parts, patches = [], []
         first, stop, _ = wanted.indices(len(slices))
         reached, is_exterior = slice(max(first - _OVERLAP, 0), stop + _OVERLAP), []
@@ -92,18 +92,18 @@ class Unwrapper(Record):
             # A lost slice says nothing of where the mummy ends.
             is_exterior.append((patch_means(section.parts > SUPPORT) == 0) & (not is_lost(image)))
             if reached.start <= z < reached.stop:
-                patches.append(self._patches(section, marks[z]))
+                patches.append(self._patches(section, markers[z]))
         from_ends = _steps_to(np.array(is_exterior))[reached] / (flatness * self.thickness)
         shares = _body_shares(patches, from_ends, flatness)
         labels = np.array(parts[wanted])
         for own, z in zip(labels, range(len(slices))[wanted], strict=True):
-            is_body = self._body(own, slices[z], shares[z - reached.start], marks[z])
+            is_body = self._body(own, slices[z], shares[z - reached.start], markers[z])
             own[:] = np.where(is_body, np.where(own == BONE, BONE, BODY), np.where(own == BONE, BANDAGE, own))
-            own[is_body & (marks[z] == SEED)] = SEEDED
-            own[(own == BANDAGE) & (marks[z] == VETO)] = VETOED
+            own[is_body & (markers[z] == SEED)] = SEEDED
+            own[(own == BANDAGE) & (markers[z] == VETO)] = VETOED
         return labels[:, : slices.shape[1], : slices.shape[2]]
 
-    def _patches(self, section: Section, marks: Array) -> _Patches:
+    def _patches(self, section: Section, markers: Array) -> _Patches:
         is_matter = section.parts == BANDAGE
         matter = patch_means(is_matter)
 
@@ -115,12 +115,12 @@ class Unwrapper(Record):
         depth = np.minimum(depth, _CUT_OFF + mean(section.from_cut_bandage) / self.thickness)
         grey = mean(section.grey)
         spread = np.sqrt(np.maximum(mean(section.grey**2) - grey**2, 0))
-        hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(patch_means(marks * is_matter))
+        hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(patch_means(markers * is_matter))
         return _Patches(
             looks_of(grey, spread), patch_means(np.minimum(section.grey, _BRIGHTEST_EDGE)), matter, depth, hints
         )
 
-    def _body(self, parts: Bytes, image: Array, share: Floats, marks: Array) -> Array:
+    def _body(self, parts: Bytes, image: Array, share: Floats, markers: Array) -> Array:
         """A last cut, pixel by pixel, near the patches' border."""
         is_matter = (parts == BANDAGE) | (parts == BONE)
         # The band may be as wide as the bandage, and with nothing fixed beyond it the cheapest border is none.
@@ -129,12 +129,12 @@ class Unwrapper(Record):
         is_body = votes > 0
         band = grown(is_body, 2 * PATCH + 1) & grown(~is_body, 2 * PATCH + 1)
         grey = np.pad(image, [(0, side - own) for side, own in zip(parts.shape, image.shape, strict=True)])
-        for box in ndimage.find_objects((is_matter & (grown(is_body, 4 * PATCH + 1) | (marks != 0))).view(np.uint8)):
+        for box in ndimage.find_objects((is_matter & (grown(is_body, 4 * PATCH + 1) | (markers != 0))).view(np.uint8)):
             pulls = _VOTE * ndimage.uniform_filter(votes[box], PATCH)
-            gains = np.select([marks[box] != 0, is_rim[box]], [marks[box], -1], pulls).astype(np.float32)
+            gains = np.select([markers[box] != 0, is_rim[box]], [markers[box], -1], pulls).astype(np.float32)
             edges = np.minimum(self.greys.relative(grey[box]), _BRIGHTEST_EDGE)
-            bonds = contrast_bonds(edges, is_matter[box].astype(np.float32), [1, 1])
-            is_body[box] = cheapest_labels(gains, bonds, (band & is_matter & ~is_rim & (marks == 0))[box])
+            pair_weights = contrast_weights(edges, is_matter[box].astype(np.float32), [1, 1])
+            is_body[box] = cheapest_labels(gains, pair_weights, (band & is_matter & ~is_rim & (markers == 0))[box])
         return np.asarray(is_body & is_matter)
 
 

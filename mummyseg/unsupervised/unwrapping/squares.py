@@ -1,4 +1,4 @@
-"""Maxima and minima over squares. The compiled sweeps take a fraction of SciPy's time."""
+"""Maxima and minima over squares. The compiled filters take a fraction of SciPy's time."""
 
 import numpy as np
 

@@ -1,0 +1,45 @@
+"""All that depends on the operating system: cores, locks, signals and process groups."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from filelock import AcquireReturnProxy, FileLock
+
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+"""Python code for a worker. Ctrl+C reaches the workers too, but it is for the driver to stop them."""
+INTERRUPTED = 128 + signal.SIGINT
+"""The exit status after Ctrl+C."""
+
+_STOP_WHEN_INPUT_ENDS = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
+if sys.platform == "win32":
+    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+else:
+    _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
+
+
+def allocated_cores() -> int:
+    """Those that CPU affinity, the container and SLURM leave to this process."""
+    import joblib  # Workers need not import it.
+
+    cores = int(joblib.cpu_count())
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
+
+
+def locked(path: Path, seconds: float = -1) -> AcquireReturnProxy:
+    """Take the lock, or raise `TimeoutError` after so many seconds. The system frees it when its holder dies."""
+    return FileLock(path).acquire(timeout=seconds)
+
+
+def detached(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """A process in a group of its own, which Ctrl+C does not reach."""
+    return subprocess.Popen(command, **_OWN_GROUP, **options)
+
+
+def guard_of(process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+    """A process that stops another when this one dies. Even after a kill, its input then ends."""
+    command = [sys.executable, "-IS", "-c", _STOP_WHEN_INPUT_ENDS, str(process.pid)]
+    return detached(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)

@@ -1,0 +1,53 @@
+"""What training needs of its workers, and workers that are threads of this process."""
+
+import operator
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from .devices import CPU, Device
+from .progress import progress
+
+Value = TypeVar("Value")
+
+job_threads = ContextVar("job_threads", default=1)
+"""How many threads the job at hand may use. A Dask worker sets it."""
+
+
+class Workers(Protocol):
+    """Threads, or the processes of a Dask cluster."""
+
+    @property
+    def device(self) -> Device: ...
+
+    @property
+    def threads(self) -> int:
+        """For work in this process, while the workers wait."""
+
+    @property
+    def is_within_job(self) -> bool:
+        """A Dask job has to report back now and then, so long training pauses there."""
+
+    def gather(self, name: str, jobs: Sequence[Callable[[], Value]]) -> list[Value]:
+        """The results of jobs that write nothing, in their order. Progress shows under `name`."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The kernels release Python's lock, so threads do keep several cores busy."""
+
+    threads: int = 1
+    device: Device = CPU
+    is_within_job: bool = False
+
+    def gather(self, name: str, jobs: Sequence[Callable[[], Value]]) -> list[Value]:
+        if self.threads == 1:  # In the caller's thread, which may hold the turn on a GPU.
+            return [job() for job in jobs]
+        results = []
+        with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
+            for result in threads.map(operator.call, jobs):
+                results.append(result)
+                advance()
+        return results
