@@ -73,7 +73,10 @@ def matching_shifts(predictions: Predictions, start: Array) -> Array:
             needed = rivals.max(axis=0) - scores[index]  # The shift from which the class wins each voxel.
             order = np.argsort(needed)
             won = np.cumsum(predictions.weights[order], dtype=float)
-            last = min(int(np.abs(won - sizes[index]).argmin()), len(order) - 2)
+            # Trees give many voxels the same odds, and no shift can part those.
+            if not len(cuts := np.flatnonzero(np.diff(needed[order]))):
+                continue
+            last = cuts[np.abs(won[cuts] - sizes[index]).argmin()]
             # Anywhere between the last voxel to win and the first to lose will do. Clear of both is safest.
             low, high = needed[order[last : last + 2]]
             shift = np.clip(start[index], low + (high - low) / 4, high - (high - low) / 4)
