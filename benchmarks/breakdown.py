@@ -20,7 +20,7 @@ from mummyseg.imaging.volumes import Levels
 from mummyseg.io import store
 from mummyseg.model.passes import Shortcut
 from mummyseg.project.folder import Project
-from mummyseg.stages.segment import SegmentOptions, Setup
+from mummyseg.stages.segment import SegmentOptions
 
 _BLOCKS = 3
 
@@ -53,7 +53,7 @@ def _describe_feature(feature, padded, spacing, out):
 
 def _print(title: str, project: Path, model_file: Path, scratch: Path) -> None:
     store.use_threads(1)
-    setup = Setup.of(Project(project), SegmentOptions(model_file, "same"))
+    setup = SegmentOptions(model=model_file, grey="same").setup(Project(project))
     shape, last = setup.scan.info.shape, setup.model.passes[-1]
     boxes = list(Box.of(shape).split(setup.block))
     boxes = boxes[:: len(boxes) // _BLOCKS + 1]

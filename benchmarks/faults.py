@@ -26,7 +26,7 @@ from mummyseg.flows.server_process import Server
 from small_disk import Disk
 
 from mummyseg.core.keys import file_digest
-from mummyseg.datasets import generate_mummy
+from mummyseg.datasets.generate import generate_mummy
 from mummyseg.execution.ledger import Ledger
 from mummyseg.project.folder import Project
 from mummyseg.project.status import STAGES, status

@@ -10,10 +10,7 @@ import numpy as np
 
 from mummyseg.core.arrays import downloaded, packed
 from mummyseg.imaging import filters, pyramid
-from mummyseg.kernels import boosted_trees
-from mummyseg.kernels import decisions, derivatives, interpolation, layers, patterns
-from mummyseg.kernels import forest
-from mummyseg.kernels import mean_field
+from mummyseg.kernels import boosted_trees, decisions, derivatives, forest, interpolation, layers, mean_field, patterns
 from mummyseg.kernels.binning import binned
 from mummyseg.kernels.counting import count_codes
 

@@ -12,8 +12,9 @@ from mummyseg.core.geometry import Box, Shape, level_shape
 from mummyseg.execution.ledger import Done, Ledger, Plan
 from mummyseg.imaging.pyramid import level_count
 from mummyseg.io import store
+from mummyseg.io.scan_info import ScanInfo
 from mummyseg.model.grey import slice_profile
-from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.project.folder import Project
 
 
 def linked_slices(scan: Mirrored, shape: Shape, scratch: Path) -> Path:

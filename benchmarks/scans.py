@@ -10,8 +10,8 @@ import tifffile
 from harness import mummyseg, trained
 
 from mummyseg.core.geometry import Shape
-from mummyseg.datasets import generate_mummy
-from mummyseg.execution.local import allocated_cores
+from mummyseg.core.system import allocated_cores
+from mummyseg.datasets.generate import generate_mummy
 from mummyseg.imaging.volumes import mirror
 from mummyseg.io import store
 from mummyseg.project.folder import Project

@@ -9,7 +9,7 @@ from harness import GIB, HERE, Measured, arguments, header, measure, mummyseg, r
 from scans import Mirrored, data_set
 
 from mummyseg.project.folder import Project
-from mummyseg.stages.segment import SegmentOptions, Setup
+from mummyseg.stages.segment import SegmentOptions
 
 
 def segment_anew(project: Path, model: Path, workers: int) -> Measured:
@@ -35,7 +35,7 @@ def main() -> None:
         print(f"\n{name}: {voxels:,} voxels. The baseline does {baseline:,} per CPU second.")
         header("Preset", "Workers", "Seconds", "Voxels per CPU s", "Times the baseline", "GiB per worker", "Planned")
         for preset, model in models.items():
-            planned = Setup.of(Project(large), SegmentOptions(model, "same")).worker_memory / GIB
+            planned = SegmentOptions(model=model, grey="same").setup(Project(large)).worker_memory / GIB
             for workers in options.workers:
                 run = segment_anew(large, model, workers)
                 speed = voxels / run.cpu_seconds

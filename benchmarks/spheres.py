@@ -60,7 +60,9 @@ def scored(project: Path, spheres: np.ndarray, **options: object) -> tuple[np.nd
 def signal_to_noise(project: Path, spheres: np.ndarray, **options: object) -> float:
     """In dB: the spheres' contrast, over the deviation of the water 4 to 6 voxels from them."""
     scan = open_level(Project(project).volume, 0)[:]
-    values = ClassicalOptions("kmeans", **options).transform().fitted(lambda: scan).read(scan, Box.of(scan.shape))
+    values = (
+        ClassicalOptions(method="kmeans", **options).transform().fitted(lambda: scan).read(scan, Box.of(scan.shape))
+    )
     away = ndimage.distance_transform_edt(spheres == 0)
     water = values[(away >= 4) & (away <= 6)]
     return 20 * np.log10((values[spheres > 0].mean() - water.mean()) / water.std())

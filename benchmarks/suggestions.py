@@ -8,16 +8,15 @@ import tifffile
 from harness import arguments, header, row
 
 from mummyseg.core.scores import confusion_matrix, mean_iou
-from mummyseg.datasets import generate_mummy
+from mummyseg.datasets.generate import generate_mummy
 from mummyseg.execution.local import Local
 from mummyseg.execution.runner import Runner
 from mummyseg.io import store
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
 from mummyseg.project.folder import Project
-from mummyseg.project.pyramid import build_pyramid
 from mummyseg.settings.presets import load_settings
-from mummyseg.stages.ingest import ingest
+from mummyseg.stages.ingest import build_pyramid, ingest
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.suggest import suggest
 from mummyseg.stages.train import train

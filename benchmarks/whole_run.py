@@ -11,7 +11,7 @@ from harness import GIB, arguments, header, mummyseg, row
 from scans import Mirrored
 from speed import segment_anew
 
-from mummyseg.execution.local import allocated_cores
+from mummyseg.core.system import allocated_cores
 from mummyseg.project.folder import Project
 
 # Tanti et al. (2021): voxels, and ASEMI's hours for segmentation.

@@ -36,7 +36,7 @@ hand_over() {
     wait "$driver"
 }
 
-{{ python }} -m mummyseg.flows.job "$folder/request.json" &
+{{ python }} -m mummyseg.cli.job "$folder/request.json" &
 driver=$!
 trap hand_over USR1
 wait "$driver"

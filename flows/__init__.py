@@ -1,1 +1,1 @@
-"""The Prefect flows, and the command line that starts them."""
+"""All that is Prefect's: the flows, their artifacts, and the server."""

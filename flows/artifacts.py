@@ -15,7 +15,7 @@ from mummyseg.core.progress import Progress, watched_by
 from mummyseg.io import ome
 from mummyseg.model.file import load_model
 from mummyseg.project.folder import Project
-from mummyseg.project.scan import Scan
+from mummyseg.project.scan import StoredScan
 from mummyseg.project.status import STAGES, StageStatus, status
 from mummyseg.reporting.pictures import as_data_uri
 from mummyseg.stages.report import middle_planes
@@ -81,7 +81,7 @@ def _show_scores(project: Project) -> None:
 
 
 def _show_picture(project: Project) -> None:
-    across = middle_planes(Scan.whole(project), ome.read_legend(project.segmentation))[0]
+    across = middle_planes(StoredScan.whole(project), ome.read_legend(project.segmentation))[0]
     artifacts.create_image_artifact(
         as_data_uri(np.hstack([across["scan"], across["labels"]])), "preview", across["name"]
     )

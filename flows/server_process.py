@@ -13,7 +13,8 @@ from contextlib import suppress
 
 import httpx
 
-from mummyseg.core.errors import MummysegError
+from mummyseg.core.errors import ResourceError
+from mummyseg.core.system import detached, guard_of
 
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10
 
@@ -24,7 +25,11 @@ class Background:
     def __init__(self, arguments: list[str], environment: Mapping[str, str]) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (open for as long as the process)
         self.process = detached(
-            [sys.executable, "-m", *arguments], env=environment, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log
+            [sys.executable, "-m", *arguments],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
         )
         self._guard = guard_of(self.process)
         atexit.register(self.stop)

@@ -3,61 +3,60 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .core.errors import MummysegError
+from .core.errors import ArgumentError as ArgumentError
+from .core.errors import InputError as InputError
+from .core.errors import MismatchError as MismatchError
+from .core.errors import MummysegError as MummysegError
+from .core.errors import OverwriteError as OverwriteError
+from .core.errors import ProjectError as ProjectError
+from .core.errors import ResourceError as ResourceError
+from .core.errors import UnfinishedError as UnfinishedError
 
 if TYPE_CHECKING:
-    from mummyseg.flows.api import (
-        classical,
-        compare,
-        demo,
-        evaluate,
-        export,
-        ingest,
-        load_model,
-        measure,
-        plan,
-        report,
-        retry,
-        run,
-        segment,
-        status,
-        submit,
-        suggest,
-        train,
-        tune,
-        ui,
-        unwrap,
-        verify,
-    )
+    from .api.fitting import fit as fit
+    from .api.projects import open_project as open_project
+    from .model.file import load_model as load_model
+    from .model.model import Model as Model
 
-__all__ = [
-    "MummysegError",
-    "classical",
-    "compare",
+COMMANDS = (
     "demo",
+    "run",
+    "submit",
+    "ingest",
+    "tune",
+    "train",
+    "compare",
+    "plan",
+    "segment",
+    "unwrap",
+    "classical",
     "evaluate",
     "export",
-    "ingest",
-    "load_model",
     "measure",
-    "plan",
     "report",
-    "retry",
-    "run",
-    "segment",
-    "status",
-    "submit",
     "suggest",
-    "train",
-    "tune",
-    "ui",
-    "unwrap",
+    "status",
     "verify",
-]
+    "retry",
+    "ui",
+)
+"""Each is a module of `stages`, and becomes a command and a function. `--help` lists them in this order."""
+
+_MODULES = {"fit": "api.fitting", "open_project": "api.projects", "load_model": "model.file", "Model": "model.model"}
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that `--help`, workers and the array code need not import Dask and Zarr through here.
-    if name not in __all__:
-        raise AttributeError(f"module 'mummyseg' has no attribute {name!r}")
-    return getattr(importlib.import_module(".flows.api", __name__), name)
+    if name in COMMANDS:
+        return importlib.import_module(".api.functions", __name__).function_for(name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name == "__all__":
+        return __dir__()
+    raise AttributeError(f"module 'mummyseg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*COMMANDS, *_MODULES, *(name for name in globals() if name.endswith("Error"))]

@@ -1,6 +1,6 @@
 """`python -m mummyseg`"""
 
-import importlib
+from .cli.main import main
 
 if __name__ == "__main__":
-    importlib.import_module("mummyseg.flows.cli").main()
+    main()

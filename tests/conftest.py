@@ -56,7 +56,7 @@ def finished(runner, files, tmp_path_factory):
     """A whole project, to be read only."""
     project = ingested(runner, files.scan, tmp_path_factory.mktemp("finished"), (20.0, 20.0, 20.0))
     train(project, runner, labels_of(files.train, project), QUICK)
-    segment(project, runner, SegmentOptions(block=(16, 32, 32)))
+    segment(project, runner, SegmentOptions(block_size=(16, 32, 32)))
     return project
 
 
@@ -75,9 +75,9 @@ def example_files(runner, tmp_path_factory):
 def reader(example_files, runner, tmp_path, monkeypatch):
     """The folder of someone who follows the docs. Commands share the tests' workers, and do without Prefect."""
     monkeypatch.chdir(folder := shutil.copytree(example_files, tmp_path / "reader"))
-    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.flows.server.reachable_server", lambda: None)
     monkeypatch.setattr(
-        "mummyseg.driver.running.Runner",
+        "mummyseg.driver.staged.Runner",
         lambda cluster: contextlib.nullcontext(runner) if isinstance(cluster, Local) else Runner(cluster),
     )
     shrink_presets(monkeypatch)

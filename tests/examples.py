@@ -22,10 +22,10 @@ from mummyseg.execution.sbatch import queued
 from mummyseg.execution.slurm import Slurm
 from mummyseg.io.labels.table import read_table
 from mummyseg.project.folder import Project
+from mummyseg.project.tuning import TuneOptions
 from mummyseg.settings.presets import load_settings, settings_as_yaml
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
-from mummyseg.stages.tune import TuneOptions
 
 ROOT = Path(__file__).parent.parent
 _CLASSES = ("air", "bones", "linen", "screw", "tissues")

@@ -17,10 +17,9 @@ from mummyseg.io import store
 from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.opening import open_stack
 from mummyseg.project.folder import Project
-from mummyseg.project.pyramid import build_pyramid
 from mummyseg.project.training_labels import TrainingLabels
 from mummyseg.settings.presets import Settings
-from mummyseg.stages.ingest import ingest
+from mummyseg.stages.ingest import build_pyramid, ingest
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 

@@ -133,7 +133,7 @@ def test_the_six_spheres_of_a_nema_phantom(runner, tmp_path, request, source):
     else:
         scan, sides = write_stack(tmp_path / "ct.tif", generate_nema(seed=3)[0]), (2000, 1000, 1000)
     project = ingested(runner, scan, tmp_path / "p", sides)
-    options = ClassicalOptions("hmm", domain="wavelet", dimensions=2, local_borders=True)
+    options = ClassicalOptions(method="hmm", domain="wavelet", dimensions=2, local_borders=True)
     hottest = classical(project.showing("spheres"), runner, options).classes
     found = [
         each.equivalent_diameter for each in mummyseg.measure(project.root, largest=6).objects if each.id == hottest

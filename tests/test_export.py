@@ -137,7 +137,7 @@ def test_slices_and_masks_under_asemis_names(runner, tilted, tmp_path, monkeypat
 
 def test_a_corrected_slice_comes_back_to_its_place_and_is_never_overwritten(runner, specimen, finished, tmp_path):
     project = ingested(runner, write_slices(tmp_path / "scan", specimen.scan, first=0), tmp_path / "p", (20, 20, 20))
-    segment(project, runner, SegmentOptions(finished.model))
+    segment(project, runner, SegmentOptions(model=finished.model))
     for _ in range(2):
         mummyseg.export(project.root, tmp_path / "out", region="33:34")
     write_stack(tmp_path / "out/seg_33.tif", specimen.truth[33])

@@ -20,7 +20,7 @@ from mummyseg.classifiers.boosting import Boosting
 from mummyseg.core.devices import CPU, GPU
 from mummyseg.core.geometry import Box
 from mummyseg.project.folder import Project
-from mummyseg.stages.segment import SegmentOptions, Setup
+from mummyseg.stages.segment import SegmentOptions
 from mummyseg.stages.train import train
 
 TESTS = Path(__file__).parent
@@ -68,7 +68,7 @@ def check_blocks(*roots):
     from stand_in_arrays import card
 
     for root in map(Path, roots):
-        setups = [Setup.of(Project(root), SegmentOptions(probabilities=True), device) for device in (CPU, GPU)]
+        setups = [SegmentOptions(probabilities=True).setup(Project(root), device) for device in (CPU, GPU)]
         on_cpu, on_gpu = (setup.labelling(Project(root / "scratch")) for setup in setups)
         model, box = setups[0].model, Box((3, 0, 7), (70, 45, 53))
         expected, card.size = on_cpu.values(box), 2**33

@@ -20,12 +20,12 @@ from mummyseg.core.geometry import Box
 from mummyseg.project import user_files as module
 from mummyseg.project.folder import Project
 from mummyseg.project.preview import preview
+from mummyseg.project.tuning import TuneOptions, tune
 from mummyseg.project.user_files import writing_outputs
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.demo import DemoFiles, write_demo_input, write_overlay
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions
-from mummyseg.stages.tune import TuneOptions, tune
 
 NOTE = b"\n# my note\n"
 
@@ -55,7 +55,7 @@ def make(request, runner, files):
             case "overlay":
                 DemoFiles.of(project).folder.mkdir(exist_ok=True)
                 return write_overlay(project)
-        return preview(project, runner, SegmentOptions(), Box.of((8, 16, 16))).output / request.param
+        return preview(SegmentOptions().setup(project), runner, Box.of((8, 16, 16))).output / request.param
 
     return written
 
@@ -82,7 +82,7 @@ def test_what_an_earlier_release_wrote_is_kept_and_blocks_nothing(runner, tmp_pa
     edited = [project.report, project.tuned_settings, folder / "labels.tif", project.comparison / "comparison.html"]
     mine = [annotate(file) for file in edited]
     assert report(project).output == project.report
-    assert preview(project, runner, SegmentOptions(), Box((4, 0, 0), (8, 24, 32))).output == folder
+    assert preview(SegmentOptions().setup(project), runner, Box((4, 0, 0), (8, 24, 32))).output == folder
     tune(project, runner, labels_of(tmp_path / "inputs/labels.tif", project), quick(), TuneOptions(trials=1))
     with writing_outputs(project, [project.comparison]) as scratch:
         (scratch / project.comparison.name).mkdir()

@@ -62,7 +62,7 @@ def test_exports_and_previews(runner, tmp_path):
     def exported(name, **options):
         return mummyseg.export(project.root, tmp_path / name, **options).output
 
-    folder = preview(project, runner, SegmentOptions(), Box((4, 0, 0), labels.shape)).output
+    folder = preview(SegmentOptions().setup(project), runner, Box((4, 0, 0), labels.shape)).output
     assert_imagej_finds(
         {
             exported("a.tif"): (labels, SIZE_UM),

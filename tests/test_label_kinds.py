@@ -21,8 +21,9 @@ from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
+from mummyseg.io.scan_info import ScanInfo
 from mummyseg.io.tiff_export import write_tiff
-from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.project.folder import Project
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.ingest import scan_info
 

@@ -19,13 +19,14 @@ from mummyseg.io.labels.reading import LabelFiles
 from mummyseg.io.labels.table import read_table
 from mummyseg.io.numbering import Numbering
 from mummyseg.io.opening import open_stack
-from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.io.scan_info import ScanInfo
+from mummyseg.project.folder import Project
+from mummyseg.project.tuning import TuneOptions, tune
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.ingest import scan_info
 from mummyseg.stages.report import report
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
-from mummyseg.stages.tune import TuneOptions, tune
 
 COLOURS = {2: (255, 0, 0), 7: (0, 90, 255), 200: (20, 200, 20)}
 NAMES = {2: "air", 7: "linen", 200: "Bone"}

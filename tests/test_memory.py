@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import yaml
 from examples import shrink_presets
-from mummyseg.flows.request import Request
 from support import IDS, LABELLED, stored, write_stack
 from typer.testing import CliRunner
 
@@ -29,8 +28,8 @@ TREE = {"features": [{"kind": "voxel"}], "classifier": {"kind": "tree"}, "shortc
 @pytest.fixture
 def home(runner, specimen, files, tmp_path, monkeypatch, caplog):
     """A folder with labels, settings and the ingested project `p`. Commands share the tests' workers."""
-    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
-    monkeypatch.setattr("mummyseg.driver.running.Runner", lambda _: contextlib.nullcontext(runner))
+    monkeypatch.setattr("mummyseg.flows.server.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.driver.staged.Runner", lambda _: contextlib.nullcontext(runner))
     shrink_presets(monkeypatch)
     (folder := tmp_path / "home").mkdir()
     monkeypatch.chdir(folder)

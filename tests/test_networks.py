@@ -13,7 +13,6 @@ from support import LABELLED, QUICK_VALUES, ingested, labels_of, make_specimen, 
 import mummyseg
 from mummyseg.core.devices import CPU
 from mummyseg.core.geometry import Box
-from mummyseg.execution.inline import InlineRunner
 from mummyseg.imaging.volumes import Levels
 from mummyseg.measurement.significance import significance
 from mummyseg.model.grey import GreyMap
@@ -23,7 +22,7 @@ from mummyseg.networks.base import Topology
 from mummyseg.networks.losses import loss_function, median_frequency_weights
 from mummyseg.networks.protocol import Augmentation, Protocol
 from mummyseg.networks.trained import TrainedNetwork
-from mummyseg.project.scan import Scan
+from mummyseg.project.scan import StoredScan
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.compare import compare
 from mummyseg.stages.report import report
@@ -58,8 +57,8 @@ def test_each_topology_learns_survives_its_file_and_shows_no_seams(runner, speci
     scan = np.tile(specimen.scan[:12], (1, 4, 4))[:, :170, :190]
     volume, part = Levels([scan]), Box((3, 81, 93), (9, 90, 99))
     assert model.reads(part, scan.shape)[0].start[1] > 0
-    whole = model.probabilities(volume, Box.of(scan.shape))
-    np.testing.assert_allclose(model.probabilities(volume, part), whole[:, *part.slices], atol=2e-5)
+    whole = model.predictor.probabilities(volume, Box.of(scan.shape))
+    np.testing.assert_allclose(model.predictor.probabilities(volume, part), whole[:, *part.slices], atol=2e-5)
 
 
 @needs_tensorflow
@@ -150,7 +149,7 @@ def test_a_killed_training_resumes_and_the_network_runs_like_any_model(
         train(project, runner, labels, settings)
     train(project, runner, labels, settings)
     assert epochs == [0, 1, 2, 2, 0] and project.model.read_bytes() == expected and not project.training.exists()
-    segment(project, runner, SegmentOptions(block=(24, 24, 32)))
+    segment(project, runner, SegmentOptions(block_size=(24, 24, 32)))
     result = stored(project.segmentation)
     expected = np.where(scribbles, scribbles, mummyseg.load_model(project.model).segment(specimen.scan))
     assert np.mean(result == expected) >= 0.999
@@ -196,7 +195,7 @@ def test_a_fold_that_pauses_goes_on(files, project, monkeypatch):
     monkeypatch.setattr(deep_fitting, "SECONDS_AT_A_TIME", 0)
     rounds, inline = [], InlineRunner(CPU)
     monkeypatch.setattr(inline, "gather", lambda _, jobs: rounds.append(len(jobs)) or [job() for job in jobs])
-    scans = [LabelledScan(Scan.whole(project), labels_of(files.train, project))]
+    scans = [LabelledScan(StoredScan.whole(project), labels_of(files.train, project))]
     compare(project, inline, scans, {"net": quick(network=TINY["fcn"], training=BRIEF | {"epochs": 1, "steps": 1})}, 2)
     assert rounds == [2, 2] and all(file.is_file() for file in project.compared_folds.iterdir())
 
@@ -230,7 +229,7 @@ def other(runner, tmp_path_factory):
     specimen.truth[specimen.truth == 200] = 9
     project = ingested(runner, write_stack(folder / "scan.tif", specimen.scan), folder / "other", (20, 20, 20))
     return specimen, LabelledScan(
-        Scan.whole(project), labels_of(write_stack(folder / "labels.tif", specimen.sparse), project)
+        StoredScan.whole(project), labels_of(write_stack(folder / "labels.tif", specimen.sparse), project)
     )
 
 
@@ -276,7 +275,7 @@ def test_compare_counts_as_scikit_learn_does_on_slices_that_were_held_out(runner
 
 
 def test_compare_holds_out_whole_scans(runner, files, project, other):
-    scans = [LabelledScan(Scan.whole(project), labels_of(files.train, project)), other[1]]
+    scans = [LabelledScan(StoredScan.whole(project), labels_of(files.train, project)), other[1]]
     result = compare(project, runner, scans, {"quick": quick(shortcut=None, drift=False)}, 5, "same")
     dice = result.presets["quick"].dice
     assert result.by_scans and result.folds == 2 and dice[9] == dice[200] == 0 and dice[2] > 90

@@ -93,7 +93,7 @@ def test_one_voxel_leaves_the_result_as_it_was(runner, tmp_path):
     train(clean, runner, labels_of(write_stack(tmp_path / "labels.tif", SPECIMEN.sparse), clean), QUICK)
     clean.training_labels.unlink()  # Only one of the results would hold them.
     for project in (clean, spoilt):
-        segment(project, runner, SegmentOptions(clean.model))
+        segment(project, runner, SegmentOptions(model=clean.model))
     differs = stored(clean.segmentation) != stored(spoilt.segmentation)
     differs[21:24, 19:22, 19:22] = False
     assert not differs.any()

@@ -26,7 +26,7 @@ from mummyseg.training.coverage import whole_slices
 @pytest.fixture
 def commands(runner, tmp_path, monkeypatch):
     """Commands share the tests' workers. Gives a function that trains and segments, as `run` does."""
-    monkeypatch.setattr("mummyseg.driver.running.Runner", lambda _: contextlib.nullcontext(runner))
+    monkeypatch.setattr("mummyseg.driver.staged.Runner", lambda _: contextlib.nullcontext(runner))
     (config := tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES | {"shortcut": None}))
 
     def again(project, labels=None, **options):
@@ -54,7 +54,7 @@ def test_the_result_holds_every_label_after_clean_up_too(runner, specimen, proje
     labels = specimen.sparse
     labels[22, 10, 10] = 200 if labels[22, 10, 10] != 200 else 2  # A speck that the grey values do not show.
     train(project, runner, labels_of(write_stack(tmp_path / "speck.tif", labels), project), quick(islands=40))
-    segment(project, runner, SegmentOptions(block=(16, 32, 32), probabilities=True))
+    segment(project, runner, SegmentOptions(block_size=(16, 32, 32), probabilities=True))
     found, model = stored(project.segmentation), mummyseg.load_model(project.model)
     assert np.array_equal(found[LABELLED], labels[LABELLED])
     assert np.mean(model.segment(specimen.scan)[LABELLED] != labels[LABELLED]) > 0.001
@@ -62,7 +62,7 @@ def test_the_result_holds_every_label_after_clean_up_too(runner, specimen, proje
     assert np.array_equal(stored(project.probability(7))[LABELLED], 255 * (labels[LABELLED] == 7))
     preview = mummyseg.segment(project.root, region="20:24,4:30", workers=1).output
     assert np.array_equal(tifffile.imread(preview / "labels.tif")[2], labels[22, 4:30])
-    segment(project, runner, SegmentOptions(block=(40, 24, 56)))
+    segment(project, runner, SegmentOptions(block_size=(40, 24, 56)))
     assert np.array_equal(stored(project.segmentation), found)
 
 
@@ -173,5 +173,5 @@ def test_edits_to_the_stored_result_outlast_new_results_and_models(commands, spe
 def test_another_projects_model_is_not_mixed_with_labels_that_mean_other_things(runner, specimen, project, tmp_path):
     foreign = shutil.copy(project.model, tmp_path / "foreign.mummyseg")
     train(project, runner, labels_of(write_stack(tmp_path / "new.tif", specimen.sparse // 2), project), QUICK)
-    segment(project, runner, SegmentOptions(foreign))
+    segment(project, runner, SegmentOptions(model=foreign))
     assert np.array_equal(stored(project.segmentation), mummyseg.load_model(foreign).segment(specimen.scan))

@@ -3,8 +3,8 @@ import pytest
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from mummyseg.datasets import CLASSES, generate_mummy
-from mummyseg.datasets.classes import AIR, BONE, TEXTURE_ONLY_PAIRS
+from mummyseg.datasets.classes import AIR, BONE, CLASSES, TEXTURE_ONLY_PAIRS
+from mummyseg.datasets.generate import generate_mummy
 
 Mummy = tuple[NDArray[np.uint16], NDArray[np.uint8]]
 SMALL = (32, 64, 64)

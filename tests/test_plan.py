@@ -12,7 +12,6 @@ from mummyseg.execution.base import IDLE_WORKER_MEMORY
 from mummyseg.imaging.volumes import Levels
 from mummyseg.io import store
 from mummyseg.model.block_sizes import block_shape
-from mummyseg.model.memory import working_bytes
 from mummyseg.model.passes import Pass
 from mummyseg.settings.presets import Settings, load_settings
 from mummyseg.stages.plan import plan
@@ -68,7 +67,7 @@ def test_a_model_stays_within_its_memory_estimate(finished, settings):
     only = Pass(features=features, classifier=Subset(inner=None, present=(0,), class_count=3))
     model, box = load_model(finished.model).model_copy(update={"passes": (only,)}), Box.of(scan.shape)
     volume = Levels.build(scan, 4)
-    model.probabilities(volume, Box.of((2, 2, 2)))  # Compiling takes memory too.
+    model.predictor.probabilities(volume, Box.of((2, 2, 2)))  # Compiling takes memory too.
     tracemalloc.start()
     try:
         for _ in model.regions(volume, box):

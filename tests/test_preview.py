@@ -8,7 +8,6 @@ import mummyseg
 from mummyseg import MummysegError
 from mummyseg.core.geometry import Box, as_shape
 from mummyseg.core.units import parse_region
-from mummyseg.model.file import save_model
 from mummyseg.postprocessing.islands import Islands
 from mummyseg.project.preview import preview
 from mummyseg.stages.segment import SegmentOptions
@@ -30,7 +29,7 @@ def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path)
     expected = result_by_arrays(model, specimen.scan, specimen.sparse)
     cleaned = np.argwhere(expected != stored(project.segmentation))[0]
     region = Box(as_shape(cleaned), as_shape(cleaned + 9)).clipped(expected.shape)
-    folder = preview(project, runner, SegmentOptions(tmp_path / "model"), region).output
+    folder = preview(SegmentOptions(model=tmp_path / "model").setup(project), runner, region).output
     assert np.array_equal(tifffile.imread(folder / "labels.tif"), expected[region.slices])
 
 

@@ -33,7 +33,7 @@ from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 from mummyseg.stages.verify import verify
 
-OTHER_BLOCKS = SegmentOptions(block=(64, 64, 64))
+OTHER_BLOCKS = SegmentOptions(block_size=(64, 64, 64))
 
 
 def painted(project):
@@ -76,7 +76,9 @@ def copies_at_each_step(project, monkeypatch):
 def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(runner, specimen, project, monkeypatch, result):
     def renew(project, threshold=12_000):
         if project.is_named:
-            return classical(project, runner, ClassicalOptions(result, thresholds=(threshold,), thresholding="hard"))
+            return classical(
+                project, runner, ClassicalOptions(method=result, thresholds=(threshold,), thresholding="hard")
+            )
         return segment(project, runner, OTHER_BLOCKS)
 
     def images(project):
@@ -105,7 +107,7 @@ def test_a_kill_at_any_step_leaves_the_old_result_or_the_new(runner, specimen, p
 
 def test_an_interrupted_segment_keeps_the_records_of_the_published_result(runner, specimen, project, monkeypatch):
     earlier, model = stored(project.segmentation), shutil.copy(project.model, project.root.parent)
-    options = SegmentOptions(Path(model), block=(16, 32, 32))
+    options = SegmentOptions(model=Path(model), block_size=(16, 32, 32))
     segment(project, runner, options)
     given = shutil.copy(project.training_labels, project.root.parent)
     retrain(runner, specimen, project)
@@ -173,7 +175,7 @@ def test_edits_are_no_damage_show_in_exports_and_are_never_lost(runner, project,
 
 
 def test_run_and_named_results_stop_before_work_on_edits_that_they_cannot_keep(runner, files, project, monkeypatch):
-    monkeypatch.setattr("mummyseg.driver.running.reachable_server", lambda: None)
+    monkeypatch.setattr("mummyseg.flows.server.reachable_server", lambda: None)
     shutil.rmtree(project.published)
     painted(project)[0, :9] = IDS[2]
     painted(project)[1, :9] = IDS[0]
@@ -182,10 +184,10 @@ def test_run_and_named_results_stop_before_work_on_edits_that_they_cannot_keep(r
         mummyseg.run(files.scan, project.root, files.train, preset="fast", workers=1)
     assert project.model.read_bytes() == model
     named = project.showing("threshold")
-    classical(named, runner, ClassicalOptions("threshold", thresholds=(12_000,)))
+    classical(named, runner, ClassicalOptions(method="threshold", thresholds=(12_000,)))
     painted(named)[3] = 2
     with pytest.raises(MummysegError, match="threshold was edited"):
-        classical(named, runner, ClassicalOptions("threshold", thresholds=(27_000,)))
+        classical(named, runner, ClassicalOptions(method="threshold", thresholds=(27_000,)))
     assert (stored(named.segmentation)[3] == 2).all()
 
 
@@ -202,7 +204,9 @@ def test_submit_refuses_only_the_edits_that_segment_cannot_keep(files, project, 
     assert mummyseg.submit(files.scan, project.root, files.train).job == "1" and Edits.of(project).edited
 
 
-@pytest.mark.parametrize("moment", ["mummyseg.stages.segment.segment_phases", "mummyseg.execution.runner.Runner.stream"])
+@pytest.mark.parametrize(
+    "moment", ["mummyseg.stages.segment.planned_result", "mummyseg.execution.runner.Runner.stream"]
+)
 def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, project, monkeypatch, moment):
     real, expected = pkgutil.resolve_name(moment), stored(project.segmentation)
     expected[3, :9] = IDS[2] + 1
@@ -211,7 +215,7 @@ def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, proje
         painted(project)[3, :9] = IDS[2] + 1
         return real(*arguments)
 
-    options = SegmentOptions(block=(16, 64, 64))
+    options = SegmentOptions(block_size=(16, 64, 64))
     with monkeypatch.context() as patch, pytest.raises(MummysegError, match=r"edited while.*`mummyseg segment` again"):
         patch.setattr(moment, meanwhile)
         segment(project, runner, options)
@@ -268,7 +272,7 @@ def test_erasing_the_only_object_of_a_shard_is_an_edit(runner, lone_object, tmp_
     painted(project)[:, :, 18:] = 0
     ((box, ids),) = edited_voxels(project)
     assert box.start == (0, 0, 16) and np.sum(ids == 0) == 27 and np.sum(ids == -1) == ids.size - 27
-    segment(project, runner, SegmentOptions(block=(8, 8, 8)))
+    segment(project, runner, SegmentOptions(block_size=(8, 8, 8)))
     assert not stored(project.segmentation)[:, :, 16:].any()
 
 
@@ -276,7 +280,7 @@ def test_erasing_the_only_object_of_a_shard_is_an_edit(runner, lone_object, tmp_
 def test_a_lost_shard_is_damage_however_empty_it_was(runner, lone_object, tmp_path, result):
     def renew():
         if project.is_named:
-            return classical(project, runner, ClassicalOptions(result, thresholds=(50,)))
+            return classical(project, runner, ClassicalOptions(method=result, thresholds=(50,)))
         return segment(project, runner, SegmentOptions())
 
     project = copy_of(lone_object, tmp_path)[0].showing(result)

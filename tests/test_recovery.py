@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 import yaml
 from distributed import LocalCluster
-from mummyseg.flows.request import Request
 from processes import command, result_of
 from support import QUICK_VALUES, stored
 
 import mummyseg
 from mummyseg.driver.recall import recalled
-from mummyseg.driver.resumption import remember, unfinished
-from mummyseg.driver.running import perform_stages
 from mummyseg.project.folder import Project
 from mummyseg.stages.verify import verify
 

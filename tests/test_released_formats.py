@@ -30,7 +30,7 @@ def test_a_stored_project_and_its_model_open_whole(runner, archive, tmp_path):
     assert mummyseg.status(tmp_path).complete and mummyseg.report(tmp_path).output.exists()
     assert np.array_equal(tifffile.imread(mummyseg.export(tmp_path, tmp_path / "labels.tif").output), expected)
     if project.model.exists():
-        segment(project, runner, SegmentOptions(block=(8, 8, 8)))
+        segment(project, runner, SegmentOptions(block_size=(8, 8, 8)))
         assert np.mean(stored(project.segmentation) == expected) > 0.999
 
 

@@ -33,7 +33,7 @@ class Page(HTMLParser):
 @pytest.fixture
 def named(runner, files, project):
     train(project, runner, labels_of(files.train, project), quick(classes=[{"id": 200, "name": NAME}]))
-    assert segment(project, runner, SegmentOptions(block=(16, 32, 32))).computed == 0, "a name changes no label"
+    assert segment(project, runner, SegmentOptions(block_size=(16, 32, 32))).computed == 0, "a name changes no label"
     return project
 
 

@@ -57,7 +57,9 @@ def test_a_killed_worker_costs_one_block(tmp_path):
 @pytest.mark.parametrize("deaths", [1, 3])
 def test_a_worker_that_dies_as_it_starts_is_replaced_twice(tmp_path, monkeypatch, deaths):
     starts = f"open({str(tmp_path / 'starts')!r}, 'a')"
-    monkeypatch.setattr(local, "IGNORE_CTRL_C", f"import os\nprint(file={starts})\nif {starts}.tell() <= {deaths}: os._exit(1)")
+    monkeypatch.setattr(
+        local, "IGNORE_CTRL_C", f"import os\nprint(file={starts})\nif {starts}.tell() <= {deaths}: os._exit(1)"
+    )
     with Runner(Local(1)) as runner, pytest.raises(MummysegError, match="die") if deaths == 3 else nullcontext():
         assert runner.gather("test", [partial(abs, -1)]) == [1]
 

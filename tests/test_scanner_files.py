@@ -19,8 +19,9 @@ from test_scan_formats import GREY, ORIGIN, TURN, VOLUME, read, write_dicom
 import mummyseg
 from mummyseg import MummysegError
 from mummyseg.io.opening import open_stack
+from mummyseg.io.scan_info import ScanInfo
 from mummyseg.io.slab import Slab
-from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.project.folder import Project
 from mummyseg.stages.ingest import ingest, scan_info
 from mummyseg.stages.measure import MeasureOptions, measure
 

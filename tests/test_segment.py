@@ -11,7 +11,6 @@ from mummyseg.execution.local import Local
 from mummyseg.execution.runner import Runner
 from mummyseg.io import ome
 from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.model.file import save_model
 from mummyseg.project.status import status
 from mummyseg.stages.evaluate import evaluate
 from mummyseg.stages.export import export
@@ -20,7 +19,7 @@ from mummyseg.stages.suggest import suggest
 from mummyseg.stages.train import train
 from mummyseg.training.next_slices import next_slices
 
-SMALL_BLOCKS = SegmentOptions(block=(16, 32, 32))
+SMALL_BLOCKS = SegmentOptions(block_size=(16, 32, 32))
 EVERYTHING = quick(
     second_pass={
         "context": [{"kind": "gaussian", "sigmas": [1], "scale": 1}, {"kind": "morphology", "radius": 1}],
@@ -40,7 +39,7 @@ def test_labels_are_right_and_the_same_for_any_blocks_workers_and_the_array_rout
     assert np.array_equal(result_by_arrays(model, specimen.scan, specimen.sparse), expected)
     with Runner(Local(1)) as one_worker:
         for block in ((64, 128, 128), (24, 8, 40)):
-            assert segment(project, one_worker, SegmentOptions(block=block)).computed
+            assert segment(project, one_worker, SegmentOptions(block_size=block)).computed
             assert np.array_equal(stored(project.segmentation), expected)
         assert not segment(project, one_worker, SegmentOptions()).computed
 
@@ -51,13 +50,13 @@ def test_second_pass_field_and_islands_leave_no_seam(runner, specimen, files, pr
     assert len(model.passes) == 2 and model.field and model.islands
     expected = result_by_arrays(model, specimen.scan, specimen.sparse)
     assert np.mean(model.segment(specimen.scan) == specimen.truth) > 0.95
-    segment(project, runner, SegmentOptions(block=(24, 24, 32)))
+    segment(project, runner, SegmentOptions(block_size=(24, 24, 32)))
     assert np.array_equal(stored(project.segmentation), expected)
     assert not np.array_equal(stored(project.before_cleanup), expected)
     project.training_labels.unlink()
-    segment(project, runner, SegmentOptions(block=(24, 24, 32)))
+    segment(project, runner, SegmentOptions(block_size=(24, 24, 32)))
     assert np.array_equal(stored(project.segmentation), model.segment(specimen.scan))
-    assert segment(project, runner, SegmentOptions(block=(24, 24, 32))).computed == 0
+    assert segment(project, runner, SegmentOptions(block_size=(24, 24, 32))).computed == 0
 
 
 @pytest.mark.parametrize("part", [np.s_[:1], np.s_[:3, :2], np.s_[:, :, :2]])
@@ -65,7 +64,7 @@ def test_volumes_thinner_than_the_halo(runner, specimen, finished, tmp_path, par
     scan = specimen.scan[part]
     tifffile.imwrite(tmp_path / "thin.tif", scan, photometric="minisblack", metadata={"axes": "ZYX"}, imagej=True)
     thin = ingested(runner, tmp_path / "thin.tif", tmp_path / "thin", (20, 20, 20))
-    segment(thin, runner, SegmentOptions(finished.model, "same", (8, 16, 16)))
+    segment(thin, runner, SegmentOptions(model=finished.model, grey="same", block_size=(8, 16, 16)))
     assert np.array_equal(stored(thin.segmentation), load_model(finished.model).segment(scan, grey="same"))
 
 

@@ -11,7 +11,6 @@ import pytest
 import yaml
 from distributed import Client, Security, get_worker
 from examples import run_page
-from mummyseg.flows.request import Request
 from processes import command, free_port, result_of, wait_until
 from support import QUICK_VALUES, stored
 from test_gpu import STAND_IN, needs_libraries

@@ -14,8 +14,8 @@ from mummyseg import MummysegError, load_model
 from mummyseg.core.scores import confusion_matrix, iou
 from mummyseg.io import ome
 from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.project.folder import ScanInfo
-from mummyseg.project.scan import Scan
+from mummyseg.io.scan_info import ScanInfo
+from mummyseg.project.scan import StoredScan
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import Update, train
 from mummyseg.training.coverage import whole_slices
@@ -129,7 +129,7 @@ def test_drift_is_levelled_in_a_masked_scan(runner, specimen, tmp_path):
     masked, labels = (np.pad(each, ((0, 0), (0, 0), (0, 15))) for each in (scan, specimen.sparse))
     project = ingested(runner, write_stack(tmp_path / "scan.tif", masked), tmp_path / "project")
     train(project, runner, labels_of(write_stack(tmp_path / "labels.tif", labels), project, "unlabelled"), QUICK)
-    grey = load_model(project.model).grey.map_for(Scan.of(project).greys, "same")
+    grey = load_model(project.model).grey.map_for(StoredScan.of(project).greys, "same")
     assert np.corrcoef(grey.offsets, np.sin(np.arange(70) / 5))[0, 1] > 0.95
 
 
@@ -184,7 +184,7 @@ def test_a_model_updated_on_another_grey_scale_segments_on_that_scale(runner, fi
     files = write_specimen(other, tmp_path)
     project = ingested(runner, files.scan, tmp_path / "project")
     with pytest.raises(MummysegError, match="--voxel-size"):
-        segment(project, runner, SegmentOptions(finished.model, "match"))
+        segment(project, runner, SegmentOptions(model=finished.model, grey="match"))
     ingested(runner, files.scan, project.root, (20, 20, 20))
     train(project, runner, labels_of(files.train, project), QUICK, Update.of(finished.model, "match"))
     segment(project, runner, SegmentOptions())

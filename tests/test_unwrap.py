@@ -15,8 +15,9 @@ from support import ingested, stored, write_stack
 import mummyseg
 from mummyseg.datasets.wrappings import Wrapping, generate_wrapped_human
 from mummyseg.io.markers import read_markers
+from mummyseg.io.scan_info import ScanInfo
 from mummyseg.kernels.paths import mean_to_nearest
-from mummyseg.project.folder import Project, ScanInfo
+from mummyseg.project.folder import Project
 from mummyseg.stages import unwrap as stage
 from mummyseg.unsupervised.unwrapping.cut import cheapest_labels
 from mummyseg.unsupervised.unwrapping.geodesic import largest_step
@@ -49,7 +50,7 @@ def unwrapped(human, runner, tmp_path_factory):
 
 def unwrap(project, runner, **options):
     options = stage.UnwrapOptions(**options)
-    return stage.unwrap(project.showing("unwrap"), runner, options, options.marks(project.info()))
+    return stage.unwrap(project.showing("unwrap"), runner, options, options.markers(project.info()))
 
 
 @given(seeds)
@@ -77,7 +78,10 @@ def test_the_cut_is_the_cheapest_of_all_labellings(seed):
     pair_weights = [(rng.integers(0, 5, np.diff(gains, axis=axis).shape) / 4).astype(np.float32) for axis in range(3)]
 
     def cost(labels):
-        return sum((pair_weight * np.diff(labels, axis=axis)).sum() for axis, pair_weight in enumerate(pair_weights)) - gains[labels].sum()
+        return (
+            sum((pair_weight * np.diff(labels, axis=axis)).sum() for axis, pair_weight in enumerate(pair_weights))
+            - gains[labels].sum()
+        )
 
     costs, labels = [], gains > 0
     for choice in itertools.product((False, True), repeat=is_free.sum()):

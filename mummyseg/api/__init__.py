@@ -1,1 +1,1 @@
-"""The Python interface. Its names are imported from `mummyseg` itself."""
+"""Python: training on arrays, opening a project, and each command as a function."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from ..core.errors import MummysegError
+from ..core.errors import ResourceError
 from .base import Classifier, Learner, Samples, thinned
 from .boosted import BoostedTrees
 

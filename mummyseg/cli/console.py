@@ -1,12 +1,13 @@
 """How a process of ours speaks to its user, whether it is a command or a SLURM job."""
 
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import mummyseg
+
+from ..core.system import INTERRUPTED
 
 
 @contextmanager

@@ -1,14 +1,13 @@
-"""The program of a driver job: carry out the request that `submit` saved."""
+"""The program of a driver job: carry out the run that `submit` saved."""
 
+import json
 import sys
 from pathlib import Path
 
-from mummyseg.flows.request import Request
-
-from ..driver.running import execute
+from ..stages.run import Run
 from .console import as_command
 
 if __name__ == "__main__":
     with as_command():
-        execute(Request.model_validate_json(Path(sys.argv[1]).read_bytes()), always_as_flow=True)
+        Run.of(**json.loads(Path(sys.argv[1]).read_bytes()), recall=False).call()
         print("The labels are complete.")

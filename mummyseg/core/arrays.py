@@ -3,6 +3,8 @@
 On a GPU they are CuPy's. NumPy hands its functions on to CuPy, and makes new arrays there if given `like`.
 """
 
+import math
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 Indexes = NDArray[np.int64]
+
+_ZEROS = 2**24
 
 
 def on_gpu(array: Array) -> bool:
@@ -25,3 +29,17 @@ def packed(array: Array, dtype: DTypeLike | None = None) -> Array:
 
 def downloaded(array: Any) -> Array:
     return np.asarray(array.get() if on_gpu(array) else array)
+
+
+def array_like(other: object, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An empty array: in memory if the other is, and else in a temporary file that goes with it."""
+    base = other
+    while isinstance(base, np.ndarray) and not isinstance(base, np.memmap):
+        base = base.base
+    if isinstance(other, np.ndarray) and not isinstance(base, np.memmap):
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        # A full disk is then an error here, and not a crash at some later write.
+        for start in range(0, size := math.prod(shape) * np.dtype(dtype).itemsize, _ZEROS):
+            file.write(bytes(min(_ZEROS, size - start)))
+        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))

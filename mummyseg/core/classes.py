@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from .errors import MummysegError
+from .errors import ArgumentError
 from .records import Record
 
 MOST_CLASSES = 255

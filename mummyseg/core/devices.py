@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .arrays import Array
-from .errors import MummysegError
+from .errors import ArgumentError, ResourceError
 from .geometry import Shape
 
 # A GPU needs large pieces to be busy. One piece holds at most this many numbers for each voxel of the tile.

@@ -1,7 +1,6 @@
 """The errors that users are meant to read, and their wording for the command line and for Python."""
 
 import re
-import shlex
 
 _COMMAND = re.compile(r"`mummyseg ([a-z-]+)((?: [^`]*)?)`")
 _FLAGS_WITH_VALUES = re.compile(r"`(--[^`]*)`")

@@ -11,6 +11,8 @@ from rich.console import Console
 
 from .errors import in_python_words
 
+MOST_LISTED = 10
+
 
 class Table:
     def __init__(self, titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -42,6 +44,10 @@ class Readable(BaseModel):
     def lines(self) -> Lines:
         """In the command line's words."""
         return (f"{name}: {value}" for name, value in self)
+
+    def exit_status(self) -> int | str:
+        """For the command line: 0, or else a number, or a message for standard error."""
+        return 0
 
     def __str__(self) -> str:
         return "\n".join(in_python_words(line) if isinstance(line, str) else str(line) for line in self.lines())

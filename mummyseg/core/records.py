@@ -1,8 +1,6 @@
 """Settings and trained parts as checked, frozen records that a `kind` tells apart."""
 
-import functools
-import importlib
-import pkgutil
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
@@ -18,6 +16,8 @@ from pydantic import (
 )
 
 from .arrays import Array
+from .errors import InputError
+from .plugins import modules_of
 
 
 class Record(BaseModel):
@@ -62,8 +62,6 @@ class Component(Record):
     def members(cls) -> dict[str, type["Component"]]:
         modules_of(cls.__module__.rpartition(".")[0])
         return cls._kinds
-
-
 
 
 def _put_aside(array: Array, info: SerializationInfo) -> str:

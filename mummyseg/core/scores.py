@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array, Indexes
 from .classes import LabelClass
+from .readable import Lines, Table
 from .records import Record
 
 
@@ -67,7 +68,12 @@ class Scores(Record):
     def summary(self, what: str, slices: int) -> Lines:
         yield f"{what}: {slices} slices. Accuracy {self.accuracy:.2f}%, mean IoU {self.mean_iou:.2f}%"
         rows = (
-            [each.name, each.id, f"{each.voxels:,}", *("-" if at is None else f"{at:.2f}" for at in (each.iou, each.dice))]
+            [
+                each.name,
+                each.id,
+                f"{each.voxels:,}",
+                *("-" if at is None else f"{at:.2f}" for at in (each.iou, each.dice)),
+            ]
             for each in self.classes
         )
         yield Table(["class", "id", "voxels", "IoU", "Dice"], rows)

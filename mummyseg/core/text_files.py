@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from .errors import MummysegError
+from .errors import InputError
 from .records import Record
 
 _LARGEST_FILE = 2**20
@@ -77,8 +77,6 @@ def read_values(path: str | Path | None) -> Any:
 def suggestion(word: object, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(str(word).lower(), set(known) - {word}, 1, 0.7)
     return f"Did you mean {close[0]}?" if close else "Remove it."
-
-
 
 
 def _check_size(values: Any, path: object) -> None:

@@ -2,8 +2,12 @@
 
 import math
 import re
+from contextlib import suppress
+from typing import Any
 
-from .errors import MummysegError
+import numpy as np
+
+from .errors import ArgumentError
 from .geometry import Box, Shape, Spacing, as_shape, describe_shape
 from .placement import LARGEST_RATIO, MICROMETRES
 
@@ -66,3 +70,16 @@ def parse_distance(text: str, voxel_size: Spacing | None) -> float:
     if not voxel_size:
         raise ArgumentError(f"The voxels have no known size, so {text} means nothing. Write such as 20voxels.")
     return float(found[1]) * MICROMETRES[found[2]] / 1e3
+
+
+def as_voxel_size(sides: Any) -> Spacing | None:
+    """Micrometres along z, y and x, from one number or three."""
+    if sides is None:
+        return None
+    with suppress(TypeError, ValueError):
+        z, y, x = np.broadcast_to(np.asarray(sides, float), 3).tolist()
+        if math.isfinite(z + y + x) and 0 < max(z, y, x) <= LARGEST_RATIO * min(z, y, x):
+            return z, y, x
+    raise ArgumentError(
+        f"`voxel_size_um` is {sides!r}. Give one side or (z, y, x): above 0, and within {LARGEST_RATIO} times each other."
+    )

@@ -1,8 +1,10 @@
 """What training needs of its workers, and workers that are threads of this process."""
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -43,11 +45,17 @@ class Threads:
     is_within_job: bool = False
 
     def gather(self, name: str, jobs: Sequence[Callable[[], Value]]) -> list[Value]:
+        return list(self.each(name, jobs))
+
+    def each(self, name: str, jobs: Sequence[Callable[[], Value]]) -> Iterator[Value]:
+        """As `gather`, but only a few results wait at a time."""
         if self.threads == 1:  # In the caller's thread, which may hold the turn on a GPU.
-            return [job() for job in jobs]
-        results = []
+            yield from map(operator.call, jobs)
+            return
         with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
-            for result in threads.map(operator.call, jobs):
-                results.append(result)
+            started, ahead = map(threads.submit, jobs), deque[Future[Value]]()
+            ahead.extend(itertools.islice(started, 2 * self.threads))
+            while ahead:
+                yield ahead.popleft().result()
+                ahead.extend(itertools.islice(started, 1))
                 advance()
-        return results

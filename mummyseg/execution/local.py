@@ -8,18 +8,16 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from dask.system import CPU_COUNT
 from distributed import Client, Status
 from distributed.system import MEMORY_LIMIT
 
-from ..core.errors import MummysegError, UnfinishedError
+from ..core.errors import MummysegError, ResourceError, UnfinishedError
+from ..core.system import IGNORE_CTRL_C, allocated_cores
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
 _STARTS = 3
 
 logger = logging.getLogger(__name__)
-
-
 
 
 def allocated_memory() -> int:

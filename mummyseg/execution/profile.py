@@ -9,7 +9,7 @@ from dask.utils import parse_bytes
 from pydantic import BeforeValidator, Field
 
 from ..core.devices import Device
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError
 from ..core.records import Record
 from ..core.text_files import changed_record, read_values, shipped
 

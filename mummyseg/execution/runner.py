@@ -19,11 +19,12 @@ from distributed import Client, Future, get_worker
 from ..core.devices import Device
 from ..core.errors import MummysegError, UnfinishedError
 from ..core.progress import progress
+from ..core.system import allocated_cores
+from ..core.workers import job_threads
 from ..io.store import use_threads
 from ..networks.backend import limit_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
-from .local import allocated_cores
 
 _RETRIES = 2
 _SECONDS_WORTH_WORKERS = 4

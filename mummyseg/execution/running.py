@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from distributed import Client
 
 from ..core.devices import CPU, Device, gpu_count
-from ..core.errors import MummysegError, UnfinishedError
+from ..core.errors import ResourceError, UnfinishedError
 from .base import Cluster
 
 logger = logging.getLogger(__name__)

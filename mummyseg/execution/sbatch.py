@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from ..core.errors import MummysegError
+from ..core.errors import ResourceError
 from ..core.keys import digest
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import math
-import os
 import shlex
 import shutil
 import socket
@@ -18,7 +17,7 @@ from dask_jobqueue.slurm import SLURMJob
 from distributed import Client, Security
 
 from ..core.devices import CPU, Device, require_gpu_libraries
-from ..core.errors import MummysegError, UnfinishedError
+from ..core.errors import ArgumentError, MummysegError, ResourceError, UnfinishedError
 from .base import DASK_SETTINGS, WORKER_MEMORY, Cluster, own_scheduler
 from .profile import Profile
 from .sbatch import job_name, queued, sbatch, slurm
@@ -135,10 +134,10 @@ class Slurm(Cluster):
             yield
         except MummysegError as error:
             if not self._job_ids and time.monotonic() - self._last_with_jobs > _SECONDS_WITHOUT_JOBS:
-                raise (UnfinishedError(str(error)) if self._finished else error) from None
-            if str(error) != self._last_refusal:
+                raise (UnfinishedError(error.message) if self._finished else error) from None
+            if error.message != self._last_refusal:
                 logger.warning("%s", error)
-            self._last_refusal = str(error)
+            self._last_refusal = error.message
 
     def _cancel(self) -> None:
         with contextlib.suppress(MummysegError):  # Workers also end by themselves once the scheduler has gone.

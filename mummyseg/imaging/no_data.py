@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, array_like
 
 _HUGE = np.float32(1e19)
 """Squares of larger numbers overflow float32."""
@@ -117,7 +117,9 @@ def fill_scan(scan: Array) -> Array:
     for z, image in enumerate(scan):
         beside = [scan[other] for other in (z + 1, z - 1) if 0 <= other < len(scan)]
         if (filled := fill_no_data(image, survey, beside=beside)) is not image:
-            result = scan.copy() if result is scan else result
+            if result is scan:
+                result = array_like(scan, scan.shape, scan.dtype)
+                result[:] = scan
             result[z] = filled
     return result
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, array_like
 from ..core.devices import CPU, Device
 from ..core.geometry import Box, Shape, as_shape
 from .pyramid import BLUR_HALO, halve_grey, halve_labels
@@ -85,7 +85,7 @@ class Levels:
         arrays = [volume]
         for _ in range(coarsest):
             box = Box.of(arrays[-1].shape).coarser(1)
-            halved = np.empty(box.shape, volume.dtype)
+            halved = array_like(volume, box.shape, volume.dtype)
             for part in box.split((32, 256, 256)):
                 halved[part.slices] = halved_grey(arrays[-1], part, device)
             arrays.append(halved)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.placement import Placement
 from . import numbering
 from .header import Header, Selection

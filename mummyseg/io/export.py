@@ -26,7 +26,7 @@ class SliceStyle:
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportJob:
     view: ResultView
     style: SliceStyle
     threads: int

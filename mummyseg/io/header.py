@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ..core.classes import ClassName
-from ..core.errors import MummysegError
+from ..core.errors import InputError, MummysegError
 from ..core.placement import Placement
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.geometry import describe_shape
-from ..project.folder import ScanInfo
 from .labels.reading import LabelFiles
+from .scan_info import ScanInfo
 from .spreadsheets import read_rows
 
 _MOST_MARKERS = 5_000_000

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ..core.geometry import Shape, Spacing
+from ..core.geometry import Box, Shape, Spacing
+from ..core.readable import Lines, Readable, Table, figure
 from .spreadsheets import write_csv
 
 _POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
@@ -47,7 +48,7 @@ class Implant(BaseModel):
     """In percent of the implant's surface."""
 
 
-class Measurements(BaseModel):
+class Measurements(Readable):
     output: Path
     unit: Literal["mm", "voxel"]
     """Of lengths. It is the voxel if that has no known size."""
@@ -79,3 +80,36 @@ class Measurements(BaseModel):
                     yield float(f"{value:.8g}") if isinstance(value, float) else value
 
         write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))
+
+    def lines(self) -> Lines:
+        unit = "mm" if self.unit == "mm" else "voxels"
+        cubic, square = ("mm³", "mm²") if unit == "mm" else ("voxels", "voxel faces")
+        if unit != "mm":
+            yield "The voxel size is unknown, so sizes are in voxels. For millimetres, give --voxel-size to `run`."
+        titles = [
+            "voxels",
+            f"volume, {cubic}",
+            f"surface, {square}",
+            f"diameter, {unit}",
+            "mean intensity",
+            "box (z,y,x)",
+        ]
+
+        def cells(each: Measured) -> list[object]:
+            box = Box(each.start, each.stop) if each.start and each.stop else "-"
+            sizes = each.volume, each.surface, each.equivalent_diameter, each.mean_intensity
+            return [f"{each.voxels:,}", *map(figure, sizes), box]
+
+        yield Table(
+            ["class", "id", "objects", *titles],
+            ([each.name, each.id, f"{each.objects:,}", *cells(each)] for each in self.classes),
+        )
+        if self.objects:
+            yield Table(
+                ["largest objects", "rank", *titles], ([each.name, each.object, *cells(each)] for each in self.objects)
+            )
+        if implant := self.implant:
+            yield f"Bone volume: {figure(implant.bone_volume)} {cubic}"
+            yield f"Bone within {implant.distance:g} {unit} of the implant: {figure(implant.bone_fraction)}%"
+            yield f"Bone-to-implant contact: {figure(implant.bone_implant_contact)}%"
+        yield f"CSV and JSON: {self.output}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 
 _NUMBER = re.compile(r"[0-9]+")
 

@@ -72,9 +72,12 @@ def read_legend(label_image: Path) -> list[LabelClass]:
     ]
 
 
-def note_training_slices(label_image: Path, slices: Sequence[int], given: Sequence[str] = ()) -> None:
-    """`given` names the files of the user's labels that the image holds."""
-    zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = {"training_slices": list(slices), "given": list(given)}
+def note_provenance(
+    label_image: Path, slices: Sequence[int], given: Sequence[str], version: str, inputs: Mapping[str, str]
+) -> None:
+    """`slices` were trained on, `given` names the files of the user's labels that it holds, and `inputs` are digests."""
+    notes: Any = {"training_slices": list(slices), "given": list(given), "version": version, "inputs": dict(inputs)}
+    zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = notes
 
 
 def given_files(label_image: Path) -> list[str]:

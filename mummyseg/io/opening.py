@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import MummysegError
+from ..core.errors import InputError, MummysegError
 from ..core.geometry import describe_shape
 from . import dicom_series, numbering
 from .header import Header, Selection, chosen_series, damaged

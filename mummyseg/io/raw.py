@@ -13,7 +13,7 @@ import numpy as np
 from zlib_ng import gzip_ng, zlib_ng
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from .header import Axes, Header, Selection, damaged, parsing, stamp
 
 _BEST_DEFLATE_RATIO = 1100

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.classes import LARGEST_ID, LabelClass
-from ..core.errors import MummysegError
+from ..core.errors import ProjectError
 from ..core.geometry import Box, Shape, Spacing, as_shape, level_shape
-from ..project.folder import Project, ScanInfo
 from . import store
+from .scan_info import ScanInfo
 
 
 @dataclass(frozen=True)

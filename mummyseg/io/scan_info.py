@@ -1,5 +1,15 @@
 """What is known of a scan, apart from its grey values."""
 
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ..core.geometry import Shape, Spacing
+from ..core.placement import Orientation, Placement
+from .header import Selection
+from .numbering import Numbering
+
 
 class ScanInfo(BaseModel):
     """The content of project.json."""

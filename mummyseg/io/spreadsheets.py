@@ -1,11 +1,10 @@
 """CSV files: read as spreadsheets save them, and written so that users' text stays text."""
 
 import csv
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.text_files import read_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.geometry import Shape, describe_shape
 from ..imaging.no_data import has_data
 from .header import Header, Selection, damaged, stamp

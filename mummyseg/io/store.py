@@ -117,6 +117,8 @@ class StoredLevel:
     removes a shard in which all was erased.
     """
 
+    ndim = 3
+
     def __init__(self, folder: Path) -> None:
         # zarrs reads five times faster than Zarr's own code, but does not write atomically.
         self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})

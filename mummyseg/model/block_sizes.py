@@ -2,7 +2,6 @@
 
 from ..core.devices import CPU, Device, DeviceName
 from ..core.geometry import Box, Shape
-from .model import Model
 
 # Larger blocks mean less halo and fewer files; smaller ones keep more workers busy.
 _FEWEST_BLOCKS: dict[DeviceName, dict[Shape, int]] = {
@@ -11,31 +10,10 @@ _FEWEST_BLOCKS: dict[DeviceName, dict[Shape, int]] = {
     "gpu": {(512, 512, 512): 8192, (256, 512, 512): 32, (256, 256, 256): 8, (128, 256, 256): 0},
 }
 _SMALLEST_BLOCK: Shape = (64, 128, 128)
-# For a 2D network that sees hundreds of voxels far.
-_FLAT_BLOCK: Shape = (16, 1024, 1024)
 _MOST_OUTPUT_BYTES = 2**29
-# The label, the uncertainty, and room to compress them.
-_BYTES_PER_VOXEL = 3
 
 
-def output_bytes(model: Model, probabilities: bool) -> int:
-    return _BYTES_PER_VOXEL + probabilities * len(model.classes)
-
-
-def is_flat(model: Model) -> bool:
-    return bool(model.network and model.network.is_planar and model.network.has_wide_halo)
-
-
-def block_for(
-    model: Model, shape: Shape, device: Device, probabilities: bool = False, held: Shape | None = None
-) -> Shape:
-    preferred = held or (_FLAT_BLOCK if is_flat(model) else None)
-    return block_shape(shape, device, output_bytes(model, probabilities), preferred)
-
-
-def block_shape(
-    shape: Shape, device: Device = CPU, bytes_per_voxel: int = _BYTES_PER_VOXEL, preferred: Shape | None = None
-) -> Shape:
+def block_shape(shape: Shape, device: Device = CPU, bytes_per_voxel: int = 3, preferred: Shape | None = None) -> Shape:
     """It does not depend on the number of workers, so that a run can resume with more or fewer."""
     for block, wanted in [*([(preferred, 0)] if preferred else []), *_FEWEST_BLOCKS[device.name].items()]:
         voxels = Box.of(block).size

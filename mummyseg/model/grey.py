@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Array, Floats
-from ..core.errors import MummysegError
+from ..core.errors import MismatchError
 from ..core.geometry import Box, as_shape
 from ..core.records import Record
 from ..imaging.pyramid import BLUR_HALO, TAPS

@@ -1,38 +1,60 @@
 """The model, and how it labels any box of a volume."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import numpy as np
 from pydantic import Field
 
 from ..classifiers.base import require
-from ..core.arrays import Array, Floats, downloaded
+from ..core.archives import holds_document, save_record
+from ..core.arrays import Array, Floats, array_like, downloaded
 from ..core.classes import MOST_CLASSES, LabelClass
 from ..core.devices import CPU, Device, DeviceName, usable_device
-from ..core.errors import MummysegError
-from ..core.geometry import Box, Shape, Spacing, as_shape, describe_shape, relative_spacing
+from ..core.errors import ArgumentError, MismatchError, OverwriteError
+from ..core.geometry import Box, Shape, Spacing, describe_shape, relative_spacing
+from ..core.readable import Lines, Readable, Table
 from ..core.records import Record
-from ..features.bank import SLICE_TILE, FeatureBank
-from ..features.tile import TileFeatures
+from ..core.system import allocated_cores
+from ..core.units import as_voxel_size
+from ..core.workers import Threads
 from ..features.voxel import Voxel
-from ..imaging.no_data import fill_scan
-from ..imaging.volumes import Excerpt, Levels, Volume, mirror_part, mirrored_extent
+from ..imaging.user_arrays import scan_values
+from ..imaging.volumes import Excerpt, Levels, Volume, mirrored_extent
 from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
 from ..postprocessing.field import RandomField
 from ..postprocessing.islands import Islands
-from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyScale, GreyMapped, ScanGreys
+from .block_sizes import block_shape
+from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyMapped, GreyScale, ScanGreys
 from .history import History
-from .passes import ClassMap, Pass
+from .passes import Pass
+from .predictor import NetworkPredictor, Predictor, VoxelPredictor
 
+DOCUMENT = "model.json"
 _VOXEL_SIZE_TOLERANCE = 0.05
 _COMPARED_BINS, _LEAST_OVERLAP = 24, 0.98
-_ARRAY_BLOCK: Shape = (256, 512, 512)
+# The label, the uncertainty, and room to compress them.
+_OUTPUT_BYTES = 3
 
 
-class Model(Record):
+class Model(Record, Readable):
+    """What `fit` or `train` learnt: all that it takes to label another scan of the same kind.
+
+    Attributes
+    ----------
+    classes : tuple
+        Each with its `id`, `name` and `colour`, by rising id.
+    voxel_size_um : (z, y, x) or None
+        Of the scan that it was trained on.
+    history
+        Its `settings`, and its `held_out` scores in percent, if there were whole slices to hold out.
+    """
+
     format: Literal[1, 2] = 2
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
@@ -46,25 +68,131 @@ class Model(Record):
     """How it was trained. Labels do not depend on it."""
 
     def segment(
-        self, scan: Array, voxel_size_um: Spacing | None = None, grey: GreyChoice = "check", device: DeviceName = "cpu"
-    ) -> Array:
-        """Label a (z, y, x) array in this process, as `mummyseg segment` would. By default, its voxels are
-        taken to be of the model's size."""
-        if scan.ndim != 3 or not scan.size or scan.dtype.kind not in "iuf":
-            raise InputError(
-                f"The array is {describe_shape(scan.shape)} {scan.dtype}. Give grey values as (z, y, x)."
-            )
-        self.check_voxel_size(voxel_size_um or self.voxel_size_um)
-        scan = fill_scan(scan)
-        grey_map = self.grey_map(ScanGreys.of(scan), grey)
-        whole, place = Box.of(scan.shape), usable_device(device)
-        levels = Levels.build(scan, max(self.reads(whole, whole.shape)), place)
-        labels = np.empty(scan.shape, self.ids.dtype)
-        for block in whole.split_evenly(_ARRAY_BLOCK):
+        self,
+        scan: Any,
+        voxel_size_um: Spacing | None = None,
+        grey: GreyChoice = "check",
+        device: DeviceName = "cpu",
+        *,
+        out: Any = None,
+    ) -> Any:
+        """Label every voxel of an array, on this machine's cores.
+
+        Parameters
+        ----------
+        scan : (z, y, x) NumPy, Zarr or Dask array of grey values
+            A lazy one need not fit in memory. It is read once, into a file in the temporary folder.
+        voxel_size_um : (z, y, x), optional
+            By default the model's. Another is refused.
+        grey : {"check", "same", "match"}
+            Whether to refuse grey values on another scale than the model's, keep them, or rescale them.
+        device : {"cpu", "gpu"}
+        out : (z, y, x) array, optional
+            Where to write, such as a Zarr array. By default a new NumPy array.
+
+        Returns
+        -------
+        (z, y, x) array of class ids
+            They are the model's work alone, also where you gave labels.
+
+        Examples
+        --------
+        >>> model.segment(scan).shape == scan.shape
+        True
+        """
+        whole, by_block = self._on_array(scan, voxel_size_um, grey, device, self._labels)
+        out = _checked_output(out, whole.shape, self.ids.dtype)
+        labels = array_like(out, whole.shape, self.ids.dtype) if self.islands else out
+        for block, ids in by_block:
+            labels[block.slices] = ids
+        if self.islands:
+            for block in whole.split(block_shape(whole.shape)):
+                out[block.slices] = self.islands.clean(labels, block)
+        return out
+
+    def probabilities(
+        self,
+        scan: Any,
+        voxel_size_um: Spacing | None = None,
+        grey: GreyChoice = "check",
+        device: DeviceName = "cpu",
+        *,
+        out: Any = None,
+    ) -> Any:
+        """Give each voxel's probability of each class. The parameters are those of `segment`.
+
+        Returns
+        -------
+        (class, z, y, x) array of float32
+            In the order of `classes`, and summing to 1. They are from before islands and holes are removed.
+
+        Examples
+        --------
+        >>> model.probabilities(scan).shape == (len(model.classes), *scan.shape)
+        True
+        """
+        whole, by_block = self._on_array(scan, voxel_size_um, grey, device, downloaded)
+        out = _checked_output(out, (len(self.classes), *whole.shape), np.dtype(np.float32))
+        for block, probabilities in by_block:
+            out[:, *block.slices] = probabilities
+        return out
+
+    def save(self, path: str | Path) -> None:
+        """Write the file that `load_model` and the commands' `model` read. Equal models give equal bytes.
+
+        It replaces an earlier model file, but no other file.
+
+        Examples
+        --------
+        >>> model.save("ibis.mummyseg")
+        """
+        if Path(path).exists() and not holds_document(Path(path), DOCUMENT):
+            raise OverwriteError(f"{path} exists, and is no model. Choose another name.")
+        save_record(self, Path(path), DOCUMENT)
+
+    def lines(self) -> Lines:
+        size = describe_voxels(self.voxel_size_um)
+        yield f"A model of {len(self.classes)} classes, for {size}."
+        if self.history and self.history.held_out:
+            yield from self.history.held_out.summary("Held out", self.history.scored_slices)
+        else:
+            yield Table(["class", "id"], ([each.name, each.id] for each in self.classes))
+            yield from [f"No held-out score. {self.history.why_no_score}"] if self.history else []
+
+    def _labels(self, probabilities: Floats) -> Array:
+        return self.ids.take(downloaded(decide(probabilities)[0]))
+
+    def _on_array(
+        self,
+        scan: Any,
+        voxel_size_um: Spacing | None,
+        grey: GreyChoice,
+        device: DeviceName,
+        keep: Callable[[Floats], Array],
+    ) -> tuple[Box, Iterator[tuple[Box, Array]]]:
+        """The scan's box, and what is kept of the probabilities of each of its regions."""
+        if grey not in get_args(GreyChoice):
+            raise ArgumentError(f"--grey is {grey}. Give check, same or match.")
+        self.predictor.require_libraries()
+        self.check_voxel_size(as_voxel_size(voxel_size_um) or self.voxel_size_um)
+        place, values = usable_device(device), scan_values(scan)
+        grey_map, whole = self.grey_map(ScanGreys.of(values), grey), Box.of(values.shape)
+        levels = Levels.build(values, max(self.reads(whole, whole.shape)), place)
+
+        def work(block: Box) -> list[tuple[Box, Array]]:
             with self.view(levels, grey_map, block, place) as volume:
-                for region, probabilities in self.regions(volume, block, place):
-                    labels[region.slices] = self.ids.take(downloaded(decide(probabilities)[0]))
-        return self.islands.clean(labels, whole) if self.islands else labels
+                return [(region, keep(each)) for region, each in self.regions(volume, block, place)]
+
+        jobs = [partial(work, block) for block in whole.split(self.block_for(whole.shape, place))]
+        return whole, itertools.chain.from_iterable(Threads(allocated_cores()).each("segment", jobs))
+
+    @property
+    def predictor(self) -> Predictor:
+        return NetworkPredictor(self.network, len(self.classes)) if self.network else self.voxel_predictor
+
+    @property
+    def voxel_predictor(self) -> VoxelPredictor:
+        return VoxelPredictor(self.passes, self.classes, self.spacing)
 
     @property
     def ids(self) -> Array:
@@ -80,11 +208,10 @@ class Model(Record):
         return self.passes[-1].columns(self.classes, self.spacing)
 
     def check(self) -> None:
-        require(min(self.voxel_size_um or (1,)) > 0 and bool(self.passes) != bool(self.network))
-        require(self.network.classes == len(self.classes) if self.network else not self.passes[0].context)
-        require(all(len(each.shifts) in (0, len(self.classes)) for each in (self.network, self.field) if each))
-        for each in self.passes:
-            each.check(self.classes, self.spacing)
+        """Raise `ValueError` if its parts do not fit together, as in a damaged file."""
+        require(min(self.voxel_size_um or (1,)) > 0 and not (self.passes and self.network))
+        require(not self.field or len(self.field.shifts) in (0, len(self.classes)))
+        self.predictor.check()
 
     def check_voxel_size(self, size: Spacing | None) -> None:
         check_voxel_size(self.voxel_size_um, size)
@@ -117,14 +244,24 @@ class Model(Record):
         if self.field:
             reads[0] = box.grown(self.field.halo)
             box = mirrored_extent(reads[0], shape)
-        if self.network:
-            read = self.network.reads(box, shape)
-            reads[0] = read.joined(reads.get(0, read))
-        for each in reversed(self.passes):
-            for level, read in FeatureBank(each.features, self.spacing).reads(box).items():
-                reads[level] = read.joined(reads.get(level, read))
-            box = mirrored_extent(each.context_box(box, self.spacing), shape)
+        for level, read in self.predictor.reads(box, shape):
+            reads[level] = read.joined(reads.get(level, read))
         return reads
+
+    def working_bytes(self, box: Box, shape: Shape) -> int:
+        """The CPU's memory for labelling `box`, beyond what is read and what is given."""
+        region = next(box.split_evenly(self.predictor.region_shape(CPU, bool(self.field))))
+        return self.predictor.working_bytes(
+            region.grown(self.field.halo) if self.field else region, shape, bool(self.field)
+        )
+
+    def output_bytes(self, probabilities: bool) -> int:
+        """For each voxel of a result."""
+        return _OUTPUT_BYTES + probabilities * len(self.classes)
+
+    def block_for(self, shape: Shape, device: Device, probabilities: bool = False, held: Shape | None = None) -> Shape:
+        """The default block for a scan. `held` is that of a result which is worth building on."""
+        return block_shape(shape, device, self.output_bytes(probabilities), held or self.predictor.preferred_block)
 
     @contextmanager
     def view(self, levels: Levels, grey: GreyMap, box: Box, device: Device) -> Iterator[Volume]:
@@ -135,76 +272,21 @@ class Model(Record):
 
     def regions(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
         """The final probabilities (class, z, y, x) of `box`, in parts of bounded size."""
-        for region in box.split_evenly(self.region_shape(device)):
+        predictor = self.predictor
+        for region in box.split_evenly(predictor.region_shape(device, bool(self.field))):
             if self.field:
                 grown = region.grown(self.field.halo)
                 yield (
                     region,
-                    self.field.smooth(self.mirrored(volume, grown, device), volume.read(0, grown), self.spacing),
+                    self.field.smooth(predictor.mirrored(volume, grown, device), volume.read(0, grown), self.spacing),
                 )
             else:
-                yield region, self.probabilities(volume, region, device)
-
-    def worked_on(self, box: Box, shape: Shape) -> Box:
-        """Where voxels are classified so that those of `box` can be."""
-        if self.network:
-            return self.network.reads(box, shape)
-        return self.passes[-1].context_box(box, self.spacing).clipped(shape)
-
-    def tile_shape(self, device: Device = CPU) -> Shape:
-        """Smaller for a model with very many columns."""
-        banks = [FeatureBank(self.passes[-1].features, self.spacing)]
-        if context := self.passes[-1].context:
-            banks += [FeatureBank(context, self.spacing)] * len(self.classes)
-        room = device.tile_bytes()
-        for tile in map(Box.of, device.tiles):
-            if sum(bank.bytes_for(tile) for bank in banks) + device.classifier_bytes * tile.size <= room:
-                break
-        return tile.shape
-
-    def region_shape(self, device: Device = CPU) -> Shape:
-        """One tile, unless probabilities have a halo, whose cost a larger region spreads."""
-        if self.network:
-            return self.network.region_shape(device.region_probabilities() / len(self.classes))
-        voxels, tile = device.region_probabilities() / len(self.classes), self.tile_shape(device)
-        if len(self.passes) == 1 and not self.field and voxels >= np.prod(tile):
-            return tile
-        return as_shape([voxels ** (1 / 3)] * 3)
-
-    def probabilities(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
-        """The last pass's, before the random field."""
-        if self.network:
-            return device.uploaded(self.network.probabilities(volume, box, device.name))
-        for tile, features in self.features(volume, box, device):
-            probabilities = self.passes[-1].probabilities(features)
-            del features  # Or two tiles' would be alive at once.
-            if tile == box:
-                return probabilities
-            if tile.start == box.start:
-                result = np.empty((len(self.classes), *box.shape), np.float32, like=probabilities)
-            result[:, *tile.inside(box)] = probabilities
-        return result
-
-    def mirrored(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
-        """As `probabilities`, for a box that may reach outside the volume."""
-        extent = mirrored_extent(box, volume.shape)
-        return mirror_part(self.probabilities(volume, extent, device), extent, box)
-
-    def features(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, TileFeatures]]:
-        """What the last pass sees, tile by tile. Training and prediction both come through here."""
-        *earlier, last = self.passes
-        maps = []
-        if earlier:
-            around = last.context_box(box, self.spacing)
-            probabilities = self.model_copy(update={"passes": tuple(earlier)}).mirrored(volume, around, device)
-            maps = [ClassMap(values, around, volume.shape) for values in probabilities]
-        for tile in box.split_evenly(self.tile_shape(device) if min(box.shape) > 1 else SLICE_TILE):
-            yield tile, last.tile_features(volume, maps, tile, self.spacing)
+                yield region, predictor.probabilities(volume, region, device)
 
 
 def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:
     """Where the model knows no size, only the voxels' proportions can be compared."""
-    trained = f"voxels of {describe_shape(f'{side:g}' for side in known)} µm" if known else "cubic voxels"
+    trained = describe_voxels(known)
     if known and not size:
         raise MismatchError(f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`.")
     if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
@@ -212,3 +294,17 @@ def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:
             f"The model was trained on {trained}, but this scan's are "
             f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."
         )
+
+
+def describe_voxels(size: Spacing | None) -> str:
+    return f"voxels of {describe_shape(f'{side:g}' for side in size)} µm" if size else "cubic voxels"
+
+
+def _checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    if out is None:
+        return np.empty(shape, dtype)
+    if tuple(out.shape) != shape or not np.can_cast(dtype, out.dtype):
+        raise ArgumentError(
+            f"`out` is {describe_shape(out.shape)} {out.dtype}. Give {describe_shape(shape)}, of a type that holds {dtype}."
+        )
+    return out

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import MummysegError
+from ..core.errors import ResourceError
 
 
 def require_tensorflow(purpose: str = "A deep network") -> None:

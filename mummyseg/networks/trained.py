@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, SerializeAsAny
 
 from ..core.arrays import Array, Floats, downloaded
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.geometry import Box, Shape, as_shape
 from ..core.records import Record, Vector
 from ..imaging.volumes import Volume

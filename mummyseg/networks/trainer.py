@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array, Floats
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.files import replacing
 from .backend import load_keras
 from .base import Topology

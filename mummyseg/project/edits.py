@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import MummysegError, OverwriteError, ProjectError
 from ..core.geometry import Box, as_shape
 from ..core.keys import file_digest
 from ..execution.ledger import Ledger
@@ -94,8 +94,10 @@ def edited_voxels(project: Project) -> Iterator[tuple[Box, Array]]:
         yield box, np.where(now != before, now, np.int32(-1))
 
 
-def refuse_if_edited(project: Project) -> None:
-    if (edits := Edits.of(project)).edited or edits.doubtful:
+def protect_edits(project: Project) -> None:
+    """Stop before any work that would replace edits. Only `segment` can take some over, as corrections."""
+    edits = Edits.of(project)
+    if not edits.can_be_adopted or (project.is_named and edits.edited):
         raise would_replace_edits(project, edits)
 
 

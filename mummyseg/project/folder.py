@@ -6,24 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from filelock import FileLock, Timeout
-from pydantic import BaseModel
-
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, OverwriteError, ProjectError
 from ..core.files import is_writable, replacing
-from ..core.geometry import Shape, Spacing
-from ..core.placement import Orientation, Placement
-from ..io.header import Selection
-from ..io.numbering import Numbering
+from ..core.records import check_format
+from ..core.system import locked
+from ..io.scan_info import ScanInfo
 from .renames import Renames
 
 _LOCK = ".mummyseg.lock"
-
-
-
-
 
 
 @dataclass(frozen=True)
@@ -170,9 +161,16 @@ class Project:
         )
 
     @property
-    def next_request(self) -> Path:
-        """It becomes the last once its options have proved usable."""
-        return self.last_request.with_suffix(".next")
+    def beside_labels(self) -> tuple[Path, ...]:
+        """The images that are replaced together with the result's labels."""
+        if self.is_named:
+            return self.drafts, self.thresholded
+        return self.before_cleanup, self.probabilities, self.uncertainty
+
+    @property
+    def keeps_earlier(self) -> Path:
+        """A file by which a run that resumes knows that the labels in view are to be kept under another name."""
+        return self.staging.root / "keep-earlier"
 
     @property
     def jobs(self) -> Path:

@@ -5,10 +5,10 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
+from ..core.archives import save_record
 from ..core.files import share
 from ..core.keys import file_digest
-from ..model.file import save_model
-from ..model.model import Model
+from ..model.model import DOCUMENT, Model
 from .folder import Project
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def keep_model(project: Project) -> Path:
 def replace_model(project: Project, model: Model) -> Path | None:
     """Save the project's model. Gives the place of the one before, if that was another."""
     kept = keep_model(project) if project.model.exists() else None
-    save_model(model, project.model)
+    save_record(model, project.model, DOCUMENT)
     return kept if kept and file_digest(kept) != file_digest(project.model) else None
 
 

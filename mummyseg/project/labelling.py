@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.archives import save_record
 from ..core.arrays import Array, Floats
 from ..core.classes import LabelClass
 from ..core.devices import Device
@@ -16,9 +17,9 @@ from ..execution.runner import Written
 from ..imaging.volumes import Volume
 from ..io import store
 from ..kernels.decisions import decide
-from ..model.file import load_model, save_model
+from ..model.file import load_model
 from ..model.grey import GreyMap, GreyScale
-from ..model.model import Model
+from ..model.model import DOCUMENT, Model
 from ..postprocessing.islands import Islands
 from ..training.labels import LEFT_OUT
 from .outputs import Outputs
@@ -51,7 +52,8 @@ class Labelling:
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
         unscaled = GreyScale(dark=0, bright=1, drift_quantile=model.grey.drift_quantile)
-        save_model(model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled}), folder / "model")
+        bare = model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled})
+        save_record(bare, folder / "model", DOCUMENT)
         model_file = (folder / "model").replace(folder / f"{file_digest(folder / 'model')}.mummyseg")
         offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
         with replacing(offsets) as scratch, scratch.open("wb") as file:

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-import xxhash
 
 from ..core.arrays import Array, Floats
-from ..core.errors import MummysegError
+from ..core.errors import InputError, MummysegError
 from ..core.geometry import Box
 from ..imaging.filters import correlate, trimmed
 from ..io import store
 from ..io.stack import Pages
-from .scan import Scan
+from ..training.scan import slice_digest
+from .scan import StoredScan
 
 _WINDOW = (1, 256, 256)
 _FINE, _WIDE = 3, 9
@@ -22,13 +22,13 @@ _CLEAR = 0.7
 _SAME = 1e-6
 
 
-def locate(scan: Scan, copies: Sequence[Pages]) -> list[int]:
+def locate(scan: StoredScan, copies: Sequence[Pages]) -> list[int]:
     """Exact copies are known by their digests. For the others, a window of detail is compared on every slice."""
     found, searches = {}, dict[Box, dict[int, Floats]]()
     for index, pages in enumerate(copies):
         (image,) = pages.read()
-        image = np.ascontiguousarray(image[..., 0] if image.ndim > 2 else image)
-        key = xxhash.xxh3_64_hexdigest(image.data)
+        image = image[..., 0] if image.ndim > 2 else image
+        key = slice_digest(image)
         if same := [z for z, each in enumerate(scan.slice_digests) if each == key]:
             if len(same) > 1:
                 raise _several(pages, *same[:2])
@@ -62,7 +62,7 @@ def _detail(slices: Array) -> Floats:
     return np.asarray(band / np.maximum(np.linalg.norm(band, axis=1, keepdims=True), 1e-30), np.float32)
 
 
-def _compare(scan: Scan, window: Box, wanted: Floats) -> tuple[Array, Array]:
+def _compare(scan: StoredScan, window: Box, wanted: Floats) -> tuple[Array, Array]:
     """Misfits, as 1 - correlation: by (image, z), and of each slice of the scan with its closer neighbour."""
     level = store.open_level(scan.project.volume, 0)
     misfits, steps, last = [], [], np.empty((0, wanted.shape[1]), np.float32)

@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ..core.classes import LabelClass
-from ..core.geometry import Shape
-from ..io import ome, store
 from ..model.model import Model
 from .folder import Project
-from .scan import Scan
+from .result import Image
 from .user_labels import UserLabels
 
 
@@ -40,24 +38,7 @@ class Outputs:
         return [self.uncertainty, *self.probabilities]
 
     @property
-    def metadata(self) -> list[Path]:
-        images = self.segmentation, *self.grey_images
-        return [file for image in images for file in (image / store.METADATA, *store.level_metadata(image))]
-
-    def create(self, shape: Shape, block: Shape) -> None:
-        layout = store.Layout.for_results(block)
-        fill = store.unused_id({each.id for each in self.legend}, self.dtype)
-        store.create_levels(self.segmentation, shape, self.dtype, layout, fill)
-        if self.before_cleanup:
-            store.create_levels(self.before_cleanup, shape, self.dtype, layout)
-        for image in self.grey_images:
-            store.create_levels(image, shape, "uint8", layout)
-
-    def describe(self, scan: Scan, model: Model, given: UserLabels) -> None:
-        info, specimens = scan.info, model.history.specimens if model.history else ()
-        ome.describe_image(self.segmentation, info.shape, info.voxel_size_um, **ome.label_legend(self.legend, "0.5"))
-        own = [each for each in specimens if scan.is_that_of(each)]
-        held = [file.name for file in given.kept_in(scan.project.held_labels).files]
-        ome.note_training_slices(self.segmentation, [z for each in own for z in each.slices], held)
-        for image in self.grey_images:
-            ome.describe_image(image, info.shape, info.voxel_size_um, **ome.display_window(0, 255))
+    def images(self) -> list[Image]:
+        """Those beside the labels."""
+        unclean = [Image(self.before_cleanup, self.dtype, is_shown=False)] if self.before_cleanup else []
+        return unclean + [Image(path, "uint8") for path in self.grey_images]

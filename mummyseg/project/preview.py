@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.geometry import Box, as_shape
+from ..core.geometry import Box, Shape, as_shape
 from ..execution.runner import Runner
 from ..io import store
 from ..io.tiff_export import write_tiff
-from ..model.block_sizes import block_for
 from ..model.grey import grey_range
 from ..reporting import pictures
-from ..stages.segment import SegmentOptions, Setup
 from .folder import Project
 from .labelling import Labelling
 from .result import StageResult
+from .segment_setup import Setup
 from .user_files import renew
 
 # Islands and holes are judged on this much more than the region.
@@ -25,12 +24,12 @@ _MARGIN = 32
 LARGEST_REGION = 2**30
 
 
-def preview(project: Project, runner: Runner, options: SegmentOptions, region: Box) -> StageResult:
-    setup = Setup.of(project, options, runner.device)
+def preview(setup: Setup, runner: Runner, region: Box, block: Shape | None = None) -> StageResult:
+    project = setup.scan.project
     runner.cluster.check_memory(setup.worker_memory)
     info, islands = setup.scan.info, setup.model.islands
     around = region.grown(as_shape([_MARGIN if islands else 0] * 3)).clipped(info.shape)
-    boxes = list(around.split_evenly(options.block or block_for(setup.model, around.shape, runner.device)))
+    boxes = list(around.split_evenly(block or setup.model.block_for(around.shape, runner.device)))
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=project.previews) as scratch:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.classes import LabelClass
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, ProjectError
 from ..core.geometry import Box
 from ..core.units import parse_region
 from ..imaging.volumes import halved_labels
@@ -44,7 +44,9 @@ def open_view(project: Project, region: str | None) -> ResultView:
     edited = _edited_boxes(project)
     info, legend = project.info(), _legend(project, edited)
     box = parse_region(region or ":", info.shape)
-    return _EditedView(project.volume, project.segmentation, project.probability, info, box, 0, legend, legend, edited=edited).pinned()
+    return _EditedView(
+        project.volume, project.segmentation, project.probability, info, box, 0, legend, legend, edited=edited
+    ).pinned()
 
 
 def _legend(project: Project, edited: tuple[Box, ...]) -> tuple[LabelClass, ...]:
@@ -61,9 +63,7 @@ def _edited_boxes(project: Project) -> tuple[Box, ...]:
     """Check that the result can be read, and say where it may have been edited."""
     state = status(project)
     if not (project.segmentation / store.METADATA).exists():
-        raise ProjectError(
-            f"{project.root} has no labels yet. Run `mummyseg run`, `segment`, `unwrap` or `classical`."
-        )
+        raise ProjectError(f"{project.root} has no labels yet. Run `mummyseg run`, `segment`, `unwrap` or `classical`.")
     ledger = published_ledger(project)
     edits = Edits.of(project, ledger)
     if edits.doubtful:

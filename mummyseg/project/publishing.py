@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from ..core.errors import MummysegError
+from ..core.errors import OverwriteError
 from ..core.files import replacing, share
 from ..execution.ledger import Done, Ledger, Plan
 from ..execution.runner import Block, Runner, keys_of
@@ -89,10 +89,8 @@ class Publisher:
             if file.is_file() and file not in wanted:
                 file.unlink()
 
-    def publish(
-        self, started: float, computed: int, metadata: Collection[Path], others: Sequence[Path], keep: bool = False
-    ) -> None:
-        """Swap the labels, the `others` of the project's images and their records in. `metadata` are staged files.
+    def publish(self, started: float, computed: int, metadata: Collection[Path], keep: bool) -> None:
+        """Swap the labels, the images beside them and their records in. `metadata` are staged files.
         The labels that go are kept under another name if `keep` says so, or if no record tells what was edited."""
         project, staging = self.project, self.project.staging
         replaced, ledger = staging.root / "replaced", self._staged_ledger()
@@ -104,7 +102,7 @@ class Publisher:
         earlier = spare_name(project, "earlier") if is_kept else replaced / "labels"
         listing = ome.list_label_images(project.segmentation, staging.segmentation.parent, earlier.name * is_kept)
         moves = []
-        for index, image in enumerate((project.segmentation, *others, project.published)):
+        for index, image in enumerate((project.segmentation, *project.beside_labels, project.published)):
             staged = staging.root / image.relative_to(project.root)
             moves += [(image, replaced / str(index) if index else earlier)] * image.exists()
             moves += [(staged, image)] * any(staged.rglob(store.METADATA))

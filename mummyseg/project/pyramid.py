@@ -1,6 +1,5 @@
-"""Building the coarse levels of the scan, and of any other image, one shard per block."""
+"""Building the coarse levels of an image, one shard per block."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,32 +8,15 @@ import numpy as np
 
 from ..core.devices import Device
 from ..core.geometry import Box, Shape, level_shape
-from ..core.keys import digest
-from ..execution.ledger import Done, Ledger
-from ..execution.runner import Block, Runner, Written
+from ..core.keys import work_key
+from ..execution.runner import Block, Written
 from ..imaging.pyramid import level_count
 from ..imaging.volumes import halved_grey, halved_labels
-from ..io import ome, store
-from ..model.grey import grey_range
-from .folder import Project
-from .result import StageResult
-from .scan import Scan
+from ..io import store
 
 _VERSION = 1
 """Raise it when halving changes."""
 _READ: Shape = (64, 256, 256)
-
-
-def build_pyramid(project: Project, runner: Runner) -> StageResult:
-    started, scan = time.monotonic(), Scan.of(project)
-    phases = pyramid_phases(scan.info.shape, [project.volume], None, scan.digest_under, runner.device)
-    ledger = Ledger(project.records, "pyramid")
-    computed = runner.write_blocks(ledger, project.root, phases, needs={"ingest": scan.digest})
-    store.remove_torn_shards(project.volume)
-    window = ome.display_window(*grey_range(scan.profiles))
-    ome.describe_image(project.volume, scan.info.shape, scan.info.voxel_size_um, **window)
-    ledger.finish(started, computed, Done.of_metadata(project.root, [project.volume / store.METADATA]))
-    return StageResult(output=project.volume, blocks=len(ledger.done), computed=computed)
 
 
 def pyramid_phases(

@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from ..core.errors import MummysegError
+from ..core.errors import ProjectError
 from ..core.files import replacing
-from .folder import Project, check_format
+from ..core.records import check_format
+from .folder import Project
 
 Values = dict[str, Any]
 """Options by name, as JSON holds them. Those that were not given are left out."""
@@ -73,8 +74,17 @@ class Remembered(BaseModel):
             memory.prefer_tuned()
         return memory
 
+    @property
+    def needless(self) -> list[str]:
+        """The stages that a run leaves out."""
+        return ["train"] if "model" in self.options.get("segment", {}) else []
+
+    def of_stage(self, stage: str, *names: str) -> Values:
+        """Its options, or those of them that are named."""
+        return given(self.options.get(stage, {}), names or REMEMBERED[stage])
+
     def prefer_own_model(self) -> None:
-        self.options["segment"] = given(self.options.get("segment", {}), ("block_size", "probabilities"))
+        self.options["segment"] = self.of_stage("segment", "block_size", "probabilities")
 
     def prefer_tuned(self) -> None:
         training = self.options.setdefault("train", {})

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
-from ..core.errors import MummysegError
+from ..core.errors import ProjectError
 from ..core.files import is_writable, replacing
+from ..core.system import locked
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,6 @@ class Renames:
                 moves = [(self.root / source, self.root / target) for source, target in names]
                 # If none was made, the old files stayed in view, and may have been edited since.
                 self._carry_out([] if _is_due(*moves[0]) else moves)
-
 
     def _carry_out(self, moves: Sequence[tuple[Path, Path]]) -> None:
         for source, target in moves:

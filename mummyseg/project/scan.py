@@ -1,29 +1,28 @@
 """An ingested scan, as later stages see it."""
 
 import bisect
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
-from ..core.geometry import Box
+from ..core.errors import MummysegError, ProjectError
+from ..core.geometry import Box, Spacing
 from ..core.keys import digest
-from ..core.planes import is_along_z
 from ..execution.ledger import Done, Ledger
 from ..imaging.pyramid import BLUR_HALO
+from ..imaging.volumes import Levels
 from ..io import store
+from ..io.scan_info import ScanInfo
 from ..model.grey import ScanGreys
-from ..model.history import Specimen
-from .folder import Project, ScanInfo
-
-_NEAR = 4
+from ..training.scan import Scan
+from .folder import Project
 
 
 @dataclass(frozen=True)
-class Scan:
+class StoredScan(Scan):
     project: Project
     info: ScanInfo
     slabs: list[Done]
@@ -31,7 +30,7 @@ class Scan:
     digest: str
 
     @classmethod
-    def of(cls, project: Project) -> "Scan":
+    def of(cls, project: Project) -> "StoredScan":
         """Needs the slices to be in, but not their pyramid."""
         info, ledger = project.info(), Ledger(project.records, "ingest")
         if not ledger.result:
@@ -39,7 +38,7 @@ class Scan:
         return cls(project, info, sorted(ledger.done.values(), key=lambda slab: slab.notes["first"]), ledger.result)
 
     @classmethod
-    def whole(cls, project: Project) -> "Scan":
+    def whole(cls, project: Project) -> "StoredScan":
         """A missing shard would read as zeros, so each must be in place."""
         scan, pyramid = cls.of(project), Ledger(project.records, "pyramid")
         if not pyramid.result or not pyramid.plan or pyramid.plan.needs != {"ingest": scan.digest}:
@@ -47,6 +46,22 @@ class Scan:
         if not all(done.is_present(project.root) for done in (*scan.slabs, *pyramid.done.values())):
             raise _unfinished(project)
         return scan
+
+    @property
+    def name(self) -> str:
+        return self.info.source.name
+
+    @property
+    def title(self) -> str:
+        return self.project.root.name
+
+    @property
+    def voxel_size_um(self) -> Spacing | None:
+        return self.info.voxel_size_um
+
+    @property
+    def open_levels(self) -> Callable[[], Levels]:
+        return partial(store.open_levels, self.project.volume)
 
     @property
     def needs(self) -> dict[str, str]:
@@ -61,20 +76,9 @@ class Scan:
     def greys(self) -> ScanGreys:
         return ScanGreys(self.profiles, store.open_level(self.project.volume, 0))
 
-    def digest_near(self, slices: Iterable[int]) -> str:
-        """A model stands for as long as its labelled slices and their neighbours do, so that mending some other
-        slice does not renew every block of the result."""
-        digests, planes = self.slice_digests, sorted(slices)
-        if not all(map(is_along_z, planes)):
-            return digest(digests)
-        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in planes])
-
     @cached_property
     def slice_digests(self) -> list[str]:
         return [each for slab in self.slabs for each in slab.notes["digests"]]
-
-    def is_that_of(self, specimen: Specimen) -> bool:
-        return specimen.scan == self.digest_near(specimen.slices)
 
     def digest_under(self, level: int, box: Box) -> str:
         """A digest of the slices from which `box` of a level is made."""

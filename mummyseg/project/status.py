@@ -7,8 +7,9 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from ..core.errors import MummysegError
+from ..core.errors import MummysegError, ProjectError
 from ..core.keys import file_digest
+from ..core.readable import MOST_LISTED, Lines, Readable, Table
 from ..execution.ledger import Ledger
 from ..execution.sbatch import job_name, queued
 from .folder import Project
@@ -47,7 +48,7 @@ class StageStatus(BaseModel):
     """Shards of that result which a user has edited."""
 
 
-class Status(BaseModel):
+class Status(Readable):
     complete: bool
     """The labels are published, and made from the present scan and model."""
     stages: dict[str, StageStatus]
@@ -68,6 +69,34 @@ class LiveStatus(Status):
     """The ids of submitted jobs that are pending or running."""
     due: list[str] = []
     """The stages that a command asked for, and has not finished."""
+
+    def lines(self) -> Lines:
+        rows = ([name, each.done, each.total, each.failed, self._state(name)] for name, each in self.stages.items())
+        yield Table(["stage", "done", "total", "failed", "state"], rows)
+        for name, stage in self.stages.items():
+            for failure in stage.failures[:MOST_LISTED]:
+                yield f"{name}, block {failure.block} (slices {failure.slices}): {failure.cause}"
+            if stage.edited:
+                yield f"{name}: the result holds edits, in {stage.edited} of its shards."
+            if stage.published and not stage.complete:
+                yield f"{name}: the last result stays in place until a new one is whole."
+        yield "The labels are complete." if self.complete else "The labels are not complete."
+        if self.running:
+            yield "A run is at work on this project."
+        elif self.jobs:
+            yield f"Job {self.jobs[0]} is in SLURM's queue."
+        elif not self.complete:
+            yield "Nothing of yours is at work on this project." + " `mummyseg retry` goes on." * bool(self.due)
+        if self.logs:
+            yield f"SLURM logs: {self.logs}"
+
+    def _state(self, name: str) -> str:
+        stage = self.stages[name]
+        if name in self.due and (stage.complete or not stage.total):
+            return "due"
+        if stage.complete:
+            return "done"
+        return "outdated" if stage.outdated else "unfinished" if stage.total else "not started"
 
 
 def live_status(project: Project) -> LiveStatus:
@@ -131,3 +160,10 @@ def _stage_status(project: Project, ledger: Ledger, current: dict[str, str | Non
         state.complete = bool(ledger.whole) and state.done == state.total
         state.seconds = ledger.whole.seconds if ledger.whole else None
     return state
+
+
+def refuse_if_submitted(project: Project) -> None:
+    if jobs := submitted_jobs(project):
+        raise ProjectError(
+            f"Job {jobs[0]} is already working on {project.root}, or waits to. Wait for it, or `scancel` it."
+        )

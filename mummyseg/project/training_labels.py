@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.classes import ClassName, merged
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.planes import plane_name
 from ..io.labels.masks import Locator
 from ..io.labels.reading import LabelFiles, anywhere
+from ..training.collecting import check_two_classes
 from ..training.labels import Labels, Zero
 from .corrections import meant_corrections
 from .folder import Project
 from .locating import locate
-from .scan import Scan
+from .scan import StoredScan
 
 _MOST_NAMED = 24
 
@@ -43,7 +44,7 @@ class TrainingLabels:
 
     def read(self) -> tuple[Labels, Labels | None]:
         if not self._read:
-            labels, validation = self._both(lambda copies: locate(Scan.whole(self.project), copies))
+            labels, validation = self._both(lambda copies: locate(StoredScan.whole(self.project), copies))
             if validation and (shared := labels.slices.keys() & validation.slices.keys()):
                 raise InputError(
                     f"{validation.path} and {labels.path} both label slice {plane_name(min(shared))}. Keep it in one."
@@ -68,16 +69,10 @@ class TrainingLabels:
             if is_placed or not corrections.needs_scan:
                 read = meant_corrections(self.project, read, 0 in labels.ids)
                 labels = labels.corrected_by(read)
-        if len(labels.ids) < 2:
-            raise InputError(
-                f"{labels.path} holds only class {labels.ids[0]}. Label at least two classes"
-                + (", or give `--zero background`." if labels.unlabelled else ".")
-            )
+        check_two_classes(labels)
         if not self.validation:
             return labels, None
         validation = self.validation.read(self.zero, self._known_from(labels), locator)
         if new := set(validation.ids) - set(labels.ids):
-            raise InputError(
-                f"{validation.path} has class {min(new)}, which {labels.path} lacks. Label it there too."
-            )
+            raise InputError(f"{validation.path} has class {min(new)}, which {labels.path} lacks. Label it there too.")
         return labels, validation

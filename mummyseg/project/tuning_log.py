@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from ..core.files import replacing
+from ..core.readable import Lines, Readable
 from .folder import Project
 
 _FILE = "history.json"
@@ -20,7 +21,7 @@ class TrialSummary(BaseModel):
     nanoseconds: int
 
 
-class TuneResult(BaseModel):
+class TuneResult(Readable):
     output: Path
     """The settings that `train` and `run` use."""
     settings: Path
@@ -28,6 +29,13 @@ class TuneResult(BaseModel):
     trials: int
     computed: int
     chosen: TrialSummary
+
+    def lines(self) -> Lines:
+        chosen = self.chosen
+        yield f"Of {self.trials} trials, chose number {chosen.number}: held-out mean IoU {chosen.mean_iou:.2f}%."
+        if chosen.number == 1:
+            yield "No trial was clearly better than the first. More trials or more labels may help."
+        yield f"Settings, which `train` and `run` now use: {self.output}"
 
 
 class TuningLog(BaseModel):

@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from filelock import FileLock
-
-from ..core.errors import MummysegError
+from ..core.errors import OverwriteError
 from ..core.files import flush_to_disk
 from ..core.keys import digest, file_digest
+from ..core.system import locked
 from .folder import Project
 
 _BY_CONTENT = "content:"

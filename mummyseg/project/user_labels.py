@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from ..core.arrays import Array
 from ..core.classes import ClassName
-from ..core.errors import MummysegError
+from ..core.errors import ProjectError
 from ..core.files import replacing, share
 from ..core.geometry import Box, Shape
 from ..core.keys import digest, file_digest

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.records import Record
 from ..core.text_files import checked, suggestion
 

@@ -9,10 +9,12 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 from ..classifiers.base import Learner
 from ..classifiers.perceptron import Perceptron
 from ..core.classes import ClassNames
-from ..core.errors import MummysegError
+from ..core.devices import CPU, Device
+from ..core.errors import ArgumentError, InputError
 from ..core.records import Record
 from ..core.text_files import changed_record, read_values, shipped
 from ..features.base import Feature
+from ..networks.backend import require_tensorflow
 from ..networks.base import Topology
 from ..networks.protocol import Protocol
 from . import asemi
@@ -66,6 +68,15 @@ class Settings(Record):
         if not 0 < (count := sum(len(feature.columns()) for feature in self.features)) <= _MOST_COLUMNS:
             raise ValueError(f"the features have {count} columns; use 1 to {_MOST_COLUMNS}")
         return self
+
+    def require_libraries(self, device: Device = CPU) -> None:
+        """Refuse if one that training needs is not installed."""
+        if self.network:
+            require_tensorflow()
+        for step in filter(None, (self, self.second_pass) if not self.network or self.training.model_labelled else ()):
+            step.classifier.require_library()
+            if device.name == "gpu":
+                step.classifier.on_gpu()
 
 
 def preset_names() -> list[str]:

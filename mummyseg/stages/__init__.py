@@ -1,1 +1,1 @@
-"""One plain function per step of the pipeline."""
+"""One module for each command: its options, its work and its result."""

@@ -1,4 +1,4 @@
-"""Labelling the scan by thresholds, k-means, a random field or a hidden Markov model."""
+"""Without labels, find classes of grey: by thresholds, k-means, a random field or a hidden Markov model."""
 
 import functools
 import itertools
@@ -6,25 +6,29 @@ import logging
 import math
 import re
 import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator, FiniteFloat
 
 from ..core.arrays import Array, Floats
 from ..core.classes import LabelClass
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, InputError, MummysegError
 from ..core.geometry import Box, Shape, relative_spacing
-from ..core.keys import digest
+from ..core.keys import work_key
+from ..core.readable import Lines, figure
+from ..driver.options import ANY_CASE, Options, ResultName, option
+from ..driver.staged import NamesResult, Stage
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.runner import Block, Runner, Written
 from ..io import store
 from ..model.block_sizes import block_shape
 from ..project.folder import Project
-from ..project.named_result import NamedResult
-from ..project.result import ClassicalResult
-from ..project.scan import Scan
+from ..project.named_request import NamedRequest
+from ..project.result import Image, Result, StageResult
+from ..project.scan import StoredScan
 from ..unsupervised.classical.base import Method, Sample
 from ..unsupervised.classical.domains import Domain, Spatial
 from ..unsupervised.classical.fitting import Segmenter, fitted, sample_boxes, sample_tiles
@@ -32,28 +36,36 @@ from ..unsupervised.classical.thresholds import Threshold, Thresholding, thresho
 
 logger = logging.getLogger(__name__)
 
+_VERSION = 1
+"""Raise it when the same options should give other labels."""
 _TILE: Shape = (64, 256, 256)
 _FARTHEST_HALO = 128
 _BOXES_PER_JOB = 32
 _SECONDS_PER_BOX = 0.004
-_COPIES_OF_A_TILE = 8
+_MOST_CLASSES = 32
 _USED_BY = {"wavelet": "wavelet packet ridgelet", "levels": "wavelet packet ridgelet", "tile": "ridgelet"}
 
 
-@dataclass(frozen=True)
-class ClassicalOptions:
-    method: str
-    class_count: int | None = None
-    domain: str = "spatial"
-    wavelet: str | None = None
-    levels: int | None = None
-    tile: int | None = None
-    dimensions: int = 3
-    thresholds: tuple[float, ...] = ()
-    thresholding: Thresholding | None = None
-    local_borders: bool = False
+def _numbers(given: Any) -> Any:
+    listed = np.ravel(() if given is None else given).tolist()
+    return [part for each in listed for part in (each.split(",") if isinstance(each, str) else [each])]
 
-    def check(self) -> None:
+
+class ClassicalOptions(Options):
+    method: Annotated[str, ANY_CASE] = option(..., "threshold, kmeans, mrf or hmm.")
+    classes: int | None = option(None, "How many. By default BIC picks 2 to 8.", ge=2, le=_MOST_CLASSES)
+    domain: Annotated[str, ANY_CASE] = option("spatial", "spatial, wavelet, packet or ridgelet.")
+    wavelet: Annotated[str, ANY_CASE] | None = option(None, "haar (the default), or Daubechies' db2, db3, ...")
+    levels: int | None = option(None, "Of the transform. By default 1.", ge=1, le=16)
+    tile: int | None = option(None, "The side of a ridgelet's tile, a prime. By default 7.")
+    dimensions: int = option(3, "2 takes each slice alone.", ge=2, le=3)
+    thresholds: Annotated[tuple[FiniteFloat, ...], BeforeValidator(_numbers)] = option(
+        (), "Such as 300, or -500,300. By default Otsu's.", max_length=_MOST_CLASSES - 1
+    )
+    thresholding: Annotated[Thresholding, ANY_CASE] | None = option(None, "Also store the thresholded scan.")
+    local_borders: bool = option(False, "Put each border half way between the greys beside it.")
+
+    def check_method(self) -> None:
         for name, family in (("method", Method), ("domain", Domain)):
             try:
                 family.member(getattr(self, name))
@@ -64,7 +76,7 @@ class ClassicalOptions:
             raise ArgumentError("--thresholds and --thresholding go with --method threshold.")
         if len(set(given)) < len(given):
             raise ArgumentError("--thresholds repeats a value. Give each once.")
-        if given and self.class_count not in (None, len(given) + 1):
+        if given and self.classes not in (None, len(given) + 1):
             raise ArgumentError("--thresholds must be one fewer than --classes. Leave out --classes.")
         for name, domains in _USED_BY.items():
             if getattr(self, name) is not None and self.domain not in domains.split():
@@ -81,37 +93,76 @@ class ClassicalOptions:
         return Domain.member(self.domain)(**given)
 
 
-def classical(project: Project, runner: Runner, options: ClassicalOptions) -> ClassicalResult:
-    started, scan = time.monotonic(), Scan.whole(project)
+class ClassicalResult(StageResult):
+    result: str
+    classes: int
+    thresholds: list[float]
+    """The greys at which one class gives way to the next, other things being equal."""
+    thresholded: Path | None
+
+    def lines(self) -> Lines:
+        yield f"{self.classes} classes, which part at {'; '.join(map(figure, self.thresholds))}."
+        if self.thresholded:
+            yield f"Thresholded scan: {self.thresholded}"
+        yield f"Result {self.result}: {self.output}"
+
+
+class Classical(ClassicalOptions, NamesResult):
+    """
+    Examples
+    --------
+    >>> greys = mummyseg.classical("project", "kmeans", classes=5)
+    """
+
+    by_position = ("method",)
+
+    result: ResultName | None = option(None, "The result's name. By default such as hmm, or hmm-wavelet.")
+
+    @property
+    def folder(self) -> Project:
+        return super().folder.showing(self.result or self.method + f"-{self.domain}" * (self.domain != "spatial"))
+
+    def check(self) -> None:
+        self.check_method()
+        super().check()
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("classical", self.work)]
+
+    def work(self, runner: Runner) -> ClassicalResult:
+        return classical(self.folder, runner, self, self.request(ClassicalOptions))
+
+
+def classical(
+    project: Project, runner: Runner, options: ClassicalOptions, request: NamedRequest | None = None
+) -> ClassicalResult:
+    started, scan = time.monotonic(), StoredScan.whole(project)
     segmenter, staging, shape = _fit(scan, runner, options), project.staging, scan.info.shape
     bytes_per_voxel = 2 + 8 * bool(options.thresholding)
     block = block_shape(shape, bytes_per_voxel=bytes_per_voxel)
 
-    def source(box: Box) -> Box:
-        return segmenter.domain.source(box.grown(segmenter.halo))
-
     def key_around(box: Box) -> str:
-        return digest(shared, scan.digest_under(0, source(box)))
+        return work_key(1, method=shared, scan=scan.digest_under(0, segmenter.reads(box)))
 
-    shared = digest(segmenter.model_dump(), block, options.thresholding)
-    working = 4 * _COPIES_OF_A_TILE * source(Box.of(shape).middle(_TILE)).size
+    shared = work_key(_VERSION, segmenter=segmenter.model_dump(), block=block, thresholding=options.thresholding)
+    working = segmenter.working_bytes(Box.of(shape).middle(_TILE))
     runner.cluster.check_memory(IDLE_WORKER_MEMORY + working + bytes_per_voxel * Box.of(shape).middle(block).size)
     label = partial(_label, project.volume, staging, segmenter, options.thresholding)
     blocks = [Block(str(box), key_around(box), partial(label, box)) for box in Box.of(shape).split(block)]
     borders = segmenter.method.borders
     classes = [LabelClass.unnamed(label) for label in range(1, len(borders) + 2)]
-    others = {staging.thresholded: (shape, "float32", block)} if options.thresholding else {}
-    written = NamedResult(scan, classes, block, [blocks], key_around, others).write(runner, started)
+    images = [Image(staging.thresholded, "float32")] if options.thresholding else []
+    written = Result(scan, classes, block, [blocks], key_around, images).publish(runner, started, request)
     return ClassicalResult(
         **dict(written),
         result=project.result,
         classes=len(classes),
         thresholds=borders,
-        thresholded=project.thresholded if others else None,
+        thresholded=project.thresholded if images else None,
     )
 
 
-def _fit(scan: Scan, runner: Runner, options: ClassicalOptions) -> Segmenter:
+def _fit(scan: StoredScan, runner: Runner, options: ClassicalOptions) -> Segmenter:
     @functools.cache
     def sample_in(domain: Domain) -> Sample:
         boxes = iter(sample_boxes(scan.info.shape, domain.halo))
@@ -129,7 +180,7 @@ def _fit(scan: Scan, runner: Runner, options: ClassicalOptions) -> Segmenter:
     method: Method = Threshold(thresholds=tuple(sorted(options.thresholds)))
     if not options.thresholds:
         # In a transform, each blurred thin layer would pass for a class of its own.
-        count = options.class_count or sample_in(plain).plateaus.class_count()
+        count = options.classes or sample_in(plain).plateaus.class_count()
         try:
             method = fitted(options.method, sample, count)
         except MummysegError as error:

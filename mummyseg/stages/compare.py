@@ -1,62 +1,33 @@
-"""Cross-validating several presets. Each preset's fold is one job, and a finished one is kept."""
+"""Cross-validate several presets, and test whether they differ. Run it again to resume."""
 
-import shutil
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from ..core.classes import LabelClass, chosen_classes
-from ..core.devices import Device
-from ..core.errors import MummysegError
-from ..core.files import replacing
-from ..core.keys import digest
+from ..core.errors import ArgumentError
 from ..core.planes import plane_name
-from ..core.scores import confusion_matrix
-from ..execution.inline import InlineRunner
+from ..core.readable import Lines, Readable, Table, figure
+from ..driver.learning import LearningFromSeveral
+from ..driver.options import Names, Where, option
+from ..driver.staged import Stage
 from ..execution.runner import Runner
 from ..io.spreadsheets import write_csv
 from ..measurement.significance import Significance, significance
 from ..model.grey import GreyChoice, GreyScale
 from ..model.model import check_voxel_size
 from ..project.folder import Project
+from ..project.remembered import Remembered, Values
+from ..project.scan import StoredScan
 from ..project.user_files import writing_outputs
 from ..reporting.render import render
-from ..settings.presets import Settings
-from ..training.coverage import scorable_slices
-from ..training.held_out import predictions
+from ..settings.presets import Settings, load_settings
+from ..training.cross_validation import Count, Fold, scored_fold, splits_of
 from ..training.network import unless_paused
-from ..training.patches import ScanReader
-from ..training.sampling import assign_folds
-from ..training.training_set import TRAINING_VERSION, LabelledScan, TrainingSet, classes_of
-from .train import fit
-
-
-class Count(BaseModel):
-    """Of one class on one slice."""
-
-    scan: str
-    plane: int
-    id: int
-    tp: int
-    fp: int
-    fn: int
-    tn: int
-
-    @property
-    def dice(self) -> float | None:
-        """None where the labels lack the class."""
-        return 200 * self.tp / (2 * self.tp + self.fp + self.fn) if self.tp + self.fn else None
-
-
-class Fold(BaseModel):
-    counts: list[Count]
-    seconds: float
-    """Of training, on one worker, since it last resumed."""
+from ..training.training_set import LabelledScan, TrainingSet, classes_of
 
 
 class PresetScores(BaseModel):
@@ -66,7 +37,7 @@ class PresetScores(BaseModel):
     """Of one fold."""
 
 
-class Comparison(BaseModel):
+class Comparison(Readable):
     output: Path
     folds: int
     by_scans: bool
@@ -74,6 +45,58 @@ class Comparison(BaseModel):
     presets: dict[str, PresetScores]
     statistics: Significance
     """Of the Dice scores of each slice and class."""
+
+    def lines(self) -> Lines:
+        yield f"Mean Dice by slice, in {self.folds} folds of whole {'scans' if self.by_scans else 'slices'}:"
+        rows = [
+            [each.name, *(figure(preset.dice[each.id]) for preset in self.presets.values())] for each in self.classes
+        ]
+        rows.append(["all", *(figure(group.mean) for group in self.statistics.groups.values())])
+        yield Table(["class", *self.presets], rows)
+        yield f"Welch's ANOVA: p = {figure(self.statistics.welch.p)}. Neighbouring slices are not independent samples."
+        yield f"Tests, box plots and counts: {self.output / 'comparison.html'}"
+
+
+class Compare(LearningFromSeveral):
+    """
+    Examples
+    --------
+    >>> comparison = mummyseg.compare("project", "labels.tif", ["default", "mine.yaml"], folds=2)
+    """
+
+    by_position = "labels", "presets"
+    hidden = "corrections", "validation"
+
+    presets: Names = option((), "Presets or settings files, such as default,small-unet,mine.yaml.")
+    folds: int = option(5, "Of whole slices, or with --also, of whole scans.", ge=2, le=100)
+    only: Names = option((), "Score these classes alone. By default, all but 0.")
+    out: Where | None = option(None, "The folder for the results; by default PROJECT/comparison.")
+
+    def remembered(self, memory: Remembered) -> Values:
+        return memory.of_stage("train", "classes", "zero", *(() if self.labels else ("labels", "corrections")))
+
+    @cached_property
+    def _settings(self) -> dict[str, Settings]:
+        """Presets, or settings files that change the default."""
+        names = [
+            part.strip() for name in self.presets for part in ([name] if Path(name).is_file() else name.split(","))
+        ]
+        if not names or len(set(names)) < len(names):
+            raise ArgumentError("Give --presets with different names or settings files, such as default,unet.")
+        return {name: load_settings(config=name) if Path(name).suffix else load_settings(name) for name in names}
+
+    def check(self) -> None:
+        super().check()
+        for settings in self._settings.values():
+            settings.require_libraries(self.chosen_device)
+        _ = self.training_labels.read(), self.other_scans
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("compare", self.work, uses_device=True)]
+
+    def work(self, runner: Runner) -> Comparison:
+        scans = [LabelledScan(StoredScan.whole(self.folder), self.training_labels.read()[0]), *self.other_scans]
+        return compare(self.folder, runner, scans, self._settings, self.folds, self.grey_choice, self.only, self.out)
 
 
 def compare(
@@ -86,7 +109,7 @@ def compare(
     only: Sequence[str] = (),
     out: Path | None = None,
 ) -> Comparison:
-    out, splits = out or project.comparison, list(_splits(scans, folds, grey))
+    out, splits = out or project.comparison, list(splits_of(scans, folds, grey))
     named = {
         each.id: each
         for settings in list(presets.values())[::-1]
@@ -94,12 +117,12 @@ def compare(
     }
     legend, first = [named[label] for label in sorted(named)], scans[0].scan
     for other in (each.scan for each in scans[1:]):  # Or a fold would only say so after its training.
-        check_voxel_size(first.info.voxel_size_um, other.info.voxel_size_um)
+        check_voxel_size(first.voxel_size_um, other.voxel_size_um)
         GreyScale.of(first.greys, None).map_for(other.greys, grey)
     classes = chosen_classes(legend, only) if only else tuple(each for each in legend if each.id)
     with writing_outputs(project, [out]) as scratch:
         jobs = {
-            (name, number): partial(_fold, project.compared_folds, *split, settings, runner.device)
+            (name, number): partial(scored_fold, project.compared_folds, *split, settings, runner.device)
             for name, settings in presets.items()
             for number, split in enumerate(splits, 1)
         }
@@ -141,67 +164,6 @@ def _finished(runner: Runner, jobs: Mapping[tuple[str, int], Callable[[], Fold]]
 def _dice(counts: Sequence[Count], classes: Sequence[LabelClass]) -> list[float]:
     ids = {each.id for each in classes}
     return [each.dice for each in counts if each.id in ids and each.dice is not None]
-
-
-def _splits(scans: Sequence[LabelledScan], count: int, grey: GreyChoice) -> Iterator[tuple[TrainingSet, list[LabelledScan]]]:
-    """What each fold learns from, and is tested on: whole scans if there are several, or else whole slices."""
-    scored = [replace(each, labels=each.labels.on(scorable_slices(each.labels))) for each in scans]
-    if len(scans) > 1:
-        for fold in range(count := min(count, len(scans))):
-            learnt = tuple(each for index, each in enumerate(scans) if index % count != fold)
-            yield TrainingSet(learnt, grey=grey), scored[fold::count]
-        return
-    (own,), labels = scans, scans[0].labels
-    if not (folds := assign_folds(list(scored[0].labels.slices), count)):
-        raise InputError(f"{labels.path} has one wholly labelled slice, and folds hold whole slices. Label more.")
-    for fold in sorted(set(folds.values())):
-        held = {plane for plane in folds if folds[plane] == fold}
-        rest = labels.on(labels.slices.keys() - held)
-        if len(rest.ids) < 2:
-            raise InputError(
-                f"Without slice {plane_name(min(held))}, {labels.path} has one class. Label more slices."
-            )
-        yield TrainingSet((replace(own, labels=rest),)), [replace(own, labels=labels.on(held))]
-
-
-def _fold(folder: Path, data: TrainingSet, tested: list[LabelledScan], settings: Settings, device: Device) -> Fold:
-    key = digest(
-        settings.model_dump(mode="json"),
-        TRAINING_VERSION,
-        data.grey,
-        *([(each.digest, each.scan.digest) for each in part] for part in (data.scans, tested)),
-    )
-    if (record := folder / f"{key}.json").exists():
-        return Fold.model_validate_json(record.read_bytes())
-    # Folds within a fold would take five times as long, for little more than a finer calibration of volumes.
-    if not settings.second_pass and "auto" not in (settings.smoothing, settings.islands, settings.holes):
-        settings = settings.model_copy(update={"folds": 0})
-    started = time.monotonic()
-    model = fit(InlineRunner(device), data, settings, folder / key).model
-    seconds, counts = time.monotonic() - started, []
-    for each in tested:
-        scan, labels = each.scan, each.labels
-        model.check_voxel_size(scan.info.voxel_size_um)
-        source = ScanReader(scan.project.volume, model.grey.map_for(scan.greys, data.grey), device)
-        # A class that training never saw still counts, as missed.
-        ids, confusions = sorted({*model.ids.tolist(), *labels.ids}), dict[int, np.ndarray]()
-        for patch in labels.patches:
-            true, predicted = (
-                patch.classes(labels.ids),
-                model.ids[predictions(source, [model], patch)[0]].reshape(patch.box.shape),
-            )
-            pairs = np.searchsorted(ids, labels.ids)[true[true >= 0]], np.searchsorted(ids, predicted[true >= 0])
-            confusions[patch.plane] = confusion_matrix(*pairs, len(ids)) + confusions.get(patch.plane, 0)
-        for plane, confusion in confusions.items():
-            for label, tp, given, found in zip(
-                ids, confusion.diagonal(), confusion.sum(1), confusion.sum(0), strict=True
-            ):
-                numbers = {"tp": tp, "fp": found - tp, "fn": given - tp, "tn": confusion.sum() - given - found + tp}
-                counts.append(Count(scan=scan.project.root.name, plane=plane, id=label, **numbers))
-    with replacing(record) as scratch:
-        scratch.write_text((fold := Fold(counts=counts, seconds=seconds)).model_dump_json(), encoding="utf-8")
-    shutil.rmtree(folder / key)
-    return fold
 
 
 def _save(folder: Path, comparison: Comparison, results: Mapping[tuple[str, int], Fold], names: dict[int, str]) -> None:

@@ -1,28 +1,73 @@
-"""The demo's input, a generated mummy saved as a synchrotron would, and its overlay picture."""
+"""Generate a mummy, segment it from a few slices, and score the others."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import imagecodecs
 import numpy as np
 import tifffile
 import yaml
 
-from ..core.errors import MummysegError
+from ..core.errors import OverwriteError
 from ..core.geometry import Shape
-from ..datasets import CLASSES, generate_mummy
+from ..core.readable import Lines
+from ..datasets.classes import CLASSES
+from ..datasets.generate import generate_mummy
+from ..driver.command import ProjectCommand
+from ..driver.options import Where, option
+from ..driver.staged import DeviceOption, WorkerOptions
 from ..io import ome
 from ..project.folder import Project
-from ..project.scan import Scan
+from ..project.scan import StoredScan
 from ..project.user_files import add_missing, renew
 from ..reporting.pictures import as_image
+from .evaluate import Evaluate, Evaluation
 from .report import middle_planes
+from .run import Run, RunResult
 
 SHAPE: Shape = (128, 224, 224)
 VOXEL_SIZE_UM = 50.0
 _LABELLED_SLICES = 6
 _PEAK_SIGNAL_TO_NOISE = 48
 _MARK = "generated-by-mummyseg"
+
+
+class DemoResult(RunResult):
+    scores: Evaluation
+    overlay: Path
+
+    def lines(self) -> Lines:
+        yield from self.scores.lines()
+        yield f"Picture: {self.overlay}"
+        yield from RunResult(segment=self.segment, report=self.report).lines()
+
+
+class Demo(ProjectCommand, DeviceOption, WorkerOptions):
+    """
+    Examples
+    --------
+    >>> result = mummyseg.demo()  # doctest: +SKIP
+    """
+
+    hidden = ("cluster",)
+
+    project: Where = option(Path("mummyseg-demo"), "A new folder.", validate_default=True)
+
+    def call(self) -> DemoResult:
+        files, place = DemoFiles.of(self.folder), {"project": self.project, "workers": self.workers}
+        run = Run.of(
+            scan=files.scan,
+            labels=files.labels,
+            config=files.settings,
+            voxel_size=f"{VOXEL_SIZE_UM}um",
+            device=self.device,
+            **place,
+        )
+        run.check_device()
+        write_demo_input(self.folder)
+        result, scores = run.call(), Evaluate.of(labels=files.truth, **place).call()
+        return DemoResult(**dict(result), scores=cast(Evaluation, scores), overlay=write_overlay(self.folder))
 
 
 @dataclass(frozen=True)
@@ -86,6 +131,6 @@ def _generate(folder: Path) -> None:
 
 def write_overlay(project: Project) -> Path:
     """Across the jar and along it, each without and with its labels."""
-    across, along, _ = middle_planes(Scan.whole(project), ome.read_legend(project.segmentation))
+    across, along, _ = middle_planes(StoredScan.whole(project), ome.read_legend(project.segmentation))
     rows = [np.hstack([plane["scan"], plane["labels"]]) for plane in (across, along)]
     return renew(project, DemoFiles.of(project).overlay, as_image(np.vstack(rows).repeat(2, 0).repeat(2, 1)).save)

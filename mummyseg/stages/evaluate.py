@@ -1,4 +1,4 @@
-"""Scoring the project's labels against the user's."""
+"""Give accuracy, IoU, Dice and the confusion matrix against labelled slices."""
 
 import math
 from collections import Counter
@@ -11,21 +11,27 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.classes import LabelClass, merged
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.geometry import Box
 from ..core.planes import plane_box
+from ..core.readable import Lines, Readable, Table
 from ..core.scores import Scores
+from ..driver.learning import LABELS_HELP, LabelMeaning
+from ..driver.options import Where, option
+from ..driver.staged import ReadsResult, Remembering, Stage
 from ..execution.runner import Runner
 from ..io import ome, store
 from ..io.labels.reading import LabelFiles
-from ..io.labels.volume import LabelVolume, Profile
+from ..io.labels.volume import LabelVolume
 from ..project.edits import Edits
 from ..project.folder import Project
 from ..project.locating import locate
 from ..project.published import open_segmentation
-from ..project.scan import Scan
+from ..project.remembered import Remembered, Values
+from ..project.scan import StoredScan
 from ..project.user_labels import UserLabels
 from ..training.coverage import whole_slices
+from ..training.label_axes import Profile
 from ..training.labels import LEFT_OUT, Patch, Zero, as_ids, check_id_count, zero_is_class
 
 _SECONDS_PER_VOXEL, _SECONDS_PER_PATCH = 2e-8, 0.03
@@ -34,10 +40,38 @@ Pairs = Counter[tuple[int, int]]
 """Voxels by true and predicted id."""
 
 
-class Evaluation(Scores):
+class Evaluation(Scores, Readable):
     slices: int
     from_strokes: bool
     """No slice is wholly labelled, so the scores are of the strokes, and say nothing about the scan."""
+
+    def lines(self) -> Lines:
+        what = "On strokes alone, which say nothing about the scan" if self.from_strokes else "Unseen in training"
+        yield from self.summary(what, self.slices)
+        yield "Confusion, in voxels: true classes by row, predicted ids by column"
+        rows = ([f"{each.id} {each.name}", *row] for each, row in zip(self.classes, self.confusion, strict=True))
+        yield Table(["", *(str(each.id) for each in self.classes)], rows)
+
+
+class Evaluate(LabelMeaning, ReadsResult, Remembering):
+    """
+    Examples
+    --------
+    >>> scores = mummyseg.evaluate("project", "testing_set")
+    """
+
+    by_position = ("labels",)
+
+    labels: Where = option(..., LABELS_HELP)
+
+    def remembered(self, memory: Remembered) -> Values:
+        return {} if self.result else memory.of_stage("train", "classes", "zero")
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("evaluate", self.work)]
+
+    def work(self, runner: Runner) -> Evaluation:
+        return evaluate(self.shown, runner, LabelFiles.open(self.labels, self.scan_info, self.classes), self.zero)
 
 
 @dataclass(frozen=True)
@@ -78,7 +112,7 @@ def evaluate(project: Project, runner: Runner, labels: LabelFiles, zero: Zero | 
     by_plane = _of_volume(predictions, runner, labels.plain_volume, depth) if labels.plain_volume else None
     from_strokes = False
     if by_plane is None or (zero == "unlabelled" and all(map(_has_zeros, by_plane.values()))):
-        read = labels.read(zero, merged(legend), lambda copies: locate(Scan.whole(project), copies))
+        read = labels.read(zero, merged(legend), lambda copies: locate(StoredScan.whole(project), copies))
         by_plane, from_strokes = _of_patches(predictions, runner, read.patches), not whole_slices(read)
         zero = "background" if 0 in read.ids else "unlabelled"
     unseen = [each for each in by_plane.values() if any(true or zero == "background" for true, _ in each)]

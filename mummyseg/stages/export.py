@@ -1,24 +1,26 @@
-"""Exporting the labels, masks, meshes, or the scan with classes removed."""
+"""Write labels, masks or meshes for a viewer, or the scan with classes removed."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel
 
 from ..core.classes import chosen_classes
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, ProjectError
 from ..core.geometry import Shape
 from ..core.progress import progress
-from ..execution.local import allocated_cores
+from ..core.readable import Lines, Readable
+from ..core.system import allocated_cores
+from ..driver.options import ANY_CASE, Names, Options, Where, option
+from ..driver.staged import ReadsResult, Stage
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
 from ..io import ome
-from ..io.export import Export, SliceFormat, SliceStyle
+from ..io.export import ExportJob, SliceFormat, SliceStyle
 from ..io.result_view import ResultView
 from ..io.writers import meshes, slices, writer_for
 from ..project.exported_labels import keep_exported
@@ -29,25 +31,46 @@ from ..project.user_files import writing_outputs
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class ExportOptions:
-    region: str | None = None
-    level: int | None = None
-    only: Sequence[str] = ()
-    remove: Sequence[str] = ()
-    slices: SliceFormat | None = None
-    masks: bool = False
-    soft: bool = False
-    bits: int | None = None
-    every: int = 1
+class ExportOptions(Options):
+    region: str | None = option(None, "Only this part: z,y,x such as 100:164,0:512,0:512.")
+    level: int | None = option(None, "Of the pyramid: 0 is full size, and each halves it.", ge=0)
+    only: Names = option((), "These classes alone, by name or id.")
+    remove: Names = option((), "Write the scan, with air in place of these classes.")
+    slices: Annotated[SliceFormat, ANY_CASE] | None = option(None, "Of a folder's images; tif by default.")
+    masks: bool = option(False, "In a folder: a mask for each class.")
+    soft: bool = option(False, "Masks of each class's probability.")
+    bits: Literal[8, 16] | None = option(None, "Of a folder's labels or masks: 8 or 16.")
+    every: int = option(1, "In a folder: one slice in this many, to correct and train on.", ge=1)
 
 
-class ExportResult(BaseModel):
+class ExportResult(Readable):
     output: Path
     files: list[Path]
     """All files and folders that it wrote. Meshes have one for each class."""
     shape: Shape
     level: int
+
+    def lines(self) -> Lines:
+        return (f"Written: {file}" for file in self.files)
+
+
+class Export(ExportOptions, ReadsResult):
+    """
+    Examples
+    --------
+    >>> stack = mummyseg.export("project", "result.tif")
+    >>> mesh = mummyseg.export("project", "bones.stl", only="bones")
+    """
+
+    arguments = "project", "out"
+
+    out: Where = option(..., "A .tif, .nii.gz, .seg.nrrd, .vgi, .ome.zarr, .stl, .ply or .glb, or a folder.")
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("export", self.work)]
+
+    def work(self, runner: Runner) -> ExportResult:
+        return export(self.shown, runner, self.out, self)
 
 
 def export(project: Project, runner: Runner, out: Path, options: ExportOptions | None = None) -> ExportResult:
@@ -60,7 +83,7 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     _check(project, out, writer, style, options)
     view = _view(project, writer, options)
     threads = min(runner.workers, allocated_cores())
-    job = Export(
+    job = ExportJob(
         view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), bool(options.only)
     )
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]

@@ -1,29 +1,40 @@
-"""Decoding the scan into level 0 of the store, one slab of slices per block."""
+"""Store the scan as OME-Zarr, with its pyramid."""
 
 import logging
 import math
 import time
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import xxhash
 
 from ..core.arrays import Array
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, InputError, OverwriteError
 from ..core.geometry import Box, Spacing, describe_shape
-from ..core.keys import digest
+from ..core.keys import work_key
+from ..core.readable import Lines, Readable
+from ..core.units import parse_voxel_size
+from ..driver.options import Options, Where, option
+from ..driver.staged import OnDevice, Remembering, Stage
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.ledger import Done, Failed, Ledger
 from ..execution.runner import Block, Runner, Written, keys_of
 from ..imaging.no_data import no_data_in
-from ..io import store
+from ..io import ome, store
+from ..io.header import Selection
+from ..io.opening import open_stack
+from ..io.scan_info import ScanInfo
 from ..io.slab import Slab
 from ..io.stack import Stack
-from ..model.grey import slice_profile
-from ..project.folder import Project, ScanInfo
+from ..model.grey import grey_range, slice_profile
+from ..project.folder import Project
+from ..project.pyramid import pyramid_phases
+from ..project.remembered import Remembered, Values
 from ..project.result import StageResult
+from ..project.scan import StoredScan
+from ..training.scan import slice_digest
 
 _VERSION = 1
 """Raise it when the same files should give other stored values."""
@@ -35,6 +46,79 @@ _FILLED = "gaps_filled"
 _SECONDS_PER_VOXEL = 5e-9
 
 logger = logging.getLogger(__name__)
+
+
+class ScanOptions(Options):
+    series: str | None = option(None, "Which series or data set, if the scan has several.")
+    channel: int | None = option(None, "Which channel or colour, from 1.", ge=1)
+    time: int | None = option(None, "Which time point, from 1.", ge=1)
+    nan: float | None = option(
+        None, "The grey for voxels without data. By default it is taken from the scan.", gt=-1e38, lt=1e38
+    )
+
+    def opened(self, scan: Path | None) -> Stack:
+        if not scan:
+            raise ArgumentError("These stages need a scan. Give its path.")
+        return open_stack(scan, Selection(self.series, self.channel, self.time, self.nan))
+
+
+class IngestResult(Readable):
+    ingest: StageResult
+    pyramid: StageResult
+
+    def lines(self) -> Lines:
+        yield f"Scan: {self.ingest.output}"
+
+
+class Ingest(ScanOptions, Remembering, OnDevice):
+    """
+    Examples
+    --------
+    >>> stored = mummyseg.ingest("scan", "project", voxel_size="24.19um")
+    """
+
+    arguments = "scan", "project"
+
+    scan: Where | None = option(None, "A folder of slices or DICOM files, or a volume file, such as TIFF or NIfTI.")
+    voxel_size: str | None = option(None, "Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x. By default the file's.")
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+    def remembered(self, memory: Remembered) -> Values:
+        return memory.of_stage("ingest", "scan", *ScanOptions.model_fields)
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return self.opened(self.scan)
+
+    @property
+    def _voxel_size_um(self) -> Spacing | None:
+        return None if self.voxel_size is None else parse_voxel_size(self.voxel_size)
+
+    @cached_property
+    def scan_info(self) -> ScanInfo:
+        check_same_scan(self._stack, self.folder)
+        return scan_info(self.folder, self._stack, self._voxel_size_um)
+
+    def check(self) -> None:
+        self.check_device()
+        self.check_scan()
+
+    def check_scan(self) -> None:
+        _ = self._voxel_size_um, self.scan_info
+        self.open_cluster().check_memory(worker_memory(self._stack))
+        self._stack.probe()
+
+    def planned_stages(self) -> list[Stage]:
+        return [
+            Stage("ingest", lambda runner: ingest(self.folder, runner, self._stack, self._voxel_size_um)),
+            Stage("pyramid", partial(build_pyramid, self.folder), uses_device=True),
+        ]
+
+    def result_of(self, results: dict[str, Any]) -> IngestResult:
+        return IngestResult(**results)
 
 
 def check_same_scan(stack: Stack, project: Project) -> None:
@@ -155,5 +239,17 @@ def _write_slab(image: Path, box: Box, slab: Slab) -> Written:
     for z, decoded in enumerate(slab.slices()):
         values[z] = decoded
     notes = {"first": box.start[0], "profiles": [slice_profile(picture) for picture in values], _FILLED: True}
-    notes["digests"] = [xxhash.xxh3_64_hexdigest(picture.data) for picture in values]
+    notes["digests"] = [slice_digest(picture) for picture in values]
     return Written(store.write_shards(image, 0, box, values), notes)
+
+
+def build_pyramid(project: Project, runner: Runner) -> StageResult:
+    started, scan = time.monotonic(), StoredScan.of(project)
+    phases = pyramid_phases(scan.info.shape, [project.volume], None, scan.digest_under, runner.device)
+    ledger = Ledger(project.records, "pyramid")
+    computed = runner.write_blocks(ledger, project.root, phases, needs={"ingest": scan.digest})
+    store.remove_torn_shards(project.volume)
+    window = ome.display_window(*grey_range(scan.profiles))
+    ome.describe_image(project.volume, scan.info.shape, scan.info.voxel_size_um, **window)
+    ledger.finish(started, computed, Done.of_metadata(project.root, [project.volume / store.METADATA]))
+    return StageResult(output=project.volume, blocks=len(ledger.done), computed=computed)

@@ -1,19 +1,20 @@
-"""Measuring each class, each connected object, and the bone around an implant."""
+"""Measure each class and each connected object, and the bone around an implant."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.classes import LARGEST_ID, chosen_classes
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError
 from ..core.geometry import Box, Shape, as_shape
 from ..core.units import parse_distance
+from ..driver.options import Names, Options, Where, option
+from ..driver.staged import ReadsResult, Stage
 from ..execution.runner import Runner
 from ..imaging.volumes import mirror_part, mirrored_extent
 from ..io.measurements import Implant, Measured, Measurements
@@ -29,15 +30,28 @@ _SECONDS_PER_VOXEL = 4e-8
 _FARTHEST_VOXELS = 200
 
 
-@dataclass(frozen=True)
-class MeasureOptions:
-    out: Path | None = None
-    region: str | None = None
-    min_voxels: int = 1
-    largest: int = 5
-    implant: Sequence[str] = ()
-    bone: Sequence[str] = ()
-    distance: str | None = None
+class MeasureOptions(Options):
+    out: Where | None = option(None, "The folder for CSV and JSON; by default PROJECT/measurements.")
+    region: str | None = option(None, "Only this part: z,y,x such as 100:164,0:512,0:512.")
+    min_voxels: int = option(1, "List no smaller object.", ge=1)
+    largest: int = option(5, "Objects of each class to print. The CSV has all.", ge=0)
+    implant: Names = option((), "The implant's class, by name or id.")
+    bone: Names = option((), "The bone's class.")
+    distance: str | None = option(None, "How far from the implant to look, such as 0.5mm.")
+
+
+class Measure(MeasureOptions, ReadsResult):
+    """
+    Examples
+    --------
+    >>> volumes_mm3 = {each.name: each.volume for each in mummyseg.measure("project").classes}
+    """
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("measure", self.work)]
+
+    def work(self, runner: Runner) -> Measurements:
+        return measure(self.shown, runner, self)
 
 
 @dataclass(frozen=True)

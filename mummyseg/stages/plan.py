@@ -1,33 +1,40 @@
-"""What `ingest` and `segment` would take, from a few timed samples. The project is left as it is."""
+"""Estimate blocks, files, disk, memory and time, and refuse what cannot fit."""
 
 import math
 import shutil
 import tempfile
 import time
 from dataclasses import replace
+from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
+from rich import filesize
 
 from ..core.devices import CPU, Device
-from ..core.errors import MummysegError
-from ..core.geometry import Box, Shape
+from ..core.errors import ArgumentError, MummysegError
+from ..core.geometry import Box, Shape, describe_shape
+from ..core.readable import Lines, Readable, Table
+from ..driver.options import Where, option
+from ..driver.staged import OnDevice, Remembering, Stage
 from ..execution.base import Cluster
 from ..execution.local import allocated_memory
+from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
 from ..imaging.volumes import halved_grey
 from ..io import store
 from ..io.stack import Stack
-from ..model.block_sizes import block_for, block_shape
+from ..model.block_sizes import block_shape
 from ..model.file import load_model
-from ..networks.trained import TrainedNetwork
 from ..project.folder import Project
+from ..project.remembered import Remembered, Values
+from ..project.segment_setup import Setup
 from . import ingest
-from .segment import SegmentOptions, Setup
+from .segment import SegmentOptions, remembered_outputs
 
 _SAMPLES = 6
 _SAMPLE: Shape = (32, 128, 256)
-_SLICE_SAMPLE: Shape = (2, 256, 256)
 _WARM_UP: Shape = (8, 32, 32)
 _WITH_PYRAMID = 8 / 7
 # project.json, the lock, the last request, the model, the report, the list of label images, the user's labels and the
@@ -48,13 +55,62 @@ class StageEstimate(BaseModel):
     seconds: float | None = None
 
 
-class Estimate(BaseModel):
+class Estimate(Readable):
     workers: int
     files: int
     """In the whole project, done records included."""
     stages: dict[str, StageEstimate]
     refusals: list[str]
     """Why the work cannot fit. Empty if it can."""
+
+    def lines(self) -> Lines:
+        rows = (
+            [
+                name,
+                f"{each.blocks:,} of {describe_shape(each.block)}",
+                f"{each.files:,}",
+                "-" if each.disk_bytes is None else filesize.decimal(each.disk_bytes),
+                "-" if each.worker_memory_bytes is None else f"{each.worker_memory_bytes / 2**30:.1f} GiB",
+                "-" if each.seconds is None else timedelta(seconds=round(each.seconds)),
+            ]
+            for name, each in self.stages.items()
+        )
+        yield Table(["stage", "blocks", "files", "disk", "memory per worker", f"time on {self.workers} workers"], rows)
+        yield f"The project will have {self.files:,} files. Times leave out start-up, queues and clean-up."
+        if self.stages["segment"].worker_memory_bytes is None:
+            yield "For the rest, run `mummyseg plan` again after `mummyseg train`, without --scan."
+
+    def exit_status(self) -> int | str:
+        return f"Error: {' '.join(self.refusals)}" if self.refusals else 0
+
+
+class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
+    """
+    Examples
+    --------
+    >>> estimate = mummyseg.plan("project")
+    """
+
+    scan: Where | None = option(None, "Plan for this scan before it is ingested.")
+
+    def remembered(self, memory: Remembered) -> Values:
+        of_scan = memory.of_stage("ingest", *ingest.ScanOptions.model_fields) if self.scan else {}
+        return of_scan | memory.of_stage("segment", "model", "grey") | remembered_outputs(memory)
+
+    @cached_property
+    def _stack(self) -> Stack | None:
+        return self.opened(self.scan) if self.scan else None
+
+    def check(self) -> None:
+        """Not the device: a plan may be made far from the GPUs."""
+        if self._stack:
+            ingest.check_same_scan(self._stack, self.folder)
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("plan", self.work, uses_device=True)]
+
+    def work(self, runner: Runner) -> Estimate:
+        return plan(self.folder, runner.cluster, self, self._stack)
 
 
 def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Stack | None = None) -> Estimate:
@@ -65,7 +121,7 @@ def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Sta
     if stack or not (options.model or project.model.exists()):
         stages["segment"] = _untimed(shape, options, cluster.device)
     else:
-        stages["segment"] = _segmenting(Setup.of(project, options, cluster.device), workers)
+        stages["segment"] = _segmenting(options.setup(project, cluster.device), workers)
     files = _OTHER_FILES + store.file_count(shape, store.Layout.for_slices(shape, dtype)) + stages["segment"].files
     files += stages["segment"].blocks  # A second name for each shard of the finest labels, by which edits are told.
     return Estimate(workers=workers, files=files, stages=stages, refusals=_refusals(project, cluster, stages))
@@ -116,7 +172,7 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
 def _untimed(shape: Shape, options: SegmentOptions, device: Device) -> StageEstimate:
     if options.model:
         model, probabilities = load_model(options.model), bool(options.probabilities)
-        block = options.block or block_for(model, shape, device, probabilities)
+        block = options.block or model.block_for(shape, device, probabilities)
         return _counted(shape, block, 2 + probabilities * len(model.classes), bool(model.islands))
     if options.probabilities:
         raise ArgumentError("The files of --probabilities depend on the classes. Train first, or give --model.")
@@ -131,21 +187,15 @@ def _counted(shape: Shape, block: Shape, images: int, cleans: bool) -> StageEsti
 
 def _segmenting(setup: Setup, workers: int) -> StageEstimate:
     whole = Box.of(setup.scan.info.shape)
-    blocks, network = list(whole.split(setup.block)), setup.model.network
+    blocks, predictor = list(whole.split(setup.block)), setup.model.predictor
     estimate = _counted(
         whole.shape, setup.block, 2 + setup.probabilities * len(setup.model.classes), bool(setup.model.islands)
     )
     estimate.worker_memory_bytes = setup.worker_memory
-    if network and replace(setup, device=CPU).worker_memory > allocated_memory():
+    if replace(setup, device=CPU).worker_memory > allocated_memory():
         return estimate  # Not even a sample would fit here.
     chosen = (blocks[int(len(blocks) * math.modf(0.5 + index * _GOLDEN)[0])] for index in range(_SAMPLES))
-    samples, seconds, size = (
-        list(
-            dict.fromkeys(block.middle(_SLICE_SAMPLE if network and network.is_planar else _SAMPLE) for block in chosen)
-        ),
-        0.0,
-        0,
-    )
+    samples, seconds, size = list(dict.fromkeys(block.middle(predictor.timed_sample) for block in chosen)), 0.0, 0
     with tempfile.TemporaryDirectory() as folder:
         job, image = replace(setup, device=CPU).labelling(Project(Path(folder))), Path(folder) / "sample"
         job.values(samples[0].middle(_WARM_UP))  # Loads the kernels, which a worker does only once.
@@ -158,12 +208,8 @@ def _segmenting(setup: Setup, workers: int) -> StageEstimate:
                 size += store.write_shards(image, 0, Box.of(box.shape), values)[0].stat().st_size
     scale = whole.size / sum(box.size for box in samples)
     estimate.disk_bytes = int(size * scale * _WITH_PYRAMID)
-    if network:  # Its halo weighs far more on a sample than on a block.
-        scale = _computed(network, blocks, whole.shape) / _computed(network, samples, whole.shape)
+    # A network's halo weighs far more on a sample than on a block.
+    in_all, sampled = (sum(predictor.computed_voxels(box, whole.shape) for box in each) for each in (blocks, samples))
     if setup.device.name == "cpu":  # The samples say nothing of a GPU's pace.
-        estimate.seconds = round(seconds * scale / min(workers, len(blocks)), 1)
+        estimate.seconds = round(seconds * in_all / sampled / min(workers, len(blocks)), 1)
     return estimate
-
-
-def _computed(network: TrainedNetwork, boxes: list[Box], shape: Shape) -> int:
-    return sum(network.computed_voxels(box, shape) for box in boxes)

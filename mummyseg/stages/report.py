@@ -1,18 +1,22 @@
-"""Gathering what the report shows. It reads a few planes of a coarse level, however large the scan."""
+"""Write report.html: pictures, held-out scores and times."""
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from ..core.classes import LabelClass
 from ..core.errors import MummysegError
 from ..core.geometry import Box, as_shape, level_shape, relative_spacing
 from ..core.keys import file_digest
 from ..core.planes import plane_name, plane_of
+from ..core.readable import Lines, Readable
+from ..driver.resumption import StagesLeft, remembering
+from ..driver.staged import ReadsResult, Stage
 from ..execution.ledger import Ledger
+from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
 from ..io import ome, store
 from ..model.file import load_model
@@ -22,7 +26,7 @@ from ..project.edits import renewing
 from ..project.folder import Project
 from ..project.published import open_segmentation
 from ..project.published_record import published_ledger
-from ..project.scan import Scan
+from ..project.scan import StoredScan
 from ..project.status import status
 from ..project.tuning_log import TuningLog
 from ..project.user_files import renew
@@ -36,13 +40,42 @@ _IMPORTANCES = 15
 _SOLID_VOXELS = 2**23
 
 
-class ReportResult(BaseModel):
+class ReportResult(Readable):
     output: Path
+
+    def lines(self) -> Lines:
+        yield f"Report: {self.output}"
+
+
+class Report(ReadsResult):
+    """
+    Examples
+    --------
+    >>> page = mummyseg.report("project").output
+    """
+
+    hidden = "workers", "cluster"
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+    def remembering(self) -> AbstractContextManager[StagesLeft]:
+        """The report of a named result is no part of a run."""
+        return remembering(
+            self.folder, self.values, [] if self.result or not self.folder.segmentation.exists() else ["report"]
+        )
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("report", self.work)]
+
+    def work(self, runner: Runner) -> ReportResult:
+        return report(self.shown)
 
 
 def report(project: Project) -> ReportResult:
     open_segmentation(project)
-    scan, model_file = Scan.whole(project), _model_behind_labels(project)
+    scan, model_file = StoredScan.whole(project), _model_behind_labels(project)
     model = load_model(model_file) if model_file else None
     classes = ome.read_legend(project.segmentation)
     page = render_report(
@@ -63,7 +96,7 @@ def report(project: Project) -> ReportResult:
     return ReportResult(output=renew(project, project.report, lambda file: file.write_text(page, encoding="utf-8")))
 
 
-def _solid(scan: Scan, classes: list[LabelClass]) -> dict[str, Any]:
+def _solid(scan: StoredScan, classes: list[LabelClass]) -> dict[str, Any]:
     shape = scan.info.shape
     levels = (level for level in range(level_count(shape)) if Box.of(shape).coarser(level).size <= _SOLID_VOXELS)
     labels = store.open_level(scan.project.segmentation, next(levels, level_count(shape) - 1))[:]
@@ -85,7 +118,7 @@ def importances(model: Model) -> list[tuple[str, float]]:
     return sorted(zip(names, classifier.importances(len(names)).tolist(), strict=True), key=lambda pair: -pair[1])
 
 
-def middle_planes(scan: Scan, classes: list[LabelClass]) -> list[dict[str, Any]]:
+def middle_planes(scan: StoredScan, classes: list[LabelClass]) -> list[dict[str, Any]]:
     project, shape, spacing = scan.project, scan.info.shape, relative_spacing(scan.info.voxel_size_um)
     planes = []
     for axis, name in enumerate("zyx"):
@@ -122,7 +155,7 @@ def _is_last_trained(project: Project, model_file: Path | None) -> bool:
     return bool(model_file == project.model and trained and trained.is_intact(project.root))
 
 
-def _error_maps(scan: Scan, model: Model) -> list[dict[str, Any]]:
+def _error_maps(scan: StoredScan, model: Model) -> list[dict[str, Any]]:
     if not scan.project.held_out_pictures.exists():
         return []
     maps, ids = [], np.append(model.ids.astype(np.int32), -1)

@@ -1,4 +1,4 @@
-"""Naming the slices most worth labelling next."""
+"""Name the slices most worth labelling next."""
 
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,9 @@ from pydantic import BaseModel
 from ..core.arrays import Array
 from ..core.geometry import Box
 from ..core.planes import is_along_z
+from ..core.readable import Lines, Readable, Table
+from ..driver.options import option
+from ..driver.staged import Stage, StagedCommand
 from ..execution.runner import Runner
 from ..io import ome, store
 from ..project.folder import Project
@@ -28,8 +31,28 @@ class Suggestion(BaseModel):
     """The slice's mean, in percent."""
 
 
-class Suggestions(BaseModel):
+class Suggestions(Readable):
     slices: list[Suggestion]
+
+    def lines(self) -> Lines:
+        rows = ([each.number, each.z, f"{each.uncertainty:.1f}%"] for each in self.slices)
+        yield Table(["slice (from 1)", "z (from 0)", "uncertainty"], rows)
+
+
+class Suggest(StagedCommand):
+    """
+    Examples
+    --------
+    >>> next_z = [each.z for each in mummyseg.suggest("project", count=3).slices]
+    """
+
+    count: int = option(5, "How many.", ge=1)
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("suggest", self.work)]
+
+    def work(self, runner: Runner) -> Suggestions:
+        return suggest(self.folder, runner, self.count)
 
 
 def suggest(project: Project, runner: Runner, count: int) -> Suggestions:

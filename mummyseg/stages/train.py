@@ -1,17 +1,24 @@
-"""Training a model from the labelled slices, or updating one with another specimen's."""
+"""Train the project's model, and score it on held-out slices."""
 
+import logging
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
-from ..core.errors import MummysegError
+from ..core.classes import ClassName, merged
+from ..core.errors import ArgumentError, InputError
 from ..core.files import replacing
-from ..core.keys import digest, file_digest
+from ..core.keys import file_digest, work_key
+from ..core.readable import Lines, Readable
 from ..core.scores import Scores
+from ..driver.learning import LearningFromSeveral, SettingsOptions
+from ..driver.options import Where, option
+from ..driver.staged import Stage
 from ..execution.ledger import Done, Ledger, Plan
 from ..execution.runner import Runner
 from ..model.file import load_model
@@ -21,15 +28,18 @@ from ..model.model import Model
 from ..project.folder import Project
 from ..project.kept_models import clear_scratch, replace_model
 from ..project.own_labels import adopt_edits, keep_training_labels, with_edits
-from ..project.scan import Scan
-from ..settings.presets import Settings
+from ..project.remembered import Remembered, Values
+from ..project.scan import StoredScan
+from ..settings.presets import Settings, load_settings
+from ..training.fitting import fit_model
 from ..training.labels import Labels
-from ..training.network import fit_network
-from ..training.training_set import TRAINING_VERSION, Trained, LabelledScan, TrainingSet
-from ..training.voxel_model import check_update, fit_voxel_model
+from ..training.training_set import TRAINING_VERSION, LabelledScan, TrainingSet
+from ..training.voxel_model import check_update
+
+logger = logging.getLogger(__name__)
 
 
-class TrainResult(BaseModel):
+class TrainResult(Readable):
     output: Path
     computed: bool
     """False if the model was already there for these inputs."""
@@ -45,6 +55,17 @@ class TrainResult(BaseModel):
     """If `held_out` is None: the cause, and what to do instead."""
     earlier: Path | None = None
     """Where the model that this one replaced is kept."""
+
+    def lines(self) -> Lines:
+        if self.held_out:
+            yield from self.held_out.summary(
+                "Validation" if self.validation_slices else "Held out in turn", self.scored_slices
+            )
+        else:
+            yield f"No held-out score. {self.why_no_score}"
+        yield f"Model: {self.output}"
+        if self.earlier:
+            yield f"The one before is kept. `--model {shlex.quote(str(self.earlier))}` brings it back."
 
 
 @dataclass(frozen=True)
@@ -66,10 +87,79 @@ class Update:
         return cls(model, model.history, file_digest(path), grey)
 
 
-def fit(runner: Runner, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
-    """`scratch` is a folder for these inputs alone. Keep it until the result is saved: a network resumes."""
-    scratch.mkdir(parents=True, exist_ok=True)
-    return (fit_network if settings.network else fit_voxel_model)(runner, data, settings, scratch)
+class Train(SettingsOptions, LearningFromSeveral):
+    """
+    Examples
+    --------
+    >>> trained = mummyseg.train("project", "labels.tif")
+    >>> trained.held_out.accuracy > 90
+    True
+    """
+
+    update: Where | None = option(None, "A model from other specimens, to build on.")
+
+    def remembered(self, memory: Remembered) -> Values:
+        """Deleting tuned.yaml brings back the settings whose place it took."""
+        tuned = self.folder.tuned_settings
+        if memory.before_tuning is None or tuned.exists() or self.preset or self.config:
+            return memory.of_stage("train")
+        logger.warning("%s has gone, so the settings are those from before tuning.", tuned)
+        return memory.of_stage("train") | memory.before_tuning
+
+    @cached_property
+    def _update(self) -> Update | None:
+        return Update.of(self.update, self.grey_choice) if self.update else None
+
+    @cached_property
+    def _settings(self) -> Settings:
+        chosen, tuned = self.preset or self.config, self.folder.tuned_settings
+        if self._update:
+            if chosen:
+                raise ArgumentError(
+                    f"--update keeps the settings of {self.update}. Leave out --preset and --config, or if the "
+                    "project remembers --update, give `--forget update`."
+                )
+            if tuned.exists():
+                logger.info("Not using %s, since --update keeps the settings of its model.", tuned)
+            return self._update.history.settings
+        if not chosen and tuned.exists():
+            logger.info(
+                "Using the settings in %s. Tuning saw these slices, so held-out scores flatter a little.", tuned
+            )
+            return load_settings(config=tuned)
+        return load_settings(self.preset, self.config)
+
+    @property
+    def known_classes(self) -> Sequence[ClassName]:
+        return merged(self._update.model.classes if self._update else (), self._settings.classes)
+
+    def check(self) -> None:
+        super().check()
+        self.check_inputs(has_scan=True)
+
+    def check_inputs(self, has_scan: bool) -> None:
+        self._settings.require_libraries(self.chosen_device)
+        self.training_labels.check(has_scan)
+        _ = self.other_scans
+        if self._update:
+            self._update.model.check_voxel_size(self.scan_info.voxel_size_um)
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("train", self.work, uses_device=True)]
+
+    def work(self, runner: Runner, before_work: Callable[[], None] = lambda: None) -> TrainResult:
+        labels, validation = self.training_labels.read()
+        return train(
+            self.folder,
+            runner,
+            labels,
+            self._settings,
+            self._update,
+            validation,
+            self.other_scans,
+            self.grey_choice,
+            before_work,
+        )
 
 
 def train(
@@ -84,31 +174,27 @@ def train(
     before_work: Callable[[], None] = lambda: None,
 ) -> TrainResult:
     """`before_work` is called, and may refuse, if the project does not hold the model for these inputs already."""
-    started, scan, ledger = time.monotonic(), Scan.whole(project), Ledger(project.records, "train")
+    started, scan, ledger = time.monotonic(), StoredScan.whole(project), Ledger(project.records, "train")
     adopt_edits(project)
     from_files, labels = labels, with_edits(project, labels)
     scans = (*others, LabelledScan(scan, labels))
     data = TrainingSet(scans, validation, update.grey if update else grey, update.model if update else None)
-    inputs = (
+    key = work_key(
         TRAINING_VERSION,
-        labels.digest,
-        labels.ids,
-        scan.digest_near(labels.slices),
-        scan.info.voxel_size_um,
-        update and (update.digest, update.grey),
-        *([[each.model_dump() for each in labels.classes]] if labels.classes else []),
-        *([LabelledScan(scan, validation).digest] if validation else []),
-        *([(grey, [each.digest for each in others])] if others else []),
+        settings=settings.model_dump(mode="json"),
+        labels=scans[-1].digest,
+        update=update and (update.digest, update.grey),
+        validation=validation and LabelledScan(scan, validation).digest,
+        others=(grey, [each.digest for each in others]) if others else None,
     )
-    key, needs = digest(settings.model_dump(mode="json"), inputs), scan.needs
     kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
     if computed := not kept:
         check_update(data)
         before_work()
     earlier = None
     with ledger.restored_if_refused():
-        ledger.begin(Plan(total=1, needs=needs), kept)
-        result = fit(runner, data, settings, project.training / key) if computed else None
+        ledger.begin(Plan(total=1, needs=scan.needs), kept)
+        result = fit_model(runner, data, settings, project.training / key) if computed else None
     if result:
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **result.pictures)

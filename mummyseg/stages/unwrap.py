@@ -1,28 +1,34 @@
-"""Unwrapping a scan: survey it, draft slabs, track the body through the drafts, and write the labels."""
+"""Without labels, split a wrapped mummy's CT into exterior, support, metal, bandage, hollow and body."""
 
 import logging
 import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from pydantic import FiniteFloat
 
 from ..core.arrays import Array, Bytes
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, InputError, MummysegError
 from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape, describe_shape, level_shape, relative_spacing
-from ..core.keys import digest
+from ..core.keys import work_key
+from ..core.readable import Lines, figure
+from ..driver.options import Options, ResultName, Where, option
+from ..driver.staged import NamesResult, Remembering, Stage
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.runner import Block, Runner, Written
 from ..io import store
 from ..io.markers import read_markers
-from ..project.folder import Project, ScanInfo
-from ..project.named_result import NamedResult
-from ..project.result import UnwrapResult
-from ..project.scan import Scan
+from ..io.scan_info import ScanInfo
+from ..project.folder import Project
+from ..project.named_request import MARKERS, NamedRequest
+from ..project.remembered import Remembered, Values, given
+from ..project.result import Image, Result, StageResult
+from ..project.scan import StoredScan
 from ..unsupervised.unwrapping.greys import Greys
 from ..unsupervised.unwrapping.method import HALO, SEED, VETO, Unwrapper
 from ..unsupervised.unwrapping.parts import PARTS
@@ -31,7 +37,7 @@ from ..unsupervised.unwrapping.tracking import finished, untracked
 logger = logging.getLogger(__name__)
 
 # Raised with each change of the method, so that earlier drafts are made again.
-_ALGORITHM = 2
+_VERSION = 2
 _MOST_PIXELS, _LEAST_SIDE = 768**2, 16
 _SLAB = 64
 _BLOCK: Shape = (64, 1024, 1024)
@@ -40,13 +46,12 @@ _BYTES_PER_VOXEL = 16
 _SURVEY_SECONDS_PER_VOXEL = 5e-9
 
 
-@dataclass(frozen=True)
-class UnwrapOptions:
-    seeds: Path | None = None
-    veto: Path | None = None
-    air: float | None = None
-    metal: float | None = None
-    tracking: bool = True
+class UnwrapOptions(Options):
+    seeds: Where | None = option(None, "Marks on the body: a CSV of z,y,x, or scribbles.")
+    veto: Where | None = option(None, "Marks on what is not body, in the same forms.")
+    air: FiniteFloat | None = option(None, "The grey up to which all is air. By default from the histogram.")
+    metal: FiniteFloat | None = option(None, "The grey above which all is metal. By default from the scan.")
+    tracking: bool = option(True, "Drop pieces that cannot be followed from a seed.")
 
     def markers(self, info: ScanInfo) -> Array:
         """Rows of z, y, x and `SEED` or `VETO`."""
@@ -54,11 +59,65 @@ class UnwrapOptions:
             raise InputError(
                 f"{info.source} has slices of {describe_shape(info.shape[1:])}. `unwrap` needs {_LEAST_SIDE} a side."
             )
-        seeds, vetoes = (read_markers(path, info) if path else np.zeros((0, 3), int) for path in (self.seeds, self.veto))
+        seeds, vetoes = (
+            read_markers(path, info) if path else np.zeros((0, 3), int) for path in (self.seeds, self.veto)
+        )
         wanted, unwanted = (np.ravel_multi_index(tuple(each.T), info.shape) for each in (seeds, vetoes))
         if len(both := seeds[np.isin(wanted, unwanted)]):
             raise InputError(f"{self.seeds} and {self.veto} both mark z,y,x {both[0]}. Remove one mark.")
         return np.vstack([np.insert(seeds, 3, SEED, axis=1), np.insert(vetoes, 3, VETO, axis=1)])
+
+
+class UnwrapResult(StageResult):
+    result: str
+    air: float
+    """The grey up to which a voxel is air."""
+    metal: float | None
+    supports: int
+    bandage_pixels: float
+    """Its usual thickness."""
+    level: int
+    """Of the pyramid, on which the borders were found."""
+
+    def lines(self) -> Lines:
+        metal = "no metal" if self.metal is None else f"metal above {figure(self.metal)}"
+        yield f"Air up to {figure(self.air)}, {metal}, {'a' if self.supports else 'no'} support."
+        yield f"The bandage is about {self.bandage_pixels:.0f} pixels thick."
+        yield f"Result {self.result}: {self.output}"
+
+
+class Unwrap(UnwrapOptions, Remembering, NamesResult):
+    """
+    Examples
+    --------
+    >>> stored = mummyseg.ingest("ct.tif", "ct", voxel_size="2.9,1,1mm")
+    >>> parts = mummyseg.unwrap("ct")
+    """
+
+    result: ResultName | None = option(None, "The result's name. By default unwrap.")
+
+    @property
+    def folder(self) -> Project:
+        return super().folder.showing(self.result or "unwrap")
+
+    def remembered(self, memory: Remembered) -> Values:
+        """The markers, for as long as the result is there."""
+        last = NamedRequest.of(self.folder) if self.folder.result in self.folder.named_results() else None
+        return given(last.options, MARKERS) if last else {}
+
+    @cached_property
+    def _markers(self) -> Array:
+        return self.markers(self.scan_info)
+
+    def check(self) -> None:
+        super().check()
+        _ = self._markers
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("unwrap", self.work)]
+
+    def work(self, runner: Runner) -> UnwrapResult:
+        return unwrap(self.folder, runner, self, self._markers, self.request(UnwrapOptions))
 
 
 @dataclass(frozen=True)
@@ -108,8 +167,10 @@ class _Job:
         return Written(store.write_shards(self.place.segmentation, 0, box, parts[box.inside(coarse.finer(self.level))]))
 
 
-def unwrap(project: Project, runner: Runner, options: UnwrapOptions, markers: Array) -> UnwrapResult:
-    started, scan = time.monotonic(), Scan.whole(project)
+def unwrap(
+    project: Project, runner: Runner, options: UnwrapOptions, markers: Array, request: NamedRequest | None = None
+) -> UnwrapResult:
+    started, scan = time.monotonic(), StoredScan.whole(project)
     level = next(at for at in range(32) if math.prod(level_shape(scan.info.shape, at)[1:]) <= _MOST_PIXELS)
     shape, (step, *sides) = level_shape(scan.info.shape, level), relative_spacing(scan.info.voxel_size_um)
     if not scan.info.voxel_size_um:
@@ -121,21 +182,22 @@ def unwrap(project: Project, runner: Runner, options: UnwrapOptions, markers: Ar
     held = Box.of(shape).middle((_SLAB + 2 * HALO, *shape[1:]))
     runner.cluster.check_memory(IDLE_WORKER_MEMORY + _BYTES_PER_VOXEL * held.size)
     job = _Job(project.volume, project.staging, level, _fit(scan, runner, level, options), min(sides) / step)
-    shared, drafts = digest(_ALGORITHM, job.unwrapper.model_dump(), job.flatness), []
+    shared, drafts = work_key(_VERSION, method=job.unwrapper.model_dump(), flatness=job.flatness), []
     markers = np.column_stack([markers[:, :3] >> level, markers[:, 3]])
     for slab in _slabs(shape):
         first, stop = _with_halo(slab, shape).ranges[0]
         own = markers[(markers[:, 0] >= first) & (markers[:, 0] < stop)]
-        key = digest(shared, scan.digest_under(level, slab.planes(first, stop)), own.tolist())
+        key = work_key(1, method=shared, scan=scan.digest_under(level, slab.planes(first, stop)), markers=own.tolist())
         drafts.append(Block(f"draft {slab.finer(level).clipped(scan.info.shape)}", key, partial(job.draft, slab, own)))
-    key, block = digest([each.key for each in drafts], options.tracking), _fitted_to(_BLOCK, scan.info.shape)
+    key = work_key(1, drafts=[each.key for each in drafts], tracking=options.tracking)
+    block = _fitted_to(_BLOCK, scan.info.shape)
     phases = [
         drafts,
         [Block("tracks", key, partial(job.track, options.tracking))],
         [Block(str(box), key, partial(job.finish, box)) for box in Box.of(scan.info.shape).split(block)],
     ]
-    others = {job.drafts: (shape, "uint8", _fitted_to((_SLAB, 2**30, 2**30), shape))}
-    written = NamedResult(scan, PARTS, block, phases, lambda _: key, others).write(runner, started)
+    images = [Image(job.drafts, "uint8", is_shown=False, shape=shape, block=_fitted_to((_SLAB, 2**30, 2**30), shape))]
+    written = Result(scan, PARTS, block, phases, lambda _: key, images).publish(runner, started, request)
     return UnwrapResult(
         **dict(written),
         result=project.result,
@@ -160,7 +222,7 @@ def _fitted_to(block: Shape, shape: Shape) -> Shape:
     return as_shape(min(side, own + -own % 64) for side, own in zip(block, shape, strict=True))
 
 
-def _fit(scan: Scan, runner: Runner, level: int, options: UnwrapOptions) -> Unwrapper:
+def _fit(scan: StoredScan, runner: Runner, level: int, options: UnwrapOptions) -> Unwrapper:
     shape = level_shape(scan.info.shape, level)
     chosen = np.unique(((np.arange(_SAMPLED_SLICES) + 0.5) * shape[0] / _SAMPLED_SLICES).astype(int))
     jobs = [partial(_survey, scan.project.volume, level, slab, chosen) for slab in _slabs(shape)]

@@ -1,4 +1,4 @@
-"""Checking every recorded file against its checksum, and queueing the blocks that fail."""
+"""Find deleted, truncated and altered files, and queue their blocks for retry."""
 
 from functools import partial
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ..core.files import is_writable
+from ..core.readable import MOST_LISTED, Lines, Readable
+from ..driver.staged import Stage, StagedCommand
 from ..execution.ledger import Done, Failed, Ledger
 from ..execution.runner import Runner
 from ..project.edits import Edits
@@ -22,7 +24,7 @@ class Damage(BaseModel):
     cause: str
 
 
-class Verification(BaseModel):
+class Verification(Readable):
     blocks: int
     damaged: list[Damage]
     complete: bool
@@ -30,6 +32,41 @@ class Verification(BaseModel):
     """By result, the shards that a user has edited. They are no damage."""
     queued: bool = True
     """Whether `retry` knows of the damage. In a read-only project it cannot be recorded."""
+
+    def lines(self) -> Lines:
+        for each in self.damaged[:MOST_LISTED]:
+            yield f"{each.stage}, block {each.block}: {each.cause}"
+        for name, shards in self.edited.items():
+            yield f"The result {name} holds edits, in {shards} of its shards. They are no damage."
+        if self.damaged:
+            first = "" if self.queued else "The project is read-only. Where it is not, `mummyseg verify` and then "
+            yield f"{len(self.damaged)} of {self.blocks} blocks are damaged. {first}`mummyseg retry` recomputes them."
+        else:
+            yield f"All {self.blocks} recorded blocks are intact."
+            if not self.complete:
+                yield "The labels are not complete: see `mummyseg status`."
+
+    def exit_status(self) -> int:
+        return int(bool(self.damaged))
+
+
+class Verify(StagedCommand):
+    """
+    Examples
+    --------
+    >>> mummyseg.verify("project").damaged
+    []
+    """
+
+    @property
+    def writes(self) -> bool:
+        return is_writable(self.project)
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage("verify", self.work)]
+
+    def work(self, runner: Runner) -> Verification:
+        return verify(self.folder, runner)
 
 
 def verify(project: Project, runner: Runner) -> Verification:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.planes import plane_box
 from .labels import Labels, Patch
 

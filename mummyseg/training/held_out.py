@@ -11,7 +11,7 @@ from ..core.arrays import Array, Indexes, downloaded
 from ..core.geometry import Box, as_shape
 from ..core.planes import axis_and_index
 from ..core.scores import Scores, confusion_matrix, mean_iou
-from ..execution.runner import Runner
+from ..core.workers import Workers
 from ..imaging.filters import trimmed
 from ..kernels.decisions import decide
 from ..model.history import CleanupTrial
@@ -67,7 +67,7 @@ class HeldOut:
 
 
 def hold_out(
-    runner: Runner,
+    workers: Workers,
     source: ScanReader,
     labels: Labels,
     model_for: Callable[[int], Model],
@@ -80,7 +80,7 @@ def hold_out(
     fullest = options[-1].added_to(model_for(labels.patches[0].plane), fields)
 
     def worked_on(box: Box) -> Box:
-        return fullest.worked_on(_surroundings(fullest, box), labels.shape)
+        return fullest.predictor.worked_on(_surroundings(fullest, box), labels.shape)
 
     patches = choose_patches(labels, _BUDGET, worked_on)
     shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
@@ -95,7 +95,7 @@ def hold_out(
         )
         for patch in patches
     ]
-    results = runner.gather("held-out", jobs)
+    results = workers.gather("held-out", jobs)
     confusions = np.sum([confusions for confusions, _ in results], axis=0)
     labelled = np.zeros(len(fullest.classes))
     labelled[np.searchsorted(fullest.ids, labels.ids)] = class_counts(labels.patches, labels.ids).sum(axis=0)
@@ -121,7 +121,9 @@ def _surroundings(model: Model, box: Box) -> Box:
     return box.grown((reach, reach, reach))
 
 
-def _score(source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], shown: bool) -> tuple[Indexes, Array]:
+def _score(
+    source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], shown: bool
+) -> tuple[Indexes, Array]:
     own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
     true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
     confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(variants[0].classes)) for each in predicted]
@@ -136,7 +138,7 @@ def predictions(source: ScanReader, variants: list[Model], patch: Patch) -> list
     margin = fullest.field.halo if fullest.field else (0, 0, 0)
     slab = around.grown(as_shape(-width for width in margin))
     with source.view(fullest, slab) as volume:
-        probabilities = fullest.mirrored(volume, around, source.device)
+        probabilities = fullest.predictor.mirrored(volume, around, source.device)
         within = slab.clipped(volume.shape)
         winners = {}
         for field in {variant.field for variant in variants}:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.classes import LARGEST_ID, MOST_CLASSES, ClassName, merged
-from ..core.errors import MummysegError
+from ..core.errors import InputError
 from ..core.geometry import Box, Shape
 from ..core.keys import digest
 from ..core.planes import plane_box

@@ -12,14 +12,12 @@ import numpy as np
 
 from ..core.arrays import Array, downloaded
 from ..core.devices import CPU
-from ..core.errors import MummysegError
+from ..core.errors import ArgumentError, InputError
 from ..core.geometry import Box, Shape
 from ..core.planes import is_along_z
 from ..core.progress import progress
 from ..core.scores import confusion_matrix, mean_iou
-from ..execution.inline import InlineRunner
-from ..execution.runner import Runner
-from ..io import store
+from ..core.workers import Threads, Workers
 from ..kernels.decisions import decide
 from ..model.model import Model
 from ..networks.backend import computing_on, limit_threads
@@ -51,11 +49,11 @@ Result = TypeVar("Result")
 _Result = tuple[Model, HeldOut | None, tuple[Epoch, ...]]
 
 
-def fit_network(runner: Runner, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
+def fit_network(workers: Workers, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """`scratch` is a folder for these inputs alone, in which a checkpoint may wait."""
     assert settings.network
     protocol, own = settings.training, data.scans[-1]
-    survey = GreySurvey.of(runner, own.scan, own.labels)
+    survey = GreySurvey.of(workers, own.scan, own.labels)
     scale = survey.scale(own.scan.greys, settings.drift)
     values, classes = survey.values(scale.map_for(own.scan.greys, "same")), classes_of(data, settings)
     centre = float(np.median(values))
@@ -67,7 +65,7 @@ def fit_network(runner: Runner, data: TrainingSet, settings: Settings, scratch: 
         three_axes=protocol.three_axes,
         weights=np.empty(0),
     )
-    model = Model(classes=classes, voxel_size_um=own.scan.info.voxel_size_um, grey=scale, passes=(), network=network)
+    model = Model(classes=classes, voxel_size_um=own.scan.voxel_size_um, grey=scale, passes=(), network=network)
     if protocol.three_axes and max(model.spacing) > _MOST_UNEVEN:
         raise ArgumentError("`three_axes` needs voxels that are nearly cubes. Leave it out for this scan.")
     is_crossed = not all(is_along_z(patch.plane) for each in data.scans for patch in each.labels.patches)
@@ -78,9 +76,9 @@ def fit_network(runner: Runner, data: TrainingSet, settings: Settings, scratch: 
         )
     sources = []
     for each in data.scans:
-        model.check_voxel_size(each.scan.info.voxel_size_um)
+        model.check_voxel_size(each.scan.voxel_size_um)
         grey = scale.map_for(each.scan.greys, "same" if each is own else data.grey)
-        sources.append(ScanReader(each.scan.project.volume, grey, runner.device))
+        sources.append(ScanReader(each.scan.open_levels, grey, workers.device))
     learnt, held = (data, data.validation) if data.validation else _split(data, protocol.held_out)
     sets = [learnt, *([data] if held and not data.validation and protocol.finish else [])]
     unseen = {*own.labels.slices, *(held.slices if held else ())}
@@ -90,13 +88,13 @@ def fit_network(runner: Runner, data: TrainingSet, settings: Settings, scratch: 
                 LabelledPatches(source, each.labels.patches, each.labels.ids, whole_slices(each.labels))
                 for source, each in zip(sources, step.scans, strict=True)
             ],
-            _pseudo_labelled(runner, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
+            _pseudo_labelled(workers, step, settings, sources[-1], unseen, scratch) if protocol.model_labelled else [],
         )
         for step in sets
     ]
     contrast = survey.contrast(sources[-1].grey)
-    job = _Job(model, settings, labelled_sets, sources[-1], own.labels, held, contrast, scratch, runner.threads)
-    model, held_out, curve = _run(runner, job)
+    job = _Job(model, settings, labelled_sets, sources[-1], own.labels, held, contrast, scratch, workers.threads)
+    model, held_out, curve = _run(workers, job)
     others = (each.specimen("match" if data.grey == "match" else "same") for each in data.scans[:-1])
     return Trained.of(
         model, settings, (*others, own.specimen("same", held)), held_out, held or own.labels, kept=(), curve=curve
@@ -109,11 +107,11 @@ def _spread(deviations: Array) -> float:
     return float(np.quantile(sizes, 0.25)) if len(sizes) else 1.0
 
 
-def _run(runner: Runner, job: "_Job") -> "_Result":
+def _run(workers: Workers, job: "_Job") -> "_Result":
     """A worker trains for a while at a time, so that its cluster sees that the work goes on."""
-    if isinstance(runner, InlineRunner) or runner.device.name == "cpu":
-        return job(SECONDS_AT_A_TIME if isinstance(runner, InlineRunner) else math.inf)
-    while not (result := runner.gather("train", [partial(unless_paused, partial(job, SECONDS_AT_A_TIME))])[0]):
+    if workers.is_within_job or workers.device.name == "cpu":
+        return job(SECONDS_AT_A_TIME if workers.is_within_job else math.inf)
+    while not (result := workers.gather("train", [partial(unless_paused, partial(job, SECONDS_AT_A_TIME))])[0]):
         pass
     return result
 
@@ -138,16 +136,14 @@ def _split(data: TrainingSet, share: float) -> tuple[TrainingSet, Labels | None]
 
 
 def _pseudo_labelled(
-    runner: Runner, data: TrainingSet, settings: Settings, source: ScanReader, given: set[int], scratch: Path
+    workers: Workers, data: TrainingSet, settings: Settings, source: ScanReader, given: set[int], scratch: Path
 ) -> list[LabelledPatches]:
     """Other slices of the last scan, as a voxel model labels them that knows no held-out slice."""
     plain = {"network": None, "shortcut": None, "second_pass": None, "smoothing": 0, "islands": 0, "holes": 0}
-    teacher = fit_voxel_model(
-        runner, replace(data, validation=None), settings.model_copy(update=plain), scratch
-    ).model
-    scan, rng = data.scans[-1].scan, np.random.default_rng(0)
-    tiles = list(Box.of(scan.info.shape).planes(0, 1).split_evenly(_PSEUDO_LABELLED_PATCH))
-    free = sorted(set(range(scan.info.shape[0])) - given)
+    teacher = fit_voxel_model(workers, replace(data, validation=None), settings.model_copy(update=plain), scratch).model
+    scan, labels, rng = data.scans[-1].scan, data.scans[-1].labels, np.random.default_rng(0)
+    tiles = list(Box.of(labels.shape).planes(0, 1).split_evenly(_PSEUDO_LABELLED_PATCH))
+    free = sorted(set(range(labels.shape[0])) - given)
     count = len(free) * len(tiles)
     drawn = rng.choice(count, min(count, _PSEUDO_LABELLED_VOXELS // tiles[0].size), replace=False)
     boxes = [
@@ -157,13 +153,13 @@ def _pseudo_labelled(
     assert teacher.history
     as_taught = replace(source, grey=teacher.grey.map_for(scan.greys, teacher.history.specimens[-1].grey))
     teacher = teacher.model_copy(update={"history": None})  # Its samples need not travel with each job.
-    patches = runner.gather("model-labels", [partial(_pseudo_labels, as_taught, teacher, box) for box in boxes])
+    patches = workers.gather("model-labels", [partial(_pseudo_labels, as_taught, teacher, box) for box in boxes])
     return [LabelledPatches(source, patches, teacher.ids.tolist(), free)] if patches else []
 
 
 def _pseudo_labels(source: ScanReader, teacher: Model, box: Box) -> Patch:
     with source.view(teacher, box) as volume:
-        winners = downloaded(decide(teacher.probabilities(volume, box, source.device))[0])
+        winners = downloaded(decide(teacher.predictor.probabilities(volume, box, source.device))[0])
     return Patch.of(box.start[0], box, teacher.ids.astype(np.uint16)[winners])
 
 
@@ -172,7 +168,7 @@ def _predictions(model: Model, labelled: LabelledPatches) -> Iterator[Prediction
     assert model.network
     source, whole, spent = labelled.source, set(labelled.whole), 0
     patches = [patch for patch in labelled.patches if patch.plane in whole]
-    levels, rng = store.open_levels(source.image), np.random.default_rng(0)
+    levels, rng = source.open_levels(), np.random.default_rng(0)
     for patch in (patches[index] for index in rng.permutation(len(patches))):
         with model.view(levels, source.grey, patch.box, CPU) as volume:
             probabilities = model.network.probabilities(volume, patch.box, source.device.name)
@@ -227,7 +223,7 @@ class _Job:
 
     def _cleaned(self, blind: Model, final: Model) -> tuple[Model, HeldOut | None]:
         """`blind` has not seen the held-out slices, and so chooses the clean-up."""
-        inline, options = InlineRunner(self.source.device), Cleanup.options(self.settings)
+        inline, options = Threads(1, self.source.device), Cleanup.options(self.settings)
         fields_of = partial(calibrated_fields, inline, self.source, self.labels, contrast=self.contrast)
         held_out, fields = None, {}
         if self.held:
@@ -238,7 +234,9 @@ class _Job:
             fields = fields_of(final, [cleanup.smoothing])
         return cleanup.added_to(final, fields), held_out
 
-    def _calibrated(self, network: TrainedNetwork, given: list[LabelledPatches], pseudo_labelled: list[LabelledPatches]) -> Model:
+    def _calibrated(
+        self, network: TrainedNetwork, given: list[LabelledPatches], pseudo_labelled: list[LabelledPatches]
+    ) -> Model:
         """Model-labelled slices lie all over the scan, and the volumes in them are calibrated already."""
         model = self.model.model_copy(update={"network": network})
         if seen := [part for each in pseudo_labelled or given for part in _predictions(model, each)]:
@@ -250,8 +248,10 @@ class _Job:
         assert self.held and self.model.network
         count, losses = len(self.model.classes), []
         confusion, places = np.zeros((count, count)), np.searchsorted(self.model.ids, self.held.ids)
-        for patch in choose_patches(self.held, _SCORED_VOXELS, partial(self.model.worked_on, shape=self.held.shape)):
-            with self.model.view(store.open_levels(self.source.image), self.source.grey, patch.box, CPU) as volume:
+        for patch in choose_patches(
+            self.held, _SCORED_VOXELS, partial(self.model.predictor.worked_on, shape=self.held.shape)
+        ):
+            with self.model.view(self.source.open_levels(), self.source.grey, patch.box, CPU) as volume:
                 probabilities = self.model.network.probabilities(volume, patch.box, self.source.device.name, forward)
             own = patch.classes(self.held.ids)
             true, known = places[own[own >= 0]], probabilities[:, own >= 0]

@@ -10,7 +10,7 @@ from ..classifiers.base import Classifier, Learner, Samples, thinned
 from ..core.arrays import Array
 from ..core.devices import GPU
 from ..core.progress import progress
-from ..execution.runner import Runner, worker_threads
+from ..core.workers import Workers, job_threads
 from ..model.history import KeptSamples
 from ..model.model import Model
 from ..model.passes import Pass
@@ -50,7 +50,7 @@ class FoldModels:
 
     def fit_last_pass(
         self,
-        runner: Runner,
+        workers: Workers,
         source: ScanReader,
         labels: Labels,
         settings: Settings,
@@ -61,15 +61,15 @@ class FoldModels:
     ) -> "FoldModels":
         """The final pass decides the labels, so its volumes are calibrated."""
         cap = sample_cap(settings.samples_per_class, len(self.model.classes), len(self.model.columns()))
-        samples = sample_features(runner, source, labels, self.blind_to, cap)
+        samples = sample_features(workers, source, labels, self.blind_to, cap)
         if earlier:
             samples = Samples.joined([earlier.as_samples(self.model.ids.tolist()), samples])
         kept, weighed = _keep(samples, self.model), balanced(samples, settings.balance)
         left_out = [[], *([z for z in self.folds if self.folds[z] == fold] for fold in range(len(self.without_fold)))]
-        if runner.device.name == "gpu" and (gpu_learner := learner.on_gpu()):
-            classifiers = _fit_on_gpus(runner, gpu_learner, weighed, left_out, scratch)
+        if workers.device.name == "gpu" and (gpu_learner := learner.on_gpu()):
+            classifiers = _fit_on_gpus(workers, gpu_learner, weighed, left_out, scratch)
         else:
-            classifiers = _fit_here(learner, weighed, left_out, runner.threads)
+            classifiers = _fit_here(learner, weighed, left_out, workers.threads)
         if is_final and (whole := whole_slices(labels)):
             shifts = _shifts(classifiers, samples, [*whole, _EARLIER_SPECIMENS], left_out, settings.balance)
             classifiers = [each.shifted(shifts) for each in classifiers]
@@ -103,12 +103,12 @@ def _fit_here(learner: Learner, samples: Samples, left_out: list[list[int]], thr
 
 
 def _fit_on_gpus(
-    runner: Runner, learner: Learner, samples: Samples, left_out: list[list[int]], scratch: Path
+    workers: Workers, learner: Learner, samples: Samples, left_out: list[list[int]], scratch: Path
 ) -> list[Classifier]:
     """The driver may have no GPU. The samples are too many to send, so they go by a file."""
     try:
         np.savez(scratch, allow_pickle=False, **vars(samples))
-        return runner.gather("fit", [partial(_fit_on_gpu, learner, scratch, slices) for slices in left_out])
+        return workers.gather("fit", [partial(_fit_on_gpu, learner, scratch, slices) for slices in left_out])
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -117,7 +117,7 @@ def _fit_on_gpu(learner: Learner, path: Path, left_out: list[int]) -> Classifier
     with GPU.turn(), np.load(path, allow_pickle=False) as arrays:
         GPU.release_memory()
         samples = Samples(**{**arrays, "class_count": int(arrays["class_count"])})
-        return learner.fit(samples.without(left_out), worker_threads())
+        return learner.fit(samples.without(left_out), job_threads.get())
 
 
 def _trained(model: Model, classifier: Classifier) -> Model:

@@ -1,4 +1,4 @@
-"""Batches of augmented patches, streamed from the store. Remembered holds one epoch's windows, however many labels."""
+"""Batches of augmented patches, streamed from the store. Memory holds one epoch's windows, however many labels."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 from ..core.arrays import Array, Floats, packed
 from ..core.geometry import Box, as_shape
 from ..core.planes import axis_and_index
-from ..io import store
 from ..model.grey import GreyMapped
 from ..networks.augmenting import augmented
 from ..networks.protocol import Protocol
@@ -63,7 +62,9 @@ class PatchStream:
 
     def counts(self, labelled_sets: Sequence[LabelledPatches]) -> Array:
         """Voxels by (patch, class)."""
-        return np.vstack([class_counts(each.patches, self._ids) * np.isin(self._ids, each.ids) for each in labelled_sets])
+        return np.vstack(
+            [class_counts(each.patches, self._ids) * np.isin(self._ids, each.ids) for each in labelled_sets]
+        )
 
     def batches(
         self, given: Sequence[LabelledPatches], pseudo_labelled: Sequence[LabelledPatches], steps: int, epoch: int
@@ -73,7 +74,11 @@ class PatchStream:
         for step in range(steps):
             if step == due:
                 earlier, self._pool = self._pool, {}
-                pools = [self._drawn(labelled_sets, earlier, rng) for labelled_sets in (given, pseudo_labelled) if labelled_sets]
+                pools = [
+                    self._drawn(labelled_sets, earlier, rng)
+                    for labelled_sets in (given, pseudo_labelled)
+                    if labelled_sets
+                ]
                 earlier.clear()
                 # Where not all labels fit, others take their turn once these have been covered.
                 covering = int(pools[0][1].sum()) // (self.side**2 * self._protocol.batch_size)
@@ -84,7 +89,10 @@ class PatchStream:
             yield np.array(inputs), np.array(classes)
 
     def _drawn(
-        self, labelled_sets: Sequence[LabelledPatches], earlier: dict[tuple[LabelledPatches, int], _Window], rng: np.random.Generator
+        self,
+        labelled_sets: Sequence[LabelledPatches],
+        earlier: dict[tuple[LabelledPatches, int], _Window],
+        rng: np.random.Generator,
     ) -> tuple[list[_Window], Array]:
         """As many windows as fit, the richer in rare classes the likelier, with their voxels by class."""
         keys = [(each, index) for each in labelled_sets for index in range(len(each.patches))]
@@ -109,12 +117,12 @@ class PatchStream:
             3 * self.side // 4 if self._is_3d else self._network.topology.neighbours,
         )
         box = patch.box.grown(as_shape(across if each == axis else margin for each in range(3)))
-        labelled = box if self._is_3d else patch.box.grown(as_shape(0 if each == axis else margin for each in range(3)))
-        classes, places = np.full(labelled.shape, -1, np.int16), np.append(np.searchsorted(self._ids, labelled.ids), -1)
-        for other in labelled.within(labelled):
-            shared = other.box.shared_with(labelled)
-            classes[shared.inside(labelled)] = places[other.classes(labelled.ids)[shared.inside(other.box)]]
-        grey = GreyMapped(store.open_levels(labelled.source.image), labelled.source.grey).read(0, box)
+        marked = box if self._is_3d else patch.box.grown(as_shape(0 if each == axis else margin for each in range(3)))
+        classes, places = np.full(marked.shape, -1, np.int16), np.append(np.searchsorted(self._ids, labelled.ids), -1)
+        for other in labelled.within(marked):
+            shared = other.box.shared_with(marked)
+            classes[shared.inside(marked)] = places[other.classes(labelled.ids)[shared.inside(other.box)]]
+        grey = GreyMapped(labelled.source.open_levels(), labelled.source.grey).read(0, box)
         own, rng = places[patch.classes(labelled.ids).squeeze(axis)], np.random.default_rng(index)
         centres = {
             int(each): rng.choice(np.argwhere(own == each), _CENTRES) + margin for each in np.unique(own[own >= 0])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -12,16 +11,15 @@ from ..classifiers.base import Samples
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.devices import CPU, Device
 from ..core.geometry import Box, Shape
-from ..execution.runner import Runner
+from ..core.workers import Workers
 from ..features.tile import TileFeatures
-from ..imaging.volumes import Volume
-from ..io import store
+from ..imaging.volumes import Levels, Volume
 from ..model.grey import GreyMap, GreyScale, ScanGreys, steadiest_quantile
 from ..model.model import Model
-from ..project.scan import Scan
 from .drift import levelling_helps
 from .labels import Labels, Patch
 from .sampling import draw, quotas, standing_for
+from .scan import Scan
 
 # Budgets in voxels to classify or describe, so that training time levels off for huge or dense labels.
 _SURVEY_BUDGET = 2**24
@@ -35,18 +33,18 @@ _SMALL_PATCH: Shape = (256, 256, 256)
 class ScanReader:
     """All that a worker needs to read the scan as the model sees it."""
 
-    image: Path
+    open_levels: Callable[[], Levels]
     grey: GreyMap
     device: Device = CPU
 
     def view(self, model: Model, box: Box) -> AbstractContextManager[Volume]:
-        return model.view(store.open_levels(self.image), self.grey, box, self.device)
+        return model.view(self.open_levels(), self.grey, box, self.device)
 
     @contextmanager
     def features(self, model: Model, box: Box) -> Iterator[TileFeatures]:
         """Of a box that is no larger than a tile."""
         with self.view(model, box) as volume:
-            ((_, features),) = model.features(volume, box, self.device)
+            ((_, features),) = model.voxel_predictor.features(volume, box, self.device)
             yield features
 
 
@@ -89,14 +87,14 @@ class GreySurvey:
     """Its columns are a voxel's value and that of its neighbour in the slice, and its `slices` are along z."""
 
     @classmethod
-    def of(cls, runner: Runner, scan: Scan, labels: Labels) -> "GreySurvey":
+    def of(cls, workers: Workers, scan: Scan, labels: Labels) -> "GreySurvey":
         patches = choose_patches(labels, _SURVEY_BUDGET)
         counts = class_counts(patches, labels.ids)
         jobs = [
-            partial(_grey_samples, scan.project.volume, patch, labels.ids, quota)
+            partial(_grey_samples, scan.open_levels, patch, labels.ids, quota)
             for patch, quota in zip(patches, quotas(counts, _SURVEY_SAMPLES // len(labels.ids)), strict=True)
         ]
-        return cls(standing_for(Samples.joined(runner.gather("survey", jobs)), counts.sum(axis=0)))
+        return cls(standing_for(Samples.joined(workers.gather("survey", jobs)), counts.sum(axis=0)))
 
     def scale(self, greys: ScanGreys, drift: str | bool) -> GreyScale:
         profiles, samples = greys.profiles, self.samples
@@ -117,18 +115,18 @@ class GreySurvey:
 
 
 def sample_features(
-    runner: Runner, source: ScanReader, labels: Labels, model_for: Callable[[int], Model], cap: int
+    workers: Workers, source: ScanReader, labels: Labels, model_for: Callable[[int], Model], cap: int
 ) -> Samples:
     """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
     model = model_for(labels.patches[0].plane)
     ids, shape = model.ids.tolist(), labels.shape
-    patches = choose_patches(labels, _SAMPLING_BUDGET, lambda box: model.worked_on(box, shape))
+    patches = choose_patches(labels, _SAMPLING_BUDGET, lambda box: model.predictor.worked_on(box, shape))
     jobs = [
         partial(feature_samples, source, model_for(patch.plane), patch, labels.ids, quota)
         for patch, quota in zip(patches, quotas(class_counts(patches, labels.ids), cap), strict=True)
         if quota.any()
     ]
-    samples = Samples.joined(runner.gather("features", jobs))
+    samples = Samples.joined(workers.gather("features", jobs))
     samples = standing_for(samples, class_counts(labels.patches, labels.ids).sum(axis=0))
     classes = np.searchsorted(ids, labels.ids)[samples.classes]
     return Samples(samples.features, classes, samples.weights, samples.slices, len(ids))
@@ -139,8 +137,8 @@ def feature_samples(source: ScanReader, model: Model, patch: Patch, ids: list[in
         return _samples(patch, ids, quota, lambda voxels: downloaded(features.at(voxels)).T)
 
 
-def _grey_samples(image: Path, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
-    grey = np.asarray(store.open_level(image, 0)[patch.box.slices], np.float32).ravel()
+def _grey_samples(open_levels: Callable[[], Levels], patch: Patch, ids: list[int], quota: Indexes) -> Samples:
+    grey = np.asarray(open_levels().read(0, patch.box), np.float32).ravel()
     heights = np.repeat(np.arange(*patch.box.ranges[0], dtype=np.float32), len(grey) // patch.box.shape[0])
     samples = _samples(patch, ids, quota, lambda at: np.column_stack([grey[at], grey[at - 1], heights[at]]))
     return replace(samples, features=samples.features[:, :2], slices=samples.features[:, 2].astype(np.int64))

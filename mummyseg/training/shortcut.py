@@ -8,13 +8,13 @@ import numpy as np
 from ..classifiers.base import Samples
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box
-from ..execution.runner import Runner
+from ..core.workers import Workers
 from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings.presets import ShortcutSettings
 from .labels import Labels
 from .patches import ScanReader
-from .student import calibrated, in_proportion, distillation_voxels, agreement_counts, distil
+from .student import agreement_counts, calibrated, distil, distillation_voxels, in_proportion
 from .windows import draw_windows
 
 _SAMPLES_PER_WINDOW = 4000
@@ -25,7 +25,12 @@ logger = logging.getLogger(__name__)
 
 
 def add_shortcut(
-    runner: Runner, source: ScanReader, labels: Labels, model: Model, settings: ShortcutSettings, earlier: Floats | None
+    workers: Workers,
+    source: ScanReader,
+    labels: Labels,
+    model: Model,
+    settings: ShortcutSettings,
+    earlier: Floats | None,
 ) -> Model:
     """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
     (only,) = model.passes
@@ -38,15 +43,17 @@ def add_shortcut(
     unseen = [box for box in windows if box.start[0] not in taught_slices]
     if not unseen:
         return model
-    samples = runner.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
+    samples = workers.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
     if earlier is not None:
         samples.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2]).argmax(axis=1), model))
-    shortcut = distil(Samples.joined(samples), settings, runner.threads)
-    agreements = runner.gather("shortcut", [partial(_agreement, source, model, shortcut, box) for box in unseen])
+    shortcut = distil(Samples.joined(samples), settings, workers.threads)
+    agreements = workers.gather("shortcut", [partial(_agreement, source, model, shortcut, box) for box in unseen])
     typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
     if earlier is not None:
         rows = earlier[1::2]
-        agreements.append(agreement_counts(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T))
+        agreements.append(
+            agreement_counts(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T)
+        )
     shortcut = calibrated(shortcut, in_proportion(agreements, typical), settings.tolerance)
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
@@ -67,4 +74,6 @@ def _as_samples(rows: Floats, classes: Indexes, model: Model) -> Samples:
 
 def _agreement(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
     with source.features(model, box) as features:
-        return agreement_counts(downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features)))
+        return agreement_counts(
+            downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features))
+        )

@@ -5,16 +5,16 @@ from typing import Any, Self
 
 from ..core.arrays import Array
 from ..core.classes import MOST_CLASSES, ClassName, LabelClass, merged
-from ..core.errors import MummysegError
-from ..core.keys import digest
+from ..core.errors import InputError
+from ..core.keys import work_key
 from ..model.grey import GreyChoice
 from ..model.history import History, Specimen
 from ..model.model import Model
-from ..project.scan import Scan
 from ..settings.presets import Settings
 from .coverage import whole_slices
 from .held_out import HeldOut
 from .labels import Labels
+from .scan import Scan
 
 TRAINING_VERSION = 2
 """Part of a model's key. Raise it when the same inputs should give another model."""
@@ -28,13 +28,14 @@ class LabelledScan:
     @property
     def digest(self) -> str:
         labels, names = self.labels, [each.model_dump() for each in self.labels.classes]
-        return digest(
-            labels.digest, labels.ids, names, self.scan.digest_near(labels.slices), self.scan.info.voxel_size_um
+        near = self.scan.digest_near(labels.slices)
+        return work_key(
+            1, labels=labels.digest, ids=labels.ids, names=names, scan=near, voxel_size=self.scan.voxel_size_um
         )
 
     def specimen(self, grey: GreyChoice, validation: Labels | None = None) -> Specimen:
         return Specimen(
-            name=self.scan.info.source.name,
+            name=self.scan.name,
             scan=self.scan.digest_near(self.labels.slices),
             slices=self.labels.slices,
             unlabelled=self.labels.unlabelled,

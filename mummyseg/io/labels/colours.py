@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...training.labels import as_ids
 from ..header import RAMPS
 from .edges import painted, soft_edges, soft_edges_error

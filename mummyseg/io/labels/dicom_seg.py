@@ -11,10 +11,10 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import MummysegError
-from ...project.folder import ScanInfo
+from ...core.errors import InputError, MummysegError
 from ..header import Selection, parsing
 from ..readers import dicom, format_of
+from ..scan_info import ScanInfo
 
 _TOLERANCE = 0.25
 """In voxels."""

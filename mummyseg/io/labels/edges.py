@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import MummysegError
+from ...core.errors import InputError, MummysegError
 
 _FEWEST_BLENDS, _FEWEST_PIXELS, _MOST_PIXELS = 3, 12, 2**15
 # Of a thin value's pixels, at least this share lies on edges. Of a scattered one's, at most that share is in lines.

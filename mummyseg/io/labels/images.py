@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.geometry import describe_shape
 from ...core.planes import plane_name, plane_of
-from ...project.folder import ScanInfo
 from ..numbering import Numbering, numbers_in
 from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..readers import format_of
+from ..scan_info import ScanInfo
 from ..stack import Pages
 
 _CROSS_AXIS = re.compile(r"(?<![a-z0-9])(y|x|xz|yz)[ _=-]?([0-9]+)(?![0-9])")

@@ -10,10 +10,10 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import LARGEST_ID, MOST_CLASSES, ClassName, LabelClass, file_names
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.planes import plane_name
-from ...project.folder import ScanInfo
 from ..numbering import numbers_in
+from ..scan_info import ScanInfo
 from ..stack import Pages
 from .colours import Picture
 from .edges import painted

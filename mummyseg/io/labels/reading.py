@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import xxhash
 
 from ...core.arrays import Array
 from ...core.classes import ClassName, merged
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.geometry import Shape
 from ...core.planes import axis_and_index, is_along_z
-from ...project.folder import ScanInfo
-from ...training.labels import LEFT_OUT, Labels, Zero, check_id_count, patches_of, totals_of, zero_is_class
+from ...training.collecting import collect_labels
+from ...training.labels import LEFT_OUT, Labels, Zero
 from ..header import SeveralSeriesError
 from ..numbering import split_series
 from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..readers import format_of, omezarr
+from ..scan_info import ScanInfo
 from ..stack import Pages
 from .colours import Legend, Picture
 from .dicom_seg import DicomSegmentation
@@ -26,7 +26,7 @@ from .images import by_plane, images_in, is_crossing
 from .masks import Locator, Masks
 from .overlaps import Overlaps
 from .table import TABLE_NAMES, read_table
-from .volume import LabelVolume, Profile, along_labelled_axes, whole_numbers
+from .volume import LabelVolume, whole_numbers
 
 _ALL_CHECKED = 32
 """Slices checked for soft edges. Of denser labels, one in as many more is enough."""
@@ -73,31 +73,11 @@ class LabelFiles:
     def read(self, zero: Zero | None, known: Sequence[ClassName] = (), locate: Locator = anywhere) -> Labels:
         """Names and colours that are `known` keep their ids. Without `locate`, a subvolume's files are only checked."""
         planes, named = self._planes(merged(known, self.table), locate)
-        patches, profile, checksum, overlaps = [], Profile(self.shape), xxhash.xxh3_64(), 0
-        seen = set[int]()
-        for plane, ids in planes():
-            checksum.update(plane.to_bytes(4) + ids.tobytes())
-            patches += (new := patches_of(plane, self.shape, ids))
-            seen.update(*(patch.counts for patch in new))
-            check_id_count(self.path, len(seen))
-            if isinstance(self.content, LabelVolume):
-                profile.add(plane, ids)
-            if ids.dtype.kind == "i":
-                overlaps += int(np.count_nonzero(ids == LEFT_OUT))
-        if cross_planes := profile.cross_planes():
-            patches = along_labelled_axes(patches, cross_planes, self.shape)
-            checksum.update(bytes(not all(is_along_z(patch.plane) for patch in patches)))
-        totals = totals_of(patches)
         if isinstance(self.content, Masks) and not zero:
             zero = "background" if any(each.id == 0 for each in named) else "unlabelled"
-        unlabelled = 0 if zero_is_class(self.path, totals, zero) else totals.pop(0, 0)
-        used = sorted(
-            (patch for patch in patches if patch.counts.keys() & totals.keys()), key=lambda patch: patch.plane
-        )
-        classes = merged(
-            [each for each in named if each.id in totals], [each for each in self.table if each.id or 0 in totals]
-        )
-        return Labels(self.path, self.shape, used, sorted(totals), unlabelled, overlaps, classes, checksum.hexdigest())
+        labels = collect_labels(self.path, self.shape, planes(), zero, isinstance(self.content, LabelVolume))
+        listed = [each for each in self.table if each.id or 0 in labels.ids]
+        return replace(labels, classes=merged([each for each in named if each.id in labels.ids], listed))
 
     def _planes(self, known: Sequence[ClassName], locate: Locator) -> tuple[Planes, Sequence[ClassName]]:
         content = self.content
@@ -177,9 +157,7 @@ def _content(path: Path, scan: ScanInfo) -> Content:
     try:
         stack = open_stack(path, colours=True)
     except SeveralSeriesError as error:
-        raise InputError(
-            f"{path} holds several volumes. Keep the labels in a file or folder of their own."
-        ) from error
+        raise InputError(f"{path} holds several volumes. Keep the labels in a file or folder of their own.") from error
     if stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS:
         return by_plane([path], scan)
     return LabelVolume.of(stack, scan)

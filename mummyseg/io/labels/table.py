@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from ...core.classes import MOST_CLASSES, ClassNames, LabelClass
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.records import Record
 from ...core.text_files import checked, read_values
 from ..spreadsheets import as_typed, read_rows, write_csv

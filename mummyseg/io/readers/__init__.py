@@ -7,11 +7,10 @@
 They import their libraries only when called, since all are loaded to learn their suffixes.
 """
 
-import functools
-import importlib
-import pkgutil
 from pathlib import Path
 from types import ModuleType
+
+from ...core.plugins import format_for, modules_of
 
 
 def reader_named(name: str) -> ModuleType:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ..header import Header, Selection, damaged, parsing, smallest_type
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
@@ -70,9 +70,7 @@ def survey(path: Path, pick: Selection) -> Header:
         if size < needed or not {"PixelData", "FloatPixelData", "DoubleFloatPixelData"} & set(data.dir("PixelData")):
             raise damaged(path, "it is cut short")
         if syntax and syntax.is_compressed and not _has_decoder(data):
-            raise InputError(
-                f"{path} is compressed as {syntax.name}, which mummyseg cannot decode. Export it plain."
-            )
+            raise InputError(f"{path} is compressed as {syntax.name}, which mummyseg cannot decode. Export it plain.")
         frames = tuple(_frame(data, index) for index in range(count))
         name = " ".join(str(data.get(key) or "") for key in ("Modality", "SeriesNumber", "SeriesDescription"))
         order = tuple(float(data.get(key) or 0) for key in ("TemporalPositionIdentifier", "InstanceNumber"))

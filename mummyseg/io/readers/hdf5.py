@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.placement import Placement
 from ..header import Axes, Header, Selection, chosen_series, damaged, parsing, stamp
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.errors import InputError
 from ...core.placement import Placement
 from ..header import Axes, Header, Selection, parsing
 from ..raw import Raw, data_file
@@ -44,7 +45,11 @@ def _fields(path: Path) -> tuple[dict[str, str], int]:
     """With the place where they end."""
     fields: dict[str, str] = {}
     with path.open("rb") as file:
-        while "ElementDataFile" not in fields and file.tell() < _LONGEST_HEADER and (line := file.readline(_LONGEST_HEADER)):
+        while (
+            "ElementDataFile" not in fields
+            and file.tell() < _LONGEST_HEADER
+            and (line := file.readline(_LONGEST_HEADER))
+        ):
             key, _, value = line.decode("utf-8-sig", "replace").partition("=")
             fields[key.strip()] = value.strip()
         return fields, file.tell()

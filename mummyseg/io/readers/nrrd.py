@@ -11,9 +11,9 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.placement import Placement
-from ..header import Axes, Header, Selection, Segment, damaged, parsing
+from ..header import Axes, Header, Segment, Selection, damaged, parsing
 from ..raw import Raw, data_file
 
 SUFFIXES = (".nrrd", ".nhdr")

@@ -9,7 +9,7 @@ import zarr
 
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.keys import digest
 from ...core.placement import MICROMETRES, Orientation, Placement
 from ..header import Axes, Header, Selection, chosen_series, parsing, stamp

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from ...core.arrays import Array
-from ...core.errors import MummysegError
+from ...core.errors import InputError, MummysegError
 from ...core.placement import MICROMETRES, Placement
 from ..header import Axes, Header, Selection, damaged, parsing
 from ..imagej import Calibration

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...core.arrays import Array
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.placement import Placement
 from ..header import Axes, Header, Selection, parsing
 from ..raw import Raw, data_file, read_sections

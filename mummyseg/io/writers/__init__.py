@@ -5,12 +5,11 @@
 - Optionally `beside(out, export)`, the names of other files that it may write there.
 """
 
-import importlib
-import pkgutil
 from pathlib import Path
 from types import ModuleType
 
-from ...core.errors import MummysegError
+from ...core.errors import ArgumentError
+from ...core.plugins import format_for, formats_of, modules_of
 
 
 def writer_for(out: Path) -> ModuleType:

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import LabelClass, file_names
-from ...core.errors import MummysegError
+from ...core.errors import ArgumentError
 from ...core.geometry import Box, Shape, as_shape
 from ...imaging.pyramid import level_count
-from ..export import Export
+from ..export import ExportJob
 from ..result_view import ResultView
 
 if TYPE_CHECKING:  # SciPy and scikit-image are slow to import.
@@ -39,18 +39,18 @@ def is_quick(view: ResultView) -> bool:
     return view.box.size <= (_COARSE_VOXELS if view.level else _FULL_SIZE_VOXELS)
 
 
-def _files(out: Path, export: Export) -> dict[int, str]:
+def _files(out: Path, export: ExportJob) -> dict[int, str]:
     classes = export.view.classes
     names = file_names(classes if export.is_chosen or len(classes) == 1 else [each for each in classes if each.id])
     is_one = len(names) == 1 or out.suffix.lower() == ".glb"
     return {label: out.name if is_one else f"{out.stem}_{name}{out.suffix}" for label, name in names.items()}
 
 
-def beside(out: Path, export: Export) -> list[str]:
+def beside(out: Path, export: ExportJob) -> list[str]:
     return sorted(set(_files(out, export).values()) - {out.name})
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     import trimesh
 
     from ...measurement.surfaces import joined
@@ -92,7 +92,7 @@ def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[L
     return [each for each in classes if each.id != found]
 
 
-def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
+def _parts(export: ExportJob) -> dict[int, dict[int, "Surface"]]:
     """By class id and block."""
     from ...measurement.small_objects import octahedra
     from ...measurement.surfaces import HALO
@@ -119,7 +119,7 @@ def _parts(export: Export) -> dict[int, dict[int, "Surface"]]:
     return parts
 
 
-def _find_small_objects(export: Export, seconds: float) -> tuple[list[tuple[Box, int, Array]], dict[int, Array]]:
+def _find_small_objects(export: ExportJob, seconds: float) -> tuple[list[tuple[Box, int, Array]], dict[int, Array]]:
     """Each box and class id with its `SmallObjects.flipped`, and the specks by class id."""
     from ...measurement.small_objects import largest_specks
 

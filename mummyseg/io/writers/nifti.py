@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...core.placement import RAS_TO_LPS
-from ..export import Export
+from ..export import ExportJob
 
 SUFFIXES = (".nii", ".nii.gz")
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     import nibabel
 
     view = export.view

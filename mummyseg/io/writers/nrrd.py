@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..export import Export
+from ..export import ExportJob
 
 SUFFIXES = (".nrrd",)
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     view = export.view
     lines = [
         "NRRD0004",

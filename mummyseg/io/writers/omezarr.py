@@ -12,7 +12,7 @@ from ...core.geometry import Box, Shape
 from ...core.placement import Orientation
 from ...imaging.pyramid import level_count
 from .. import ome
-from ..export import Export
+from ..export import ExportJob
 from ..result_view import ResultView
 
 SUFFIXES = (".zarr",)
@@ -22,7 +22,7 @@ _BLOSC: Any = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1}
 _SECONDS_PER_VOXEL = 2e-8
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     view = export.view
     images = {out: (replace(view, classes=view.legend, air=0) if view.shows_labels else view, _window(view))}
     if view.shows_labels:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import file_names
-from ...core.errors import MummysegError
+from ...core.errors import ArgumentError
 from ...core.geometry import Box
-from ..export import Export, SliceStyle
+from ..export import ExportJob, SliceStyle
 from ..labels.table import write_table
 from ..result_view import ResultView
 from ..tiff_export import write_slice
@@ -20,7 +20,7 @@ SUFFIXES = ()
 _SECONDS_PER_VOXEL = 6e-9
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     view, style = export.view, export.style
     if style.format == "png" and view.dtype not in (np.uint8, np.uint16):
         raise ArgumentError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...core.arrays import Array
-from ..export import Export
+from ..export import ExportJob
 from ..tiff_export import write_tiff
 
 SUFFIXES = (".tif", ".tiff")
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     view = export.view
 
     def slices() -> Iterator[Array]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import ome
-from ..export import Export
+from ..export import ExportJob
 
 SUFFIXES = (".vgi",)
 _KINDS = {"u": "unsigned integer", "i": "signed integer", "f": "float"}
@@ -35,11 +35,11 @@ volume = volume1
 """
 
 
-def beside(out: Path, export: Export) -> list[str]:
+def beside(out: Path, export: ExportJob) -> list[str]:
     return [f"{out.stem}.raw"]
 
 
-def write(out: Path, export: Export) -> None:
+def write(out: Path, export: ExportJob) -> None:
     view, (name,) = export.view, beside(out, export)
     export.append_voxels(out.with_name(name), gzipped=False)
     if view.dtype.kind == "f":

@@ -37,7 +37,9 @@ def _lasting(taps: bytes) -> Floats:
 
 
 @gpu_kernel
-def _filter_axis(source: Floats, dz: int, dy: int, dx: int, stride: int, taps: Floats, operation: int, out: Floats) -> None:
+def _filter_axis(
+    source: Floats, dz: int, dy: int, dx: int, stride: int, taps: Floats, operation: int, out: Floats
+) -> None:
     x, y, run = cuda.grid(3)
     values = cuda.local.array(_RUN, np.float32)
     if y < out.shape[1] and x < out.shape[2]:

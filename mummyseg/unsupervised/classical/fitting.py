@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import SerializeAsAny
 
 from ...core.arrays import Array, Bytes, Floats
-from ...core.errors import MummysegError
+from ...core.errors import ArgumentError
 from ...core.geometry import Box, Shape, as_shape
 from ...core.records import Record
 from ...imaging.filters import trimmed
@@ -18,6 +18,7 @@ from .base import SLOPE_HALO, Method, Sample, on_plateaus
 from .domains import Domain
 
 _SAMPLE_VOXELS = 2**22
+_COPIES_OF_A_TILE = 8
 _TILE: Shape = (8, 32, 64)
 # Steps of these sizes fill a cube evenly: they are powers of the root of x⁴ = x + 1.
 _STEPS = 1.2207440846 ** -np.arange(1, 4)
@@ -58,6 +59,13 @@ class Segmenter(Record):
     def halo(self) -> Shape:
         """In the domain."""
         return as_shape(np.maximum(self.method.halo, borders.HALO if self.local else 0))
+
+    def reads(self, box: Box) -> Box:
+        """What labelling `box` reads of the scan."""
+        return self.domain.source(box.grown(self.halo))
+
+    def working_bytes(self, box: Box) -> int:
+        return 4 * _COPIES_OF_A_TILE * self.reads(box).size
 
     def label(self, scan: Sliceable, box: Box) -> tuple[Bytes, Floats]:
         """Ids from 1 by rising grey, and the values that they go by."""

@@ -35,7 +35,10 @@ def contrast_weights(grey: Floats, matter: Floats, strengths: Sequence[float]) -
 def grab_cut(looks: Array, grey: Floats, matter: Floats, prior: Floats, is_free: Array, flatness: float) -> Array:
     """Where the body is. `prior` is its log-odds before looks count, and `matter` each patch's share of that.
     `flatness` is a patch's side over the step between slices."""
-    pair_weights, labels = contrast_weights(grey, matter, [_PAIR_WEIGHT * min(flatness, 1) ** 2, _PAIR_WEIGHT, _PAIR_WEIGHT]), prior > 0
+    pair_weights, labels = (
+        contrast_weights(grey, matter, [_PAIR_WEIGHT * min(flatness, 1) ** 2, _PAIR_WEIGHT, _PAIR_WEIGHT]),
+        prior > 0,
+    )
     for _ in range(ROUNDS):
         body, other = (_likelihoods(looks[where], matter[where]) for where in (labels, ~labels))
         evidence = np.log(body / other).clip(-_SUREST, _SUREST).astype(np.float32)[looks]

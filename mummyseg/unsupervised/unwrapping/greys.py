@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, signal
 
 from ...core.arrays import Array, Floats
-from ...core.errors import MummysegError
+from ...core.errors import InputError
 from ...core.records import Record
 
 _BINS = 256

@@ -1,0 +1,49 @@
+"""A record as a file: a ZIP of one JSON document and plain NumPy arrays. Nothing in it is ever run."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from .arrays import Array
+from .files import replacing
+from .records import Record, check_format
+
+_LARGEST_UNPACKED = 8 * 2**30
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+def save_record(record: Record, path: Path, document: str) -> None:
+    """Equal records give equal bytes."""
+    arrays: dict[str, Array] = {}
+    text = json.dumps(record.model_dump(mode="json", context=arrays), indent=1)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(_entry(document), text)
+        for name, array in arrays.items():
+            with archive.open(_entry(name), "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
+
+
+def load_record(kind: type[Kind], path: Path, document: str) -> Kind:
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > _LARGEST_UNPACKED:
+            raise ValueError("over 8 GiB")
+        values = json.loads(archive.read(document))
+        check_format(path, values["format"], kind)
+        arrays = {
+            name: np.load(archive.open(name), allow_pickle=False) for name in set(archive.namelist()) - {document}
+        }
+    return kind.model_validate(values, context=arrays)
+
+
+def holds_document(path: Path, document: str) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, document).exists()
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # Its date is fixed.
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    return entry

@@ -1,0 +1,60 @@
+"""Declaring options. Each is a field of a pydantic class, with its type, its default and its help."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ..core.errors import ArgumentError
+from ..project.remembered import Values
+
+
+class Options(BaseModel):
+    """Plain values, which JSON can hold. A field's description is its help, in the command line's words."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """From a user's values."""
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            flag, mend = str(fault["loc"][0]).replace("_", "-"), fault["msg"].removeprefix("Value error, ")
+            raise ArgumentError(f"--{flag} is {fault['input']}. {mend}.") from None
+
+    @property
+    def values(self) -> Values:
+        return self.model_dump(mode="json")
+
+
+def option(default: Any, help_text: str, **limits: Any) -> Any:
+    """A field. A default of `...` makes it required, and `limits` are pydantic's, such as `ge=1`."""
+    return Field(default, description=help_text, **limits)
+
+
+def absolute(path: Path) -> Path:
+    """A job, or a later command, may start in another folder. A link keeps its name, which may tell its format."""
+    return path.parent.resolve() / path.name if ".." in path.parts and path.name != ".." else path.absolute()
+
+
+def _one_or_more(given: Any) -> Any:
+    listed = [given] if isinstance(given, str | int | os.PathLike) else given or ()
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
+
+
+def _result_name(name: str) -> str:
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,59}", name):
+        raise ValueError("Use up to 60 letters, digits, - and _")
+    return name
+
+
+ANY_CASE = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
+Where = Annotated[Path, AfterValidator(absolute)]
+Paths = Annotated[tuple[Where, ...], BeforeValidator(_one_or_more)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_more)]
+"""One, or several."""
+ResultName = Annotated[str, ANY_CASE, AfterValidator(_result_name)]

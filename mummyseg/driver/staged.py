@@ -1,0 +1,221 @@
+"""Commands whose work goes in stages, on workers: how they are checked, given a cluster and carried out."""
+
+import importlib
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+from uuid import uuid4
+
+from pydantic import BeforeValidator, Field
+
+from ..core.devices import CPU, DEVICES, Device, DeviceName
+from ..core.errors import ArgumentError, OverwriteError
+from ..core.readable import Readable
+from ..execution.base import Cluster
+from ..execution.cuda import LocalCuda
+from ..execution.ledger import Ledger
+from ..execution.local import Local
+from ..execution.profile import load_profile
+from ..execution.runner import Runner
+from ..execution.running import Running
+from ..io.scan_info import ScanInfo
+from ..model.grey import GreyChoice
+from ..project.folder import Project
+from ..project.named_request import NamedRequest
+from ..project.published import chosen_result
+from ..project.remembered import Remembered, Values
+from ..project.status import STAGES
+from .command import ProjectCommand, name_of
+from .options import ANY_CASE, Names, Options, ResultName, option
+from .recall import recalled
+from .resumption import StagesLeft, remembering
+
+
+@dataclass(frozen=True)
+class Stage:
+    """In a flow run, it is one task."""
+
+    name: str
+    work: Callable[[Runner], Readable]
+    uses_device: bool = False
+
+
+def _cluster_name(given: Any) -> Any:
+    return given and str(Path(given).absolute() if Path(given).is_file() else given)
+
+
+ClusterName = Annotated[str | None, BeforeValidator(_cluster_name)]
+
+
+class WorkerOptions(Options):
+    workers: int | None = option(None, "Processes. By default one per allocated core, if each has 2 GiB.", ge=1)
+    cluster: ClusterName = option(None, "`slurm`, a profile's YAML file, or the address of a Dask scheduler.")
+
+
+class DeviceOption(Options):
+    device: Annotated[DeviceName, ANY_CASE] | None = option(
+        None, "Where to compute. By default cpu, unless the cluster profile has gpus."
+    )
+
+
+class StagedCommand(ProjectCommand, WorkerOptions):
+    is_always_a_flow: ClassVar[bool] = False
+    """The others are flow runs only if the user has a Prefect server."""
+
+    @abstractmethod
+    def planned_stages(self) -> list[Stage]: ...
+
+    def result_of(self, results: dict[str, Any]) -> Readable:
+        """From each stage's result, by its name."""
+        last: Readable = results.popitem()[1]
+        return last
+
+    @property
+    def writes(self) -> bool:
+        """Whether it needs the project to itself."""
+        return False
+
+    @cached_property
+    def scan_info(self) -> ScanInfo:
+        return self.folder.info()
+
+    def check(self) -> None:
+        """Meet faults in the inputs now, before anything is started or written."""
+        _ = self.scan_info
+
+    def prepared(self) -> Self:
+        """Complete and checked."""
+        self.open_cluster()
+        self.check()
+        return self
+
+    @property
+    def chosen_device(self) -> Device:
+        return CPU
+
+    def open_cluster(self, device: Device = CPU) -> Cluster:
+        if not self.cluster:
+            return (LocalCuda if device.name == "gpu" else Local)(self.workers)
+        if self.workers:
+            raise ArgumentError("--workers counts processes on this machine. Leave it out with --cluster.")
+        if "://" in self.cluster:
+            return Running(self.cluster, device)
+        from ..execution.slurm import Slurm  # dask-jobqueue is slow to import.
+
+        # Work without the lock needs jobs and keys of its own, beside those of a run.
+        folder = self.folder.jobs if self.writes else self.folder.jobs / uuid4().hex[:8]
+        return Slurm(load_profile(self.cluster), folder, device)
+
+    def call(self, as_flow: bool = False) -> Readable:
+        # flows/ lies beside the package and builds on it, so it is found by name. Prefect takes seconds to import.
+        command, server = self.prepared(), importlib.import_module("mummyseg.flows.server")
+        wants_flow = as_flow or self.is_always_a_flow or server.server_is_configured()
+        if not wants_flow or (settings := server.reachable_server()) is None:
+            return command.carry_out()
+        result: Readable = importlib.import_module("mummyseg.flows.pipeline").run_as_flow(command, settings)
+        return result
+
+    def carry_out(
+        self, perform: Callable[[Stage, Runner], Readable] = lambda stage, runner: stage.work(runner)
+    ) -> Readable:
+        """Run the stages of a prepared command, here and now."""
+        results = {}
+        with self.folder.writing() if self.writes else nullcontext(), self.remembering() as progress:
+            for device, stages in itertools.groupby(self.planned_stages(), self._device_for):
+                with Runner(self.open_cluster(device)) as runner:
+                    for stage in stages:
+                        results[stage.name] = perform(stage, runner)
+                        progress.end(stage.name)
+        return self.result_of(results)
+
+    def remembering(self) -> AbstractContextManager[StagesLeft]:
+        return remembering(self.folder, self.values, [stage.name for stage in self.planned_stages()])
+
+    def _device_for(self, stage: Stage) -> Device:
+        return self.chosen_device if stage.uses_device else CPU
+
+
+class OnDevice(StagedCommand, DeviceOption):
+    @cached_property
+    def chosen_device(self) -> Device:
+        is_profile = self.cluster and "://" not in self.cluster
+        return DEVICES[self.device or ("gpu" if is_profile and load_profile(self.cluster or "").gpus else "cpu")]
+
+    def check_device(self) -> None:
+        self.open_cluster(self.chosen_device).check_device()
+
+    def check(self) -> None:
+        self.check_device()
+        super().check()
+
+
+class GreyOption(Options):
+    grey: Annotated[GreyChoice, ANY_CASE] | None = option(
+        None, "With another scan's model: refuse other grey values (the default), keep them, or rescale them."
+    )
+
+    @property
+    def grey_choice(self) -> GreyChoice:
+        return self.grey or "check"
+
+
+class Remembering(StagedCommand):
+    """It takes the options that are left out from the project's earlier commands."""
+
+    forget: Names = option((), "Drop an option that the project remembers, such as preset, or a path of corrections.")
+    recall: bool = Field(True, exclude=True)
+    """False once they are filled in."""
+
+    @abstractmethod
+    def remembered(self, memory: Remembered) -> Values:
+        """The earlier options that apply to this command."""
+
+    def recalled(self) -> Self:
+        if not self.recall:
+            return self
+        if self.folder.info_file.exists():
+            self.folder.info()  # A newer release's memory would be unreadable, and the message should say why.
+        held = self.remembered(Remembered.of(self.folder))
+        return self.of(
+            **dict(self) | recalled(self.folder, self.values, held, self.writes) | {"recall": False, "forget": ()}
+        )
+
+    def prepared(self) -> Self:
+        return StagedCommand.prepared(self.recalled())
+
+
+class ReadsResult(StagedCommand):
+    result: ResultName | None = option(None, "Which result, such as unwrap. By default segment's, or the only one.")
+
+    @property
+    def shown(self) -> Project:
+        """The project, showing that result."""
+        return chosen_result(self.folder, self.result)
+
+
+class NamesResult(StagedCommand):
+    """It makes a label image beside that of `segment`. `folder` must show it."""
+
+    @property
+    def writes(self) -> bool:
+        return True
+
+    def request(self, options: type[Options]) -> NamedRequest:
+        """`options` is the class of those that the labels depend on."""
+        values = {name: self.values[name] for name in options.model_fields}
+        return NamedRequest(command=name_of(type(self)), project=self.project, options=values, cluster=self.cluster)
+
+    def check(self) -> None:
+        super().check()
+        if (project := self.folder).result in (*STAGES, Project.result):
+            raise ArgumentError(
+                f"--result is {project.result}, which is the name of a stage or its result. Give another."
+            )
+        for path in (project.segmentation, project.thresholded):
+            if path.exists() and not Ledger(*project.ledger).plan:
+                raise OverwriteError(f"{path} exists, and mummyseg did not write it. Give another name with --result.")

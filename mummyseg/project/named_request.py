@@ -1,0 +1,68 @@
+"""The command behind a named result: what `retry` repeats, and what a new command is compared with."""
+
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from ..core.errors import OverwriteError
+from ..core.files import replacing
+from ..core.records import check_format
+from .folder import Project
+from .remembered import Values, moved
+
+MARKERS = ("seeds", "veto")
+"""They refine a result, which keeps its name."""
+
+_OPTIONS_OF_FORMAT_1 = {
+    "unwrap": "seeds veto air metal tracking",
+    "classical": "method classes domain wavelet levels tile dimensions thresholds thresholding local_borders",
+}
+
+
+class NamedRequest(BaseModel):
+    format: Literal[2] = 2
+    command: str
+    project: Path
+    """Where it was when this was written."""
+    options: Values
+    """All that the labels depend on."""
+    cluster: str | None = None
+
+    @classmethod
+    def of(cls, project: Project) -> Self | None:
+        """With its paths as they are now. None if there is none to read."""
+        try:
+            values = json.loads(project.last_request.read_bytes())
+            check_format(project.last_request, values.get("format", 1), cls)
+            request = cls(**values) if "format" in values else cls._of_format_1(values)
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+            return None
+        request.options |= moved(request.options, request.project, project.root)
+        return request
+
+    @classmethod
+    def _of_format_1(cls, values: Values) -> Self:
+        """It holds every option of every command."""
+        command, values["classes"] = values["stages"][0], values["class_count"]
+        options = {name: values[name] for name in _OPTIONS_OF_FORMAT_1[command].split()}
+        return cls(command=command, project=values["project"], options=options, cluster=values["cluster"])
+
+    def take_over(self, project: Project, is_current: bool) -> None:
+        """Become the result's request, unless that would replace labels that were made in another way."""
+        if not is_current and project.segmentation.exists() and project.last_request.exists():
+            last = self.of(project)
+            changed = (
+                {name for name, value in last.options.items() if self.options.get(name) != value} if last else set()
+            )
+            if not last or last.command != self.command or changed - set(MARKERS):
+                raise OverwriteError(
+                    f"{project.segmentation} was made with other options. Give the new result another name with "
+                    "--result, or delete that folder."
+                )
+            if changed:
+                project.staging.root.mkdir(parents=True, exist_ok=True)
+                project.keeps_earlier.touch()
+        with replacing(project.last_request) as scratch:
+            scratch.write_text(self.model_dump_json(), encoding="utf-8")

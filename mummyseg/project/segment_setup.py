@@ -1,0 +1,88 @@
+"""A model and its options, settled for one scan: what `segment`, a preview and `plan` all start from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..core.devices import Device
+from ..core.geometry import Box, Shape
+from ..core.keys import file_digest
+from ..core.units import parse_block
+from ..execution.base import IDLE_WORKER_MEMORY
+from ..execution.ledger import Ledger
+from ..model.file import load_model
+from ..model.grey import GreyChoice, GreyMap
+from ..model.model import Model
+from .folder import Project
+from .labelling import Labelling
+from .outputs import Outputs
+from .own_labels import user_labels
+from .scan import StoredScan
+from .user_labels import UserLabels
+
+
+@dataclass(frozen=True)
+class Setup:
+    scan: StoredScan
+    model_file: Path
+    trained: str | None
+    """The result of the project's training, if the model is from there."""
+    model: Model
+    grey: GreyMap
+    probabilities: bool
+    block: Shape
+    device: Device
+    given: UserLabels
+
+    @classmethod
+    def of(
+        cls,
+        project: Project,
+        other_model: Path | None,
+        grey_choice: GreyChoice,
+        block: Shape | None,
+        probabilities: bool | None,
+        device: Device,
+    ) -> "Setup":
+        scan, model_file = StoredScan.whole(project), other_model or project.model
+        model = load_model(model_file)
+        model.predictor.require_libraries()
+        model.check_voxel_size(scan.info.voxel_size_um)
+        training = Ledger(project.records, "train")
+        is_own = not other_model and training.result and training.done["model"].is_intact(project.root)
+        last = model.history.specimens[-1] if model.history else None
+        was_own = last and model_file.resolve().parent == project.models.resolve() and scan.is_that_of(last)
+        has_learnt = bool(is_own or was_own)
+        if last and has_learnt:
+            grey = model.grey.map_for(scan.greys, last.grey)
+        else:
+            grey = model.grey_map(scan.greys, grey_choice)
+        trained, given = training.result if is_own else None, user_labels(project, model, has_learnt)
+        probabilities = project.probabilities.exists() if probabilities is None else probabilities
+        held = _held_block(project, file_digest(model_file) if model.predictor.preferred_block else None)
+        block = block or model.block_for(scan.info.shape, device, probabilities, held)
+        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given)
+
+    @property
+    def worker_memory(self) -> int:
+        """An estimate of a worker's peak, in bytes."""
+        info = self.scan.info
+        box = Box.of(info.shape).middle(self.block)
+        read = sum(each.size for each in self.model.reads(box, info.shape).values()) * np.dtype(info.dtype).itemsize
+        written = box.size * self.model.output_bytes(self.probabilities)
+        # A read that is mirrored at the border is held twice.
+        working = self.model.working_bytes(box, info.shape) if self.device.name == "cpu" else 0
+        return IDLE_WORKER_MEMORY + 2 * read + written + working
+
+    def labelling(self, place: Project) -> Labelling:
+        outputs = Outputs.of(place, self.model, self.probabilities, self.given)
+        image = self.scan.project.volume
+        return Labelling.prepare(place.root, image, self.model, self.grey, outputs, self.device, self.given)
+
+
+def _held_block(project: Project, model: str | None) -> Shape | None:
+    """That of the unfinished or else the last result, whose blocks another shape would throw away. With a `model`'s
+    digest, only if that made it."""
+    plan = Ledger(project.records, "segment").plan
+    return parse_block(plan.needs["block"]) if plan and model in (None, plan.needs["model"]) else None
