@@ -1,5 +1,6 @@
 """Running the examples of a page of the docs, in order, among the files that they name."""
 
+import doctest
 import re
 import shlex
 import subprocess
@@ -40,7 +41,7 @@ def blocks_of(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def run_page(name, run=None):
+def run_page(name, run=None, **names):
     for language, text in blocks_of(ROOT / "docs" / name):
         if language == "sh":
             subprocess.run(["bash", "-n"], input=text, text=True, check=True)
@@ -48,6 +49,10 @@ def run_page(name, run=None):
                 (run or _run)(shlex.split(line))
         elif language == "python":
             exec(text, {})
+        elif language == "pycon":
+            example = doctest.DocTestParser().get_doctest(text, {}, name, name, 0)
+            example.globs = names
+            doctest.DebugRunner().run(example, clear_globs=False)
         elif language:
             _read(name, language, text)
 

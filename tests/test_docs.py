@@ -1,22 +1,27 @@
 """The docs' examples and links. Pages that submit jobs run in test_slurm.py, and the README's commands in .ci/run."""
 
+import inspect
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import yaml
 from examples import ROOT, blocks_of, run_page
 from test_gpu import needs_libraries, on_stand_in
+from typer.testing import CliRunner
 
 import mummyseg
 from mummyseg.cli.main import app
 
 PAGES = sorted(ROOT.glob("docs/*.md"))
-ELSEWHERE = ("tutorial.md", "clusters.md", "gpu.md")
+ELSEWHERE = ("tutorial.md", "clusters.md", "gpu.md", "api.md")
 
 
 @pytest.mark.parametrize("page", [each.name for each in PAGES if blocks_of(each) and each.name not in ELSEWHERE])
@@ -24,6 +29,14 @@ def test_the_examples_of_a_page(page, reader):
     if page == "networks.md":
         pytest.importorskip("tensorflow")
     run_page(page)
+
+
+def test_the_api_page_is_that_of_the_docstrings_and_its_examples_run(reader):
+    assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == (ROOT / "docs/api.md").read_text()
+    scan, labels = np.asarray(mummyseg.open_project("project").scan), tifffile.imread("labels.tif")
+    Path("classes.csv").write_text("id,name\n1,air\n2,bones\n3,linen\n4,screw\n5,tissues")
+    mummyseg.train("project", "labels.tif", classes="classes.csv")
+    run_page("api.md", mummyseg=mummyseg, scan=scan, labels=labels)
 
 
 @needs_libraries
@@ -34,21 +47,26 @@ def test_the_examples_for_gpus(reader):
     assert mummyseg.status("project").complete
 
 
-def test_a_feature_a_classifier_and_a_format_are_one_new_file_each(files, specimen, tmp_path):
+def test_a_command_a_feature_a_classifier_and_a_format_are_one_new_file_each(files, specimen, tmp_path):
     shutil.copytree(ROOT / "mummyseg", package := tmp_path / "mummyseg")
     for name in ("flows", "conf", "deploy"):
         shutil.copytree(ROOT / name, package / name)
     for _, text in blocks_of(ROOT / "CONTRIBUTING.md"):
         (tmp_path / text.splitlines()[0].removeprefix("# ")).write_text(text)
+    (package / "__init__.py").write_text((package / "__init__.py").read_text().replace('"ui",', '"ui", "count",'))
     settings = {"features": [{"kind": "voxel"}, {"kind": "contrast", "radius": 2}], "shortcut": None, "folds": 0}
     (tmp_path / "new.yaml").write_text(yaml.safe_dump(settings | {"classifier": {"kind": "discriminant"}}))
-    script = f"""from mummyseg import ingest, train, segment, export
+    script = f"""from mummyseg import ingest, train, segment, export, count
 ingest({str(files.scan)!r}, "p", workers=1)
 train("p", {str(files.train)!r}, config="new.yaml", workers=1)
 segment("p", workers=1)
-export("p", "labels.npy")"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": tmp_path}, check=True)
-    assert np.mean(np.load(tmp_path / "labels.npy") == specimen.truth) > 0.85
+export("p", "labels.npy")
+print(count("p", label=7).voxels)"""
+    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": tmp_path}, "text": True}
+    counted = subprocess.check_output([sys.executable, "-c", script], **place)
+    assert np.mean((labels := np.load(tmp_path / "labels.npy")) == specimen.truth) > 0.85
+    printed = subprocess.check_output([sys.executable, "-m", "mummyseg", "count", "p", "--label", "7"], **place)
+    assert int(counted) == np.sum(labels == 7) and printed == f"{int(counted):,} voxels\n"
 
 
 def test_every_link_leads_somewhere():
@@ -61,9 +79,14 @@ def test_every_link_leads_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (page, anchor)
 
 
-def test_every_command_is_listed_and_is_a_function_with_the_same_options():
-    listed = (ROOT / "docs/commands.md").read_text()
-    for command in (each.callback for each in app.registered_commands):
-        function = getattr(mummyseg, name := command.__name__)
-        assert re.search(rf"`{name}[ `]", listed)
-        assert name == "submit" or command.__annotations__.keys() - {"json"} == function.__annotations__.keys()
+@pytest.mark.parametrize("name", mummyseg.COMMANDS)
+def test_a_command_is_listed_and_is_a_function_with_the_same_options(name):
+    assert re.search(rf"`{name}[ `]", (ROOT / "docs/commands.md").read_text())
+    shown = CliRunner().invoke(app, [name, "--help"], env={"COLUMNS": "200"}).stdout.lower().replace("_", "-")
+    for parameter in inspect.signature(function := getattr(mummyseg, name)).parameters:
+        assert parameter.replace("_", "-") in shown and f"\n{parameter} : " in function.__doc__
+
+
+def test_the_version_is_the_changelogs_latest():
+    version = CliRunner().invoke(app, ["--version"]).stdout.split()[1]
+    assert version == mummyseg.__version__ == re.search(r"## (\S+)", (ROOT / "CHANGELOG.md").read_text())[1]

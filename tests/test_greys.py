@@ -34,7 +34,7 @@ def test_matching_invents_no_bone_in_a_scan_that_has_little(finished, gain, offs
 def test_other_content_on_the_same_scale_needs_no_option_and_nothing_shared_is_refused(finished):
     model, other = mummyseg.load_model(finished.model), with_little_bone()
     assert np.array_equal(model.segment(other.scan), model.segment(other.scan, grey="same"))
-    with pytest.raises(mummyseg.MummysegError, match="--grey match"):
+    with pytest.raises(mummyseg.MummysegError, match="grey='match'"):
         model.segment(other.scan * 1.4)
     for unlike in (np.random.default_rng(0).random((20, 40, 40)), np.ones((4, 9, 9))):
         with pytest.raises(mummyseg.MummysegError, match="share too little"):

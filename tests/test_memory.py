@@ -95,7 +95,7 @@ def test_corrections_add_up_and_can_be_dropped(home, specimen):
     assert slices(home) == sorted([*LABELLED, 10])
     CliRunner().invoke(app, ["train", "p", "--forget", "corrections"], catch_exceptions=False)
     assert slices(home) == LABELLED and not mummyseg.train("p").computed
-    with pytest.raises(MummysegError, match=r"--forget is corections.*corrections"):
+    with pytest.raises(MummysegError, match=r"`forget` is corections.*corrections"):
         mummyseg.train("p", forget="corections")
 
 
@@ -121,13 +121,13 @@ def test_a_project_may_move_but_a_file_that_has_gone_is_named(home, tmp_path, mo
     copy = shutil.copytree(home.root, tmp_path / "elsewhere/copy")
     Path(inside).unlink()
     assert not mummyseg.train(copy).computed
-    with pytest.raises(MummysegError, match=r"fix10\.tif has gone.*--corrections.*--forget"):
+    with pytest.raises(MummysegError, match=r"fix10\.tif has gone.*`corrections`.*forget="):
         mummyseg.train("p")
     mummyseg.train("p", forget=home.root / "fix10.tif")
     monkeypatch.chdir(home.root.parent.rename(tmp_path / "moved"))
     assert not mummyseg.train("p").computed
     Path("tree.yaml").unlink()
-    with pytest.raises(MummysegError, match=r"tree\.yaml has gone.*--forget config"):
+    with pytest.raises(MummysegError, match=r"tree\.yaml has gone.*forget='config'"):
         mummyseg.train("p")
     Path("p/.mummyseg-request.json").write_text("{")
     with pytest.raises(MummysegError, match=r"request\.json is damaged"):
@@ -154,7 +154,7 @@ def test_a_refused_command_changes_nothing_that_is_remembered(home, specimen, mo
     def refusing(*_):
         raise MummysegError("These settings do not suit the scan.")
 
-    monkeypatch.setattr(train_stage, "fit", refusing)
+    monkeypatch.setattr(train_stage, "fit_model", refusing)
     with pytest.raises(MummysegError, match="do not suit"):
         mummyseg.run("scan.tif", "p", config="stump.yaml")
     assert home.last_request.read_bytes() == before and mummyseg.status("p").complete
@@ -164,7 +164,7 @@ def test_retry_finishes_a_run_that_was_killed_before_its_new_options_showed(home
     mummyseg.run("scan.tif", "p", "labels.tif", config="tree.yaml")
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Request, "perform", killed)
+        patch.setattr("mummyseg.stages.ingest.ingest", killed)
         mummyseg.run("scan.tif", "p", config="stump.yaml")
     assert not mummyseg.status("p").complete
     assert mummyseg.retry("p").complete and len(np.unique(np.delete(stored(home.segmentation), LABELLED, 0))) == 2
@@ -195,7 +195,7 @@ def test_another_trainings_checkpoint_outlives_a_finished_one(home):
 
 def test_a_named_result_made_with_other_options_stays(home):
     made = mummyseg.classical("p", "kmeans", classes=3)
-    with pytest.raises(MummysegError, match=r"other options.*--result"):
+    with pytest.raises(MummysegError, match=r"other options.*`result`"):
         mummyseg.classical("p", "kmeans", classes=2)
     assert stored(made.output).max() == 3 and not mummyseg.classical("p", "kmeans", classes=3).computed
     assert mummyseg.status("p").complete and mummyseg.classical("p", "kmeans", classes=2, result="two").classes == 2

@@ -11,8 +11,9 @@ from sklearn import metrics
 from support import LABELLED, QUICK_VALUES, ingested, labels_of, make_specimen, quick, stored, write_stack
 
 import mummyseg
-from mummyseg.core.devices import CPU
 from mummyseg.core.geometry import Box
+from mummyseg.execution.local import Local
+from mummyseg.execution.runner import Runner
 from mummyseg.imaging.volumes import Levels
 from mummyseg.measurement.significance import significance
 from mummyseg.model.grey import GreyMap
@@ -193,7 +194,7 @@ def test_training_stops_early_with_its_best_epoch(tmp_path):
 @needs_tensorflow
 def test_a_fold_that_pauses_goes_on(files, project, monkeypatch):
     monkeypatch.setattr(deep_fitting, "SECONDS_AT_A_TIME", 0)
-    rounds, inline = [], InlineRunner(CPU)
+    rounds, inline = [], Runner(Local(1))
     monkeypatch.setattr(inline, "gather", lambda _, jobs: rounds.append(len(jobs)) or [job() for job in jobs])
     scans = [LabelledScan(StoredScan.whole(project), labels_of(files.train, project))]
     compare(project, inline, scans, {"net": quick(network=TINY["fcn"], training=BRIEF | {"epochs": 1, "steps": 1})}, 2)

@@ -75,4 +75,4 @@ def test_a_model_stays_within_its_memory_estimate(finished, settings):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert 0.6 < peak / working_bytes(model, box) < 1.1 and peak < 2**30
+    assert 0.6 < peak / model.working_bytes(box, box.stop) < 1.1 and peak < 2**30

@@ -25,7 +25,7 @@ def test_a_region_equals_that_part_of_the_result_and_leaves_the_rest_alone(speci
 
 def test_a_region_is_cleaned_like_the_whole(runner, specimen, project, tmp_path):
     model = mummyseg.load_model(project.model).model_copy(update={"islands": Islands(islands=30)})
-    save_model(model, tmp_path / "model")
+    model.save(tmp_path / "model")
     expected = result_by_arrays(model, specimen.scan, specimen.sparse)
     cleaned = np.argwhere(expected != stored(project.segmentation))[0]
     region = Box(as_shape(cleaned), as_shape(cleaned + 9)).clipped(expected.shape)

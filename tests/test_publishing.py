@@ -216,7 +216,10 @@ def test_edits_made_while_segment_runs_are_kept_and_so_is_its_work(runner, proje
         return real(*arguments)
 
     options = SegmentOptions(block_size=(16, 64, 64))
-    with monkeypatch.context() as patch, pytest.raises(MummysegError, match=r"edited while.*`mummyseg segment` again"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(MummysegError, match=r"edited while.*`mummyseg.segment\(\)` again"),
+    ):
         patch.setattr(moment, meanwhile)
         segment(project, runner, options)
     assert np.array_equal(stored(project.segmentation), expected) and list(edited_voxels(project))

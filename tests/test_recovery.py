@@ -8,9 +8,15 @@ from processes import command, result_of
 from support import QUICK_VALUES, stored
 
 import mummyseg
-from mummyseg.driver.recall import recalled
 from mummyseg.project.folder import Project
+from mummyseg.stages.retry import Retry
+from mummyseg.stages.run import Run
 from mummyseg.stages.verify import verify
+
+
+def remember(**options):
+    with Run(**options).remembering():
+        pass
 
 
 def shards(project):
@@ -54,24 +60,25 @@ def test_a_bad_slice_and_damaged_files_are_named_and_only_they_are_redone(files,
 
 def test_damaged_metadata_and_torn_records_are_mended(runner, files, project):
     options = {"project": project.root, "scan": files.scan, "stages": ["ingest", "pyramid", "segment"]}
-    remember(Request.of(**options))
+    remember(**options)
     expected = {file: file.read_bytes() for file in project.root.glob("*.zarr/**/zarr.json")}
     (project.segmentation / "0/zarr.json").unlink()
     (project.volume / "zarr.json").write_text("{")
     records = project.records / "ingest.jsonl"
     records.write_bytes(records.read_bytes()[:-20])
     (project.volume / "0/c/0/0/0").write_bytes(bytes((project.volume / "0/c/0/0/0").stat().st_size))
-    with pytest.raises(mummyseg.MummysegError, match="mummyseg verify"):
+    with pytest.raises(mummyseg.MummysegError, match=r"mummyseg.verify\(\)"):
         mummyseg.export(project.root, project.root / "labels.tif")
     assert {each.stage for each in verify(project, runner).damaged} == set(options["stages"])
-    perform_stages(recalled(next(unfinished(project))), lambda request, stage, _: request.perform(stage, runner))
+    next(Retry(project=project.root).unfinished()).prepared().carry_out(lambda stage, _: stage.work(runner))
     assert expected == {file: file.read_bytes() for file in expected}
     assert verify(project, runner).complete
 
 
 def test_retry_stays_on_the_last_cluster(project):
-    remember(Request.of(project=project.root, stages=["segment"], cluster="slurm"))
-    assert next(unfinished(project)).cluster == "slurm" and next(unfinished(project, 2)).cluster is None
+    remember(project=project.root, stages=["segment"], cluster="slurm")
+    clusters = [next(Retry(project=project.root, workers=count).unfinished()).cluster for count in (None, 2)]
+    assert clusters == ["slurm", None]
 
 
 def test_a_running_scheduler_can_do_the_work(finished, project):

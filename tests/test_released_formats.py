@@ -14,6 +14,7 @@ import mummyseg
 from mummyseg.classifiers.base import Learner
 from mummyseg.networks.base import Topology
 from mummyseg.project.folder import Project
+from mummyseg.project.named_request import NamedRequest
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.segment import SegmentOptions, segment
 
@@ -79,3 +80,13 @@ def test_a_newer_format_is_refused(project, tmp_path):
     for function in (mummyseg.status, mummyseg.segment, mummyseg.unwrap, mummyseg.retry, mummyseg.verify):
         with pytest.raises(mummyseg.MummysegError, match=r"project\.json has format 2.*Upgrade"):
             function(project.root)
+
+
+def test_a_named_result_of_format_1_is_current_and_is_mended_with_its_own_options(tmp_path):
+    shutil.unpack_archive(RELEASED / "format-1-everything.zip", tmp_path)
+    named = Project(tmp_path).showing("two-greys")
+    request = NamedRequest.of(named)
+    assert not mummyseg.classical(tmp_path, result=named.result, **request.options).computed
+    (named.segmentation / "0/c/0/0/0").write_bytes(b"torn")
+    assert mummyseg.retry(tmp_path).complete
+    assert np.array_equal(stored(named.segmentation), tifffile.imread(tmp_path / "expected-two-greys.tif"))

@@ -111,7 +111,7 @@ def test_the_cluster_is_on_loopback_and_refuses_a_client_without_keys(runner):
 
 
 def test_workers_follow_the_allocation(monkeypatch):
-    monkeypatch.setattr(local, "CPU_COUNT", 64)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
     monkeypatch.setattr(local, "MEMORY_LIMIT", 2**40)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "100000")

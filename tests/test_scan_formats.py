@@ -122,11 +122,11 @@ def test_dicom_goes_by_position_from_any_depth_among_stray_files(tmp_path):
 
 def test_dicom_faults_are_named(tmp_path):
     write_dicom(two := write_dicom(tmp_path / "two", SeriesDescription="bone"), VOLUME[:3], "1.2.4")
-    with pytest.raises(MummysegError, match=r"2 series.*--series.*1: CT bone; 2: CT"):
+    with pytest.raises(MummysegError, match=r"2 series.*`series`.*1: CT bone; 2: CT"):
         read(two)
     assert np.array_equal(read(two, series="2"), VOLUME[:3]) and len(read(two, series="ct BONE")) == 7
     write_dicom(timed := write_dicom(tmp_path / "timed"), VOLUME // 2, first=7)
-    with pytest.raises(MummysegError, match=r"2 time points.*--time"):
+    with pytest.raises(MummysegError, match=r"2 time points.*`time`"):
         read(timed)
     assert np.array_equal(read(timed, time=2), VOLUME // 2)
     shutil.copy((folder := write_dicom(tmp_path / "one")) / "IM1.2.3-3", tmp_path / "one/copy")
@@ -147,7 +147,7 @@ def test_png_slices_and_two_series_of_images(tmp_path):
         Image.fromarray(image).save(tmp_path / f"a{z + 8}.PNG", "PNG")
     assert np.array_equal(read(tmp_path), GREY) and open_stack(tmp_path).numbering.first == 8
     write_slices(tmp_path, GREY[:3] // 2, "b_{}.tif")
-    with pytest.raises(MummysegError, match=r"--series.*1: a\*\.PNG; 2: b_\*\.tif"):
+    with pytest.raises(MummysegError, match=r"`series`.*1: a\*\.PNG; 2: b_\*\.tif"):
         read(tmp_path)
     assert np.array_equal(read(tmp_path, series="b_*.tif"), GREY[:3] // 2)
     write_slices(tmp_path, GREY // 2, "b_{}.tif")
@@ -166,10 +166,10 @@ def test_colours_channels_and_times_are_picked(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["data"] = np.moveaxis(many, 1, -1)
     for path in tmp_path.glob("a.*"):
-        with pytest.raises(MummysegError, match=r"--channel \(1 to 3\) and --time \(1 to 2\)"):
+        with pytest.raises(MummysegError, match=r"`channel` \(1 to 3\) and `time` \(1 to 2\)"):
             read(path)
         assert np.array_equal(read(path, channel=2, time=2), GREY + 4), path
-        with pytest.raises(MummysegError, match=r"--time \(1 to 2\)"):
+        with pytest.raises(MummysegError, match=r"`time` \(1 to 2\)"):
             read(path, channel=1, time=3)
 
 
@@ -193,7 +193,7 @@ def test_voxel_sizes_of_tiff_hdf5_and_vgi(tmp_path):
     assert not open_stack(write_stack(tmp_path / "dpi.tif", VOLUME, resolution=(72, 72))).header.placement.voxel_size_um
     with h5py.File(tmp_path / "a.hdf", "a") as file:
         file["entry/flat"] = VOLUME[:2]
-    with pytest.raises(MummysegError, match=r"--series.*1: entry/data; 2: entry/flat"):
+    with pytest.raises(MummysegError, match=r"`series`.*1: entry/data; 2: entry/flat"):
         read(tmp_path / "a.hdf")
     assert len(read(tmp_path / "a.hdf", series="/entry/flat")) == 2
 

@@ -96,7 +96,7 @@ def test_slices_beside_a_scanners_files_are_slices_and_unknown_images_beside_a_v
     (write_slices(tmp_path, GREY, "jar_{:04}.tif") / "jar.xtekct").write_text("[XTekCT]\nProjections=900\nVoxelsZ=7")
     assert np.array_equal(read(tmp_path), GREY)
     write_vgi(write_slices(tmp_path / "other", RADIOGRAPHS, "p{}.tif"), "jar")
-    with pytest.raises(MummysegError, match=r"--series.*jar\.vgi"):
+    with pytest.raises(MummysegError, match=r"`series`.*jar\.vgi"):
         read(tmp_path / "other")
 
 
@@ -337,6 +337,6 @@ def test_nifti_whose_transforms_differ(tmp_path):
         stack = open_stack(write_nifti(tmp_path / "a.nii", VOLUME, sform, qform))
         assert scan_info(project, stack, None).voxel_size_um == pytest.approx((2500, 700, 400))
     stack = open_stack(write_nifti(tmp_path / "a.nii", VOLUME, (other, "scanner"), (true, "scanner")))
-    with pytest.raises(MummysegError, match=r"sform.*3×0\.84×0\.48 mm.*qform.*--voxel-size"):
+    with pytest.raises(MummysegError, match=r"sform.*3×0\.84×0\.48 mm.*qform.*`voxel_size`"):
         scan_info(project, stack, None)
     assert scan_info(project, stack, (1, 1, 1)).voxel_size_um == (1, 1, 1)

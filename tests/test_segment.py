@@ -123,7 +123,7 @@ def test_a_missing_scan_shard_is_never_read_as_zeros(runner, files, project):
 
 def test_another_voxel_size_or_model_file_outdates_the_labels(runner, files, project):
     model = load_model(project.model)
-    save_model(model.model_copy(update={"history": None}), project.model)
+    model.model_copy(update={"history": None}).save(project.model)
     assert not status(project).complete
     segment(project, runner, SMALL_BLOCKS)
     assert status(project).complete

@@ -23,6 +23,7 @@ from mummyseg.execution.runner import Runner, worker_threads
 from mummyseg.execution.sbatch import queued
 from mummyseg.execution.slurm import Slurm
 from mummyseg.project.folder import Project
+from mummyseg.stages.segment import Segment
 
 SMALL = {"cores": 1, "memory": "2GiB", "walltime": "20min"}
 PROFILE = SMALL | {"jobs": 2, "interface": "lo", "partition": "main", "setup": ["cd /"], "driver": SMALL}
@@ -153,9 +154,7 @@ def test_gpus_that_are_not_there_end_the_run(slurm, files, tmp_path, monkeypatch
 
 
 def test_a_preview_has_jobs_of_its_own(project):
-    run, preview = (
-        Request.of(project=project.root, stages=[stage], cluster="slurm") for stage in ("segment", "preview")
-    )
+    run, preview = (Segment(project=project.root, region=region, cluster="slurm") for region in (None, "0:8"))
     assert run.open_cluster().name == run.open_cluster().name != preview.open_cluster().name
 
 

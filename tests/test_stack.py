@@ -110,7 +110,7 @@ def test_other_refusals(tmp_path):
         read(tmp_path)
     with pytest.raises(MummysegError, match=r"nan\.tif holds only NaN"):
         open_stack(write_stack(tmp_path / "nan.tif", np.full((2, 5, 5), np.nan, "f4"))).probe()
-    with pytest.raises(MummysegError, match=r"2 channels.*--channel"):
+    with pytest.raises(MummysegError, match=r"2 channels.*`channel`"):
         read(write_stack(tmp_path / "4d.tif", VOLUME.reshape(6, 2, 30, 41), imagej=True))
 
 

@@ -39,7 +39,7 @@ def test_training_is_repeatable_and_skipped_when_nothing_changed(runner, files, 
 
 def test_zero_must_be_declared_and_both_readings_work(runner, specimen, tmp_path):
     labels = np.where(specimen.sparse == 2, 0, specimen.sparse)
-    with pytest.raises(MummysegError, match=r"labels\.tif is 0.*--zero background"):
+    with pytest.raises(MummysegError, match=r"labels\.tif is 0.*zero='background'"):
         trained(runner, tmp_path, specimen.scan, labels, QUICK)
     _, model = trained(runner, tmp_path, specimen.scan, labels, QUICK, "background")
     assert np.mean(model.segment(specimen.scan) == np.where(specimen.truth == 2, 0, specimen.truth)) > 0.95
@@ -154,7 +154,7 @@ def test_another_specimen_is_reconciled_or_refused(finished):
     model, other = load_model(finished.model), make_specimen(seed=1)
     assert np.mean(model.segment(other.scan, (20, 20, 20.5)) == other.truth) > 0.95
     eight_bit = (other.scan // 256 + 30).astype(np.uint8)
-    with pytest.raises(MummysegError, match="--grey match"):
+    with pytest.raises(MummysegError, match="grey='match'"):
         model.segment(eight_bit)
     assert np.mean(model.segment(eight_bit, grey="match") == other.truth) > 0.94
     with pytest.raises(MummysegError, match=r"20×20×20 µm, but this scan's are 50×50×50"):
@@ -183,7 +183,7 @@ def test_a_model_updated_on_another_grey_scale_segments_on_that_scale(runner, fi
     other.scan = (other.scan // 256 + 30).astype(np.uint8)
     files = write_specimen(other, tmp_path)
     project = ingested(runner, files.scan, tmp_path / "project")
-    with pytest.raises(MummysegError, match="--voxel-size"):
+    with pytest.raises(MummysegError, match="`voxel_size`"):
         segment(project, runner, SegmentOptions(model=finished.model, grey="match"))
     ingested(runner, files.scan, project.root, (20, 20, 20))
     train(project, runner, labels_of(files.train, project), QUICK, Update.of(finished.model, "match"))

@@ -183,7 +183,7 @@ def test_a_refused_command_leaves_the_options_for_retry(unwrapped, tmp_path):
     mummyseg.unwrap(project.root)
     with pytest.raises(mummyseg.MummysegError, match="nothing but air"):
         mummyseg.unwrap(project.root, air=5000)
-    assert json.loads(project.last_request.read_text())["air"] is None
+    assert json.loads(project.last_request.read_text())["options"]["air"] is None
 
 
 def test_the_parts_of_a_generated_mummy(human, unwrapped, tmp_path):

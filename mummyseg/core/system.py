@@ -4,10 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from filelock import AcquireReturnProxy, FileLock
+from filelock import FileLock
 
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 """Python code for a worker. Ctrl+C reaches the workers too, but it is for the driver to stop them."""
@@ -29,7 +30,7 @@ def allocated_cores() -> int:
     return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))
 
 
-def locked(path: Path, seconds: float = -1) -> AcquireReturnProxy:
+def locked(path: Path, seconds: float = -1) -> AbstractContextManager[object]:
     """Take the lock, or raise `TimeoutError` after so many seconds. The system frees it when its holder dies."""
     return FileLock(path).acquire(timeout=seconds)
 

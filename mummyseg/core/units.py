@@ -81,5 +81,5 @@ def as_voxel_size(sides: Any) -> Spacing | None:
         if math.isfinite(z + y + x) and 0 < max(z, y, x) <= LARGEST_RATIO * min(z, y, x):
             return z, y, x
     raise ArgumentError(
-        f"`voxel_size_um` is {sides!r}. Give one side or (z, y, x): above 0, and within {LARGEST_RATIO} times each other."
+        f"`voxel_size_um` is {sides!r}. Give one side or (z, y, x), above 0 and within {LARGEST_RATIO} times another."
     )

@@ -38,7 +38,8 @@ class Command(Options, ABC):
     @classmethod
     def description(cls) -> str:
         """Its summary, and what its docstring says before any example."""
-        return f"{sys.modules[cls.__module__].__doc__}\n\n{inspect.cleandoc(cls.__doc__ or '').partition('Examples')[0]}".strip()
+        details = inspect.cleandoc(cls.__doc__ or "").partition("Examples")[0]
+        return f"{sys.modules[cls.__module__].__doc__}\n\n{details}".strip()
 
     @classmethod
     def result_type(cls) -> type[Readable] | None:

@@ -75,7 +75,7 @@ def read_legend(label_image: Path) -> list[LabelClass]:
 def note_provenance(
     label_image: Path, slices: Sequence[int], given: Sequence[str], version: str, inputs: Mapping[str, str]
 ) -> None:
-    """`slices` were trained on, `given` names the files of the user's labels that it holds, and `inputs` are digests."""
+    """`slices` were trained on, `given` names the files of the user's labels in it, and `inputs` are digests."""
     notes: Any = {"training_slices": list(slices), "given": list(given), "version": version, "inputs": dict(inputs)}
     zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = notes
 

@@ -305,6 +305,6 @@ def _checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> A
         return np.empty(shape, dtype)
     if tuple(out.shape) != shape or not np.can_cast(dtype, out.dtype):
         raise ArgumentError(
-            f"`out` is {describe_shape(out.shape)} {out.dtype}. Give {describe_shape(shape)}, of a type that holds {dtype}."
+            f"`out` is {describe_shape(out.shape)} {out.dtype}. Give {describe_shape(shape)} that can hold {dtype}."
         )
     return out

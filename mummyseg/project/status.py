@@ -65,9 +65,9 @@ class LiveStatus(Status):
     """A process is writing to the project now."""
     logs: Path | None
     """The folder with the logs of SLURM jobs, if there were any."""
-    jobs: list[str] = []
+    jobs: list[str]
     """The ids of submitted jobs that are pending or running."""
-    due: list[str] = []
+    due: list[str]
     """The stages that a command asked for, and has not finished."""
 
     def lines(self) -> Lines:

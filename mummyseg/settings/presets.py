@@ -73,10 +73,11 @@ class Settings(Record):
         """Refuse if one that training needs is not installed."""
         if self.network:
             require_tensorflow()
-        for step in filter(None, (self, self.second_pass) if not self.network or self.training.model_labelled else ()):
-            step.classifier.require_library()
+        learners = [step.classifier for step in (self, self.second_pass) if step]
+        for learner in learners if not self.network or self.training.model_labelled else ():
+            learner.require_library()
             if device.name == "gpu":
-                step.classifier.on_gpu()
+                learner.on_gpu()
 
 
 def preset_names() -> list[str]:

@@ -28,7 +28,7 @@ class Verification(Readable):
     blocks: int
     damaged: list[Damage]
     complete: bool
-    edited: dict[str, int] = {}
+    edited: dict[str, int]
     """By result, the shards that a user has edited. They are no damage."""
     queued: bool = True
     """Whether `retry` knows of the damage. In a read-only project it cannot be recorded."""

@@ -15,7 +15,7 @@ from ...core.plugins import format_for, formats_of, modules_of
 def writer_for(out: Path) -> ModuleType:
     if name := format_for(__name__, out):
         return modules_of(__name__)[name]
+    known = ", ".join(sorted(formats_of(__name__)))
     raise ArgumentError(
-        f"{out} has no suffix that mummyseg writes. Use {', '.join(sorted(formats_of(__name__)))}, or for a folder of slices, "
-        "none or --slices."
+        f"{out} has no suffix that mummyseg writes. Use {known}, or for a folder of slices, none or --slices."
     )
