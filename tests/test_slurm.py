@@ -173,7 +173,8 @@ def test_a_dry_run_prints_both_scripts_and_writes_nothing(files, tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("walltime: 1:30:00", "in quotes"),
+        ("walltime: 1:30", "such as 90min"),
+        ("walltime: 90", "such as 90min"),
         ("memory: 32", "such as 32GiB"),
         ("partition: a b", "partition"),
         ("job: 2", "jobs"),
@@ -183,3 +184,8 @@ def test_a_faulty_profile_is_refused_by_key(tmp_path, line, message):
     (tmp_path / "profile.yaml").write_text(line)
     with pytest.raises(mummyseg.MummysegError, match=message):
         load_profile(str(tmp_path / "profile.yaml"))
+
+
+def test_a_walltime_is_read_as_slurm_reads_it(tmp_path):
+    (tmp_path / "profile.yaml").write_text("walltime: 1:30:00")
+    assert load_profile(str(tmp_path / "profile.yaml")).walltime == 90

@@ -182,7 +182,7 @@ class Remembering(StagedCommand):
             self.folder.info()  # A newer release's memory would be unreadable, and the message should say why.
         held = self.remembered(Remembered.of(self.folder))
         return self.of(
-            **dict(self) | recalled(self.folder, self.values, held, self.writes) | {"recall": False, "forget": ()}
+            **self.values | recalled(self.folder, self.values, held, self.writes) | {"recall": False, "forget": ()}
         )
 
     def prepared(self) -> Self:

@@ -15,11 +15,11 @@ from ..core.text_files import changed_record, read_values, shipped
 
 
 def _minutes(value: object) -> int:
-    # YAML reads a bare 1:30:00 as 5400 and 1:30 as 90, so a number cannot be trusted.
+    # People mean hours or minutes by 4 and by 1:30, so neither is taken.
     if isinstance(value, str) and (span := re.fullmatch(r"([\d.]+)\s*(m|min|h|d)", value.lower())):
         return math.ceil(float(span[1]) * {"h": 60, "d": 1440}.get(span[2], 1))
     if not isinstance(value, str) or not (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
-        raise ValueError('write a time such as 90min, 4h or, in quotes, "1-12:00:00"')
+        raise ValueError("write a time such as 90min, 4h or 1-12:00:00")
     days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
     return (days * 24 + hours) * 60 + minutes + bool(seconds)
 

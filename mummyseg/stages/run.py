@@ -59,7 +59,7 @@ class Run(Ingest, Train, SegmentOptions):
             if self.model or (
                 is_kept and not given(self.values, ("corrections", "validation", "update", "also", *SETTINGS))
             ):
-                return self.of(**dict(self) | {"stages": [each for each in self.stages if each != "train"]}).recalled()
+                return self.of(**self.values | {"stages": [each for each in self.stages if each != "train"]}).recalled()
         return super().recalled()
 
     def remembered(self, memory: Remembered) -> Values:
