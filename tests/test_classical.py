@@ -172,13 +172,13 @@ def test_named_results_beside_the_models(project, specimen, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "otsu"}, "--method is otsu; use one of hmm"),
-        ({"classes": 1}, "--classes is 1"),
+        ({"method": "otsu"}, "`method` is otsu; use one of hmm"),
+        ({"classes": 1}, "`classes` is 1"),
         ({"wavelet": "db2"}, "`wavelet` needs `domain`"),
         ({"domain": "wavelet", "wavelet": "db99"}, "db1 to db38"),
         ({"domain": "packet", "levels": 9}, "fewer `levels`"),
         ({"domain": "ridgelet", "tile": 8}, "prime"),
-        ({"thresholds": 5}, "--method threshold"),
+        ({"thresholds": 5}, "`method` threshold"),
         ({"method": "threshold", "thresholds": [1, 2], "classes": 2}, "one fewer"),
         ({"result": "../x"}, "letters"),
         ({"result": "segmentation"}, "Give another"),

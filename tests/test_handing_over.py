@@ -172,7 +172,7 @@ def test_moving_into_place_never_replaces(tmp_path, monkeypatch, has_links):
 
 def test_two_exports_to_one_name_each_write_their_own_and_a_killed_one_is_swept_up(tmp_path):
     project, out = Project(tmp_path / "p"), tmp_path / "out/a.tif"
-    script = f"""import os, pathlib, mummyseg.io.writing_outputs as h
+    script = f"""import os, pathlib, mummyseg.project.user_files as h
 with h.writing_outputs(h.Project.at({str(project.root)!r}), [pathlib.Path({str(out)!r})]):
     os._exit(0)"""
     subprocess.run([sys.executable, "-c", script], check=True)

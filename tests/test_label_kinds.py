@@ -234,7 +234,7 @@ YAML = [
         "class_id,class_name,hex_color",
         "LabelValue,LabelName,Colour code",
         "classid,classname,color",
-        "#,LabelledPatches,Colour",
+        "#,Material,Colour",
         "No.,Label,Hex",
         "ID,Klasse,Farbe",
         "Classes of jar 7\n\nPixel value,Description,Colour",

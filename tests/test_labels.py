@@ -104,7 +104,7 @@ def test_colour_scribbles_take_their_ids_from_a_table(specimen, scan, tmp_path):
         layer = np.dstack([coloured(specimen.truth[z]), (strokes[z] > 0) * np.uint8(255)])
         Image.fromarray(layer).save(tmp_path / f"{z + 100}.png")
     (tmp_path / "Classes.CSV").write_text("id,name,colour\n2,air,red\n7,linen,#005aff\n200,Bone,20 200 20\n")
-    with pytest.raises(MummysegError, match="`zero`"):
+    with pytest.raises(MummysegError, match="zero='unlabelled'"):
         read(tmp_path, scan)
     labels = read(tmp_path, scan, "unlabelled")
     assert np.array_equal(as_volume(labels), strokes) and {each.id: each.name for each in labels.classes} == NAMES

@@ -81,7 +81,7 @@ def test_public_files_give_their_listed_values(shared):
             for t in range(header.times)
         ]
         if len(picks) > 1:
-            with pytest.raises(MummysegError, match=r"Selection one with --(channel|time) \(1 to \d+\)"):
+            with pytest.raises(MummysegError, match=r"Pick one with `(channel|time)` \(1 to \d+\)"):
                 open_stack(path)
         values = np.array([read(path, **pick) for pick in picks])
         assert values.size == np.prod(sides) and set(values.shape[-3:]) <= {1, *sides}, name

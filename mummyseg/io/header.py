@@ -166,4 +166,4 @@ def chosen_series(path: Path, names: Sequence[str], choice: str | None) -> int:
         return found[0]
     listing = "; ".join(f"{index + 1}: {name}" for index, name in enumerate(names[:12]))
     fault = f"no series {choice}" if choice else f"{len(names)} series"
-    raise SeveralSeriesError(f"{path} holds {fault}. Selection one with --series and its number ({listing}).")
+    raise SeveralSeriesError(f"{path} holds {fault}. Pick one with --series and its number ({listing}).")

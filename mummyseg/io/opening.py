@@ -288,5 +288,5 @@ def _check_pick(stack: Stack, pick: Selection, colours: bool) -> None:
     ]
     if faults:
         held, options = (" and ".join(parts) for parts in zip(*faults, strict=True))
-        mend = "Save the labels as a single volume" if colours else f"Selection one with {options}"
+        mend = "Save the labels as a single volume" if colours else f"Pick one with {options}"
         raise InputError(f"{file} holds {held}. {mend}.")

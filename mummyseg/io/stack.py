@@ -37,7 +37,7 @@ class Pages:
             image = self._calibrated(stored)
             if self.header.is_grey:
                 if not is_grey(image):
-                    raise InputError(f"{self.path} holds colours, unlike other slices. Selection one with --channel.")
+                    raise InputError(f"{self.path} holds colours, unlike other slices. Pick one with --channel.")
                 image = image[..., 0]
             if self.pick.nan is not None and image.dtype.kind == "f" and not np.isfinite(image).all():
                 image = np.where(np.isfinite(image), image, image.dtype.type(self.pick.nan))

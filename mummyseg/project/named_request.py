@@ -10,7 +10,7 @@ from ..core.errors import OverwriteError
 from ..core.files import replacing
 from ..core.records import check_format
 from .folder import Project
-from .remembered import Values, moved
+from .remembered import Values, given, moved
 
 MARKERS = ("seeds", "veto")
 """They refine a result, which keeps its name."""
@@ -39,7 +39,7 @@ class NamedRequest(BaseModel):
             request = cls(**values) if "format" in values else cls._of_format_1(values)
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
-        request.options |= moved(request.options, request.project, project.root)
+        request.options |= moved(given(request.options, MARKERS), request.project, project.root)
         return request
 
     @classmethod
