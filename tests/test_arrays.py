@@ -33,7 +33,7 @@ def test_fit_gives_the_commands_model_and_its_file_gives_the_same_labels(
     model.save(tmp_path / "model")
     project = ingested(runner, files.scan, tmp_path / "project", (20, 20, 20))
     segment(project, runner, SegmentOptions(model=tmp_path / "model"))
-    assert np.array_equal(mummyseg.open_project(project.root).labels, labels)
+    assert np.array_equal(mummyseg.open_project(project.root).labels.compute(), labels)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -94,14 +94,18 @@ def test_faults_have_types_and_speak_of_arguments(model, specimen, tmp_path):
 def test_an_opened_project_reads_only_what_is_asked_and_never_takes_a_lost_shard_for_zeros(project, specimen):
     opened, labels = mummyseg.open_project(project.root), stored(project.segmentation)
     for where in (np.s_[:], np.s_[66], np.s_[3:69:7, ::-2, 5], np.s_[[1, 65], :, 9:9], np.s_[..., ::3]):
-        assert np.array_equal(opened.scan[where], specimen.scan[where])
-        assert np.array_equal(opened.labels[where], labels[where])
-    assert np.array_equal(opened.uncertainty, stored(project.uncertainty)) and opened.voxel_size_um == (20, 20, 20)
+        assert np.array_equal(opened.scan[where].compute(), specimen.scan[where])
+        assert np.array_equal(opened.labels[where].compute(), labels[where])
+    assert np.array_equal(opened.uncertainty.compute(), stored(project.uncertainty)) and opened.voxel_size_um == (
+        20,
+        20,
+        20,
+    )
     assert [each.id for each in opened.classes] == [each.id for each in opened.model.classes] == list(IDS)
     assert "70×45×53" in repr(opened)
     scan = opened.scan
     (project.volume / "0/c/1/0/0").unlink()
-    assert np.array_equal(scan[:32], specimen.scan[:32])
+    assert np.array_equal(scan[:32].compute(), specimen.scan[:32])
     with pytest.raises(mummyseg.MummysegError, match="is damaged"):
         scan[40].compute()
 

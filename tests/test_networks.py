@@ -2,6 +2,7 @@
 
 import csv
 import importlib.util
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from mummyseg.core.geometry import Box
 from mummyseg.execution.local import Local
 from mummyseg.execution.runner import Runner
 from mummyseg.imaging.volumes import Levels
+from mummyseg.io import store
 from mummyseg.measurement.significance import significance
 from mummyseg.model.grey import GreyMap
 from mummyseg.networks import trainer
@@ -209,7 +211,7 @@ def test_cubes_keep_the_scans_axes_whichever_slices_are_labelled(specimen, finis
         topology=Topology.model_validate(TINY["unet-3d"]), classes=3, centre=0, spread=1e4, weights=[]
     )
     stream = PatchStream(network, labels.ids, Protocol(patch=8, batch_size=20, augment={"chance": 0}))
-    source = ScanReader(finished.volume, GreyMap(np.zeros(70, "f4"), 1))
+    source = ScanReader(partial(store.open_levels, finished.volume), GreyMap(np.zeros(70, "f4"), 1))
     ((grey, classes),) = stream.batches([LabelledPatches(source, labels.patches, labels.ids)], [], 1, 0)
     assert {int(np.any(each >= 0, axis=(0, 2)).sum()) for each in classes} <= {0, 1}
     assert np.mean((grey[..., 0] > np.arcsinh(2.7))[classes >= 0] == (classes[classes >= 0] == 2)) == 1

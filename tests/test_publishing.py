@@ -255,7 +255,7 @@ def lone_object(runner, tmp_path_factory):
     """Of three shards, the first is full, the second holds one small object, and the third none."""
     labels = np.zeros((16, 16, 48), np.uint8)
     labels[:, :, :16], labels[2:5, 2:5, 20:23] = 1, 1
-    project = project_showing(runner, tmp_path_factory.mktemp("lone"), labels, block=(16, 16, 16))
+    project = project_showing(runner, tmp_path_factory.mktemp("lone"), labels, block_size=(16, 16, 16))
     project.training_labels.unlink()  # Or they would hold every voxel.
     segment(project, runner, SegmentOptions())
     return project

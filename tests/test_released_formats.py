@@ -12,9 +12,12 @@ from support import stored
 
 import mummyseg
 from mummyseg.classifiers.base import Learner
+from mummyseg.core.geometry import Box
 from mummyseg.networks.base import Topology
 from mummyseg.project.folder import Project
 from mummyseg.project.named_request import NamedRequest
+from mummyseg.project.remembered import Remembered
+from mummyseg.project.user_labels import UserLabels
 from mummyseg.settings.presets import load_settings
 from mummyseg.stages.segment import SegmentOptions, segment
 
@@ -90,3 +93,13 @@ def test_a_named_result_of_format_1_is_current_and_is_mended_with_its_own_option
     (named.segmentation / "0/c/0/0/0").write_bytes(b"torn")
     assert mummyseg.retry(tmp_path).complete
     assert np.array_equal(stored(named.segmentation), tifffile.imread(tmp_path / "expected-two-greys.tif"))
+
+
+def test_the_labels_edits_and_options_of_0_4_0_open_whole(runner, tmp_path):
+    shutil.unpack_archive(RELEASED / "own-labels-0.4.0.zip", tmp_path)
+    project, expected = Project(tmp_path), tifffile.imread(tmp_path / "expected.tif")
+    given = UserLabels.of(project.training_labels, project.edited_labels).within(Box.of(expected.shape))
+    assert (given[1, :8, :8] == 200).all() and (given[8] > 0).all()  # An edit, and a corrected slice.
+    assert np.array_equal(given[given >= 0], expected[given >= 0])
+    assert Remembered.of(project).of_stage("train")["corrections"] == [str(tmp_path / "inputs/fix.tif")]
+    assert NamedRequest.of(project.showing("two-greys")).options["classes"] == 2

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from support import QUICK, labels_of, quick
 
+from mummyseg.project import tuning
 from mummyseg.project.tuning import TuneOptions, tune
 from mummyseg.project.tuning_log import TuningLog
 from mummyseg.settings.presets import Settings, load_settings
-from mummyseg.stages import tune as tuning
 from mummyseg.stages.report import report
 from mummyseg.training.search import Space, propose, space
 

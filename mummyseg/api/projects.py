@@ -6,7 +6,6 @@ from pathlib import Path
 import dask.array
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.classes import LabelClass
 from ..core.errors import ProjectError
 from ..core.geometry import Shape, Spacing, describe_shape
@@ -18,7 +17,8 @@ from ..project.published import chosen_result, open_segmentation, open_view
 from ..project.scan import StoredScan
 from ..project.status import live_status
 
-_CHUNK: Shape = (64, 512, 512)
+# As deep as the stored chunks, so that one slice costs no more than it must.
+_CHUNK: Shape = (32, 512, 512)
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,9 +97,5 @@ def open_project(path: str | Path, result: str | None = None) -> OpenProject:
 def _lazy(level: store.StoredLevel) -> dask.array.Array:
     """Not from Zarr itself, which would give zeros for a lost shard."""
     meta = np.empty((0, 0, 0), level.dtype)
-    lazy: dask.array.Array = dask.array.from_array(level, _CHUNK, name=False, fancy=False, meta=meta, getitem=_read)
+    lazy: dask.array.Array = dask.array.from_array(level, _CHUNK, name=False, fancy=False, meta=meta)
     return lazy
-
-
-def _read(level: store.StoredLevel, where: tuple[slice, ...], *_: object) -> Array:
-    return level[where]

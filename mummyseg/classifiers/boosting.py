@@ -1,6 +1,7 @@
 """Gradient-boosted trees, by XGBoost."""
 
 import json
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +51,8 @@ class Boosting(Learner):
         return from_xgboost(self.booster(samples, threads))
 
     def booster(self, samples: Samples, threads: int) -> Any:
+        # Threads that spin while they wait make training five times as slow once another program takes a core.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         import xgboost
 
         samples = replace(samples, weights=samples.weights / np.median(samples.weights))

@@ -17,6 +17,10 @@ class Perceptron(Learner):
     learning_rate: float = Field(default=0.01, gt=0)
     penalty: float = Field(default=0.01, ge=0)
 
+    def fit(self, samples: Samples, threads: int = 1) -> Classifier:
+        """On one thread, since more only slow down batches this small."""
+        return super().fit(samples)
+
     def _fit(self, samples: Samples, threads: int) -> Classifier:
         from sklearn.neural_network import MLPClassifier
 

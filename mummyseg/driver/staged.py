@@ -67,8 +67,12 @@ class StagedCommand(ProjectCommand, WorkerOptions):
     is_always_a_flow: ClassVar[bool] = False
     """The others are flow runs only if the user has a Prefect server."""
 
-    @abstractmethod
-    def planned_stages(self) -> list[Stage]: ...
+    def work(self, runner: Runner) -> Readable:
+        """Of a command that has one stage. One with several overrides `planned_stages` instead."""
+        raise NotImplementedError
+
+    def planned_stages(self) -> list[Stage]:
+        return [Stage(name_of(type(self)), self.work, uses_device=isinstance(self, OnDevice))]
 
     def result_of(self, results: dict[str, Any]) -> Readable:
         """From each stage's result, by its name."""

@@ -73,7 +73,7 @@ class Slurm(Cluster):
             *profile.setup,
             'cd "$folder"',
             f"export DASK_INTERNAL_INHERIT_CONFIG={dask.config.serialize(_nested(DASK_SETTINGS))}",
-            *([f"{python} -m mummyseg.cluster.cuda || exit"] if profile.gpus else []),
+            *([f"{python} -m mummyseg.execution.cuda || exit"] if profile.gpus else []),
             " \\\n    ".join(command),
         ]
         return "\n".join(lines) + "\n"

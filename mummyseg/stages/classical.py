@@ -20,7 +20,7 @@ from ..core.geometry import Box, Shape, relative_spacing
 from ..core.keys import work_key
 from ..core.readable import Lines, figure
 from ..driver.options import ANY_CASE, Options, ResultName, option
-from ..driver.staged import NamesResult, Stage
+from ..driver.staged import NamesResult
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.runner import Block, Runner, Written
 from ..io import store
@@ -125,9 +125,6 @@ class Classical(ClassicalOptions, NamesResult):
     def check(self) -> None:
         self.check_method()
         super().check()
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("classical", self.work)]
 
     def work(self, runner: Runner) -> ClassicalResult:
         return classical(self.folder, runner, self, self.request(ClassicalOptions))

@@ -13,7 +13,6 @@ from ..core.planes import plane_name
 from ..core.readable import Lines, Readable, Table, figure
 from ..driver.learning import LearningFromSeveral
 from ..driver.options import Names, Where, option
-from ..driver.staged import Stage
 from ..execution.runner import Runner
 from ..io.spreadsheets import write_csv
 from ..measurement.significance import Significance, significance
@@ -90,9 +89,6 @@ class Compare(LearningFromSeveral):
         for settings in self._settings.values():
             settings.require_libraries(self.chosen_device)
         _ = self.training_labels.read(), self.other_scans
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("compare", self.work, uses_device=True)]
 
     def work(self, runner: Runner) -> Comparison:
         scans = [LabelledScan(StoredScan.whole(self.folder), self.training_labels.read()[0]), *self.other_scans]

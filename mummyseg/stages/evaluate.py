@@ -18,7 +18,7 @@ from ..core.readable import Lines, Readable, Table
 from ..core.scores import Scores
 from ..driver.learning import LABELS_HELP, LabelMeaning
 from ..driver.options import Where, option
-from ..driver.staged import ReadsResult, Remembering, Stage
+from ..driver.staged import ReadsResult, Remembering
 from ..execution.runner import Runner
 from ..io import ome, store
 from ..io.labels.reading import LabelFiles
@@ -66,9 +66,6 @@ class Evaluate(LabelMeaning, ReadsResult, Remembering):
 
     def remembered(self, memory: Remembered) -> Values:
         return {} if self.result else memory.of_stage("train", "classes", "zero")
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("evaluate", self.work)]
 
     def work(self, runner: Runner) -> Evaluation:
         return evaluate(self.shown, runner, LabelFiles.open(self.labels, self.scan_info, self.classes), self.zero)

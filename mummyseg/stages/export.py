@@ -16,7 +16,7 @@ from ..core.progress import progress
 from ..core.readable import Lines, Readable
 from ..core.system import allocated_cores
 from ..driver.options import ANY_CASE, Names, Options, Where, option
-from ..driver.staged import ReadsResult, Stage
+from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
 from ..io import ome
@@ -65,9 +65,6 @@ class Export(ExportOptions, ReadsResult):
     arguments = "project", "out"
 
     out: Where = option(..., "A .tif, .nii.gz, .seg.nrrd, .vgi, .ome.zarr, .stl, .ply or .glb, or a folder.")
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("export", self.work)]
 
     def work(self, runner: Runner) -> ExportResult:
         return export(self.shown, runner, self.out, self)

@@ -14,7 +14,7 @@ from ..core.errors import ArgumentError
 from ..core.geometry import Box, Shape, as_shape
 from ..core.units import parse_distance
 from ..driver.options import Names, Options, Where, option
-from ..driver.staged import ReadsResult, Stage
+from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..imaging.volumes import mirror_part, mirrored_extent
 from ..io.measurements import Implant, Measured, Measurements
@@ -46,9 +46,6 @@ class Measure(MeasureOptions, ReadsResult):
     --------
     >>> volumes_mm3 = {each.name: each.volume for each in mummyseg.measure("project").classes}
     """
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("measure", self.work)]
 
     def work(self, runner: Runner) -> Measurements:
         return measure(self.shown, runner, self)

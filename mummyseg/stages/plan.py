@@ -17,7 +17,7 @@ from ..core.errors import ArgumentError, MummysegError
 from ..core.geometry import Box, Shape, describe_shape
 from ..core.readable import Lines, Readable, Table
 from ..driver.options import Where, option
-from ..driver.staged import OnDevice, Remembering, Stage
+from ..driver.staged import OnDevice, Remembering
 from ..execution.base import Cluster
 from ..execution.local import allocated_memory
 from ..execution.runner import Runner
@@ -105,9 +105,6 @@ class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
         """Not the device: a plan may be made far from the GPUs."""
         if self._stack:
             ingest.check_same_scan(self._stack, self.folder)
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("plan", self.work, uses_device=True)]
 
     def work(self, runner: Runner) -> Estimate:
         return plan(self.folder, runner.cluster, self, self._stack)

@@ -14,7 +14,7 @@ from ..core.keys import file_digest
 from ..core.planes import plane_name, plane_of
 from ..core.readable import Lines, Readable
 from ..driver.resumption import StagesLeft, remembering
-from ..driver.staged import ReadsResult, Stage
+from ..driver.staged import ReadsResult
 from ..execution.ledger import Ledger
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
@@ -65,9 +65,6 @@ class Report(ReadsResult):
         return remembering(
             self.folder, self.values, [] if self.result or not self.folder.segmentation.exists() else ["report"]
         )
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("report", self.work)]
 
     def work(self, runner: Runner) -> ReportResult:
         return report(self.shown)

@@ -11,7 +11,7 @@ from ..core.geometry import Box
 from ..core.planes import is_along_z
 from ..core.readable import Lines, Readable, Table
 from ..driver.options import option
-from ..driver.staged import Stage, StagedCommand
+from ..driver.staged import StagedCommand
 from ..execution.runner import Runner
 from ..io import ome, store
 from ..project.folder import Project
@@ -47,9 +47,6 @@ class Suggest(StagedCommand):
     """
 
     count: int = option(5, "How many.", ge=1)
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("suggest", self.work)]
 
     def work(self, runner: Runner) -> Suggestions:
         return suggest(self.folder, runner, self.count)

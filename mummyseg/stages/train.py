@@ -18,7 +18,6 @@ from ..core.readable import Lines, Readable
 from ..core.scores import Scores
 from ..driver.learning import LearningFromSeveral, SettingsOptions
 from ..driver.options import Where, option
-from ..driver.staged import Stage
 from ..execution.ledger import Done, Ledger, Plan
 from ..execution.runner import Runner
 from ..model.file import load_model
@@ -143,9 +142,6 @@ class Train(SettingsOptions, LearningFromSeveral):
         _ = self.other_scans
         if self._update:
             self._update.model.check_voxel_size(self.scan_info.voxel_size_um)
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("train", self.work, uses_device=True)]
 
     def work(self, runner: Runner, before_work: Callable[[], None] = lambda: None) -> TrainResult:
         labels, validation = self.training_labels.read()

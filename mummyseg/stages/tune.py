@@ -8,7 +8,6 @@ from ..core.classes import ClassName
 from ..core.text_files import read_values
 from ..driver.learning import Learning, SettingsOptions
 from ..driver.options import ANY_CASE, option
-from ..driver.staged import Stage
 from ..execution.runner import Runner
 from ..project.remembered import LABELLING, SETTINGS, Remembered, Values
 from ..project.tuning import TuneOptions, tune
@@ -56,9 +55,6 @@ class Tune(SettingsOptions, Learning):
         super().check()
         self._settings.require_libraries()
         self.training_labels.read()
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("tune", self.work)]
 
     def work(self, runner: Runner) -> TuneResult:
         file, (labels, validation) = self._asemi_file, self.training_labels.read()

@@ -18,7 +18,7 @@ from ..core.geometry import Box, Shape, as_shape, describe_shape, level_shape, r
 from ..core.keys import work_key
 from ..core.readable import Lines, figure
 from ..driver.options import Options, ResultName, Where, option
-from ..driver.staged import NamesResult, Remembering, Stage
+from ..driver.staged import NamesResult, Remembering
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.runner import Block, Runner, Written
 from ..io import store
@@ -112,9 +112,6 @@ class Unwrap(UnwrapOptions, Remembering, NamesResult):
     def check(self) -> None:
         super().check()
         _ = self._markers
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("unwrap", self.work)]
 
     def work(self, runner: Runner) -> UnwrapResult:
         return unwrap(self.folder, runner, self, self._markers, self.request(UnwrapOptions))

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from ..core.files import is_writable
 from ..core.readable import MOST_LISTED, Lines, Readable
-from ..driver.staged import Stage, StagedCommand
+from ..driver.staged import StagedCommand
 from ..execution.ledger import Done, Failed, Ledger
 from ..execution.runner import Runner
 from ..project.edits import Edits
@@ -61,9 +61,6 @@ class Verify(StagedCommand):
     @property
     def writes(self) -> bool:
         return is_writable(self.project)
-
-    def planned_stages(self) -> list[Stage]:
-        return [Stage("verify", self.work)]
 
     def work(self, runner: Runner) -> Verification:
         return verify(self.folder, runner)
