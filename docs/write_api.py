@@ -34,11 +34,11 @@ def as_markdown(thing):
 
 
 def page():
-    errors = [mummyseg.MummysegError, *(getattr(mummyseg, name) for name in dir(mummyseg) if name.endswith("Error"))]
+    errors = [getattr(mummyseg, name) for name in dir(mummyseg) if name.endswith("Error") and name != "MummysegError"]
     examples = "".join(each.__doc__.partition("Examples\n--------")[2] for each in COMMANDS)
     blocks = [
         "# Python",
-        "In the examples, `scan` and `labels` are arrays (z, y, x). `write_api.py` makes this page from the docstrings.",
+        "In the examples, `scan` and `labels` are arrays (z, y, x). `write_api.py` makes this page from docstrings.",
         "## Arrays",
         *map(as_markdown, FOR_ARRAYS),
         "## Projects",
@@ -49,7 +49,7 @@ def page():
         f"```pycon{examples}\n```",
         "## Errors",
         "All are kinds of `mummyseg.MummysegError`.",
-        "| Type | Cause |\n|---|---|\n" + "\n".join(f"| `{each.__name__}` | {each.__doc__} |" for each in dict.fromkeys(errors)),
+        "\n".join(["| Type | Cause |", "|---|---|", *(f"| `{each.__name__}` | {each.__doc__} |" for each in errors)]),
     ]
     return "\n\n".join(blocks) + "\n"
 

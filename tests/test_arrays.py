@@ -81,6 +81,12 @@ def test_faults_have_types_and_speak_of_arguments(model, specimen, tmp_path):
         (mummyseg.ArgumentError, "`voxel_size_um`", lambda: mummyseg.fit(scan, labels, voxel_size_um=(1, 2))),
         (mummyseg.ArgumentError, "`out` is", lambda: model.segment(scan, out=np.empty(scan.shape, "i1"))),
         (mummyseg.ArgumentError, "`min_voxels` is 0", lambda: mummyseg.measure(tmp_path, min_voxels=0)),
+        (mummyseg.ArgumentError, "`out` is", lambda: model.segment(scan, out="labels.zarr")),
+        (mummyseg.ArgumentError, "the scan itself", lambda: model.segment(scan, out=scan[:])),
+        (mummyseg.InputError, "is blank", lambda: mummyseg.fit(scan * np.nan, labels)),
+        (mummyseg.InputError, "only class 2", lambda: mummyseg.fit(scan, np.ma.masked_greater(labels, 2))),
+        (mummyseg.ArgumentError, r"^`labels` is of type ndarray.*`fit`", lambda: mummyseg.train(tmp_path, labels)),
+        (mummyseg.ArgumentError, "either `corrections`", lambda: mummyseg.run("s", "p", model="m", corrections="c")),
         (mummyseg.MismatchError, "grey='match'", lambda: model.segment(scan // 256)),
         (mummyseg.ProjectError, r"mummyseg\.ingest\(\)", lambda: mummyseg.open_project(tmp_path)),
         (mummyseg.OverwriteError, "is no model", lambda: model.save(notes)),
@@ -111,11 +117,11 @@ def test_an_opened_project_reads_only_what_is_asked_and_never_takes_a_lost_shard
 
 
 def test_importing_is_light_and_arrays_need_no_dask_zarr_or_prefect():
-    script = f"""import sys, mummyseg
+    script = """import sys, mummyseg
 assert "numpy" not in sys.modules
 import numpy as np
 labels = np.random.default_rng(0).integers(1, 3, (4, 20, 20))
-model = mummyseg.fit(labels * 9.0, labels, config={{"features": [{{"kind": "voxel"}}], "shortcut": None}})
+model = mummyseg.fit(labels * 9.0, labels, config={"features": [{"kind": "voxel"}], "shortcut": None})
 assert np.array_equal(model.segment(labels * 9.0), labels)
-assert not {{"dask", "distributed", "zarr", "prefect"}} & sys.modules.keys()"""
+assert not {"dask", "distributed", "zarr", "prefect"} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -97,7 +97,7 @@ def test_a_tune_file_with_asemis_three_sets(specimen, project, tmp_path):
     tuned = load_settings(config=project.tuned_settings)
     assert tuned.features[1].radius == tuned.features[2].radius <= 3
     assert tuned.classifier.trees in (2, 4, 8) and tuned.samples_per_class == 700
-    with pytest.raises(mummyseg.MummysegError, match="Give it to `mummyseg.tune\\(\\)`"):
+    with pytest.raises(mummyseg.MummysegError, match=r"Give it to `mummyseg\.tune\(\)`"):
         mummyseg.train(project.root, sets[0], config=config)
     with pytest.raises(mummyseg.MummysegError, match="both label slice 4"):
         mummyseg.train(project.root, sets[0], validation=sets[0])

@@ -56,8 +56,9 @@ def test_a_command_a_feature_a_classifier_and_a_format_are_one_new_file_each(fil
     (package / "__init__.py").write_text((package / "__init__.py").read_text().replace('"ui",', '"ui", "count",'))
     settings = {"features": [{"kind": "voxel"}, {"kind": "contrast", "radius": 2}], "shortcut": None, "folds": 0}
     (tmp_path / "new.yaml").write_text(yaml.safe_dump(settings | {"classifier": {"kind": "discriminant"}}))
+    np.save(tmp_path / "scan.npy", specimen.scan)
     script = f"""from mummyseg import ingest, train, segment, export, count
-ingest({str(files.scan)!r}, "p", workers=1)
+ingest("scan.npy", "p", workers=1)
 train("p", {str(files.train)!r}, config="new.yaml", workers=1)
 segment("p", workers=1)
 export("p", "labels.npy")

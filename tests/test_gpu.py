@@ -150,7 +150,7 @@ def test_a_missing_gpu_is_an_error_before_any_work(files, finished, specimen, tm
         done = command(*arguments, "--device", "gpu")
         assert done.returncode == 1 and "GPU" in done.stderr and "--device cpu" in done.stderr
         assert "Traceback" not in done.stderr and not (tmp_path / "p").exists()
-    with pytest.raises(mummyseg.MummysegError, match="`device` cpu"):
+    with pytest.raises(mummyseg.MummysegError, match="device='cpu'"):
         mummyseg.load_model(finished.model).segment(specimen.scan, device="gpu")
 
 

@@ -15,7 +15,7 @@ from mummyseg.stages.verify import verify
 
 
 def remember(**options):
-    with Run(**options).remembering():
+    with Run(**options).recording_options():
         pass
 
 

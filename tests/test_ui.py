@@ -33,7 +33,8 @@ def test_runs_show_their_work_start_from_the_ui_and_outlive_the_server(ui, finis
     wait_until(lambda: "verify" in [each["name"] for each in ui.post("/deployments/filter").json()])
     deployments = {each["name"]: each for each in ui.post("/deployments/filter").json()}
     assert "labels" in str(deployments["run"]["parameter_openapi_schema"])
-    assert "voxel_size" not in str((deployment := deployments["segment"])["parameter_openapi_schema"])
+    deployment = deployments["segment"]
+    assert "voxel_size" not in str(deployment["parameter_openapi_schema"])
     request = {"project": str(project.root), "block_size": "32"}
     run = ui.post(f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": {"request": request}}).json()
     wait_until(lambda: ui.get(f"/flow_runs/{run['id']}").json()["state_type"] in ("COMPLETED", "FAILED", "CRASHED"))

@@ -13,6 +13,7 @@ from ..core.system import allocated_cores
 from ..core.units import as_voxel_size
 from ..core.workers import Threads
 from ..imaging.user_arrays import checked_volume
+from ..io.labels.table import read_table
 from ..model.model import Model
 from ..settings.presets import changed_preset, load_settings
 from ..training.collecting import array_labels, check_two_classes
@@ -28,7 +29,7 @@ def fit(
     *,
     voxel_size_um: float | Spacing | None = None,
     zero: Zero = "unlabelled",
-    classes: Mapping[int, str] | None = None,
+    classes: Mapping[int, str] | str | Path | None = None,
     preset: str = "default",
     config: str | Path | Mapping[str, Any] | None = None,
     device: DeviceName = "cpu",
@@ -45,8 +46,8 @@ def fit(
         By default, voxels are cubes.
     zero : {"unlabelled", "background"}
         With "background", 0 is a class on the slices that have labels.
-    classes : dict, optional
-        Names by id, such as `{1: "air", 2: "bone"}`.
+    classes : dict or path, optional
+        Names by id, such as `{1: "air", 2: "bone"}`, or a class table.
     preset : str
         "default", "fast", "best", or another of the presets.
     config : path or dict, optional
@@ -71,10 +72,14 @@ def fit(
     settings = (
         changed_preset(preset, config, "`config`") if isinstance(config, Mapping) else load_settings(preset, config)
     )
-    names = changed_preset(preset, {"classes": dict(classes or {})}, "`classes`").classes
+    if isinstance(classes, str | Path):
+        names = read_table(Path(classes))
+    else:
+        names = changed_preset(preset, {"classes": classes or ()}, "`classes`").classes
     workers, size = Threads(allocated_cores(), usable_device(device)), as_voxel_size(voxel_size_um)
     settings.require_libraries(workers.device)
-    check_two_classes(given := replace(array_labels(labels, zero), classes=names))
+    check_two_classes(given := array_labels(labels, zero))
+    given = replace(given, classes=tuple(each for each in names if each.id or 0 in given.ids))
     data = TrainingSet((LabelledScan(ArrayScan(scan, size, workers.device), given),))
     with tempfile.TemporaryDirectory() as scratch:
         return fit_model(workers, data, settings, Path(scratch)).model

@@ -83,7 +83,7 @@ def open_project(path: str | Path, result: str | None = None) -> OpenProject:
     path : path
         The project's folder.
     result : str, optional
-        Such as "unwrap". By default that of `segment`, or else the only one.
+        Such as "unwrap". By default "segmentation", which `segment` makes, or else the only one.
 
     Examples
     --------

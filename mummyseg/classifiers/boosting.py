@@ -36,7 +36,7 @@ class Boosting(Learner):
         if not xgboost.build_info()["USE_CUDA"]:
             raise ResourceError(
                 "The installed XGBoost cannot use a GPU. Run `pip install --force-reinstall --no-deps xgboost` "
-                "(`xgboost-cu12` for CUDA 12 on Python 3.12 or later), or train with --device cpu."
+                "(`xgboost-cu12` for CUDA 12 on Python 3.12 or later), or train with `--device cpu`."
             )
         twin = self.model_copy()
         twin._device = "cuda"
@@ -75,7 +75,9 @@ class Boosting(Learner):
         booster = xgboost.train(parameters, matrix, self.rounds)
         # XGBoost would go on with a mere warning.
         if not json.loads(booster.save_config())["learner"]["generic_param"]["device"].startswith(self._device):
-            raise ResourceError("XGBoost found no GPU that it can use. Check `nvidia-smi`, or train with --device cpu.")
+            raise ResourceError(
+                "XGBoost found no GPU that it can use. Check `nvidia-smi`, or train with `--device cpu`."
+            )
         return booster
 
 

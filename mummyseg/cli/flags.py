@@ -27,7 +27,7 @@ def typer_command(name: str) -> Any:
         parameters.append(Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=_JSON))
     vars(call)["__signature__"] = Signature(parameters)
     call.__annotations__ = {each.name: each.annotation for each in parameters}
-    app = typer.Typer(add_completion=False)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)  # Its tables cut long flags short.
     app.command(name, help=command.description())(call)
     return typer.main.get_command(app)
 
@@ -35,14 +35,19 @@ def typer_command(name: str) -> Any:
 def _parameter(command: type[Command], name: str) -> Parameter:
     info, flag = command.model_fields[name], f"--{name.replace('_', '-')}"
     default = Parameter.empty if command.is_required(name) else None if info.default in ((), {}) else info.default
+    typed = _as_typed(info.annotation)
     if name in command.arguments:
         form: Any = typer.Argument(metavar=name.upper(), help=info.description)
     else:
         # What is off by default needs no flag to switch it off.
-        form = typer.Option(*[flag] * (default is False), help=info.description, case_sensitive=False)
-    return Parameter(
-        name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[_as_typed(info.annotation), form]
-    )
+        form = typer.Option(
+            *[flag] * (default is False), help=info.description, case_sensitive=False, metavar=_metavar(typed)
+        )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[typed, form])
+
+
+def _metavar(typed: Any) -> str | None:
+    return "<text>..." if typed == list[str] else "" if typed is bool else None
 
 
 def _as_typed(annotation: Any) -> Any:

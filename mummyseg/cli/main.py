@@ -22,7 +22,9 @@ class _Commands(typer.core.TyperGroup):
         return name, typer_command(name), rest
 
 
-app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 
 def _print_version(is_asked: bool) -> None:
@@ -34,7 +36,7 @@ def _print_version(is_asked: bool) -> None:
 @app.callback()
 def _mummyseg(
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True, metavar="")
     ] = False,
 ) -> None:
     """Segment huge CT volumes from a few labelled slices."""
@@ -47,7 +49,7 @@ def _summary(name: str) -> str:
 
 
 for _name in mummyseg.COMMANDS:
-    app.command(_name.replace("_", "-"), help=_summary(_name))(lambda: None)
+    app.command(_name.replace("_", "-"), short_help=_summary(_name))(lambda: None)
 
 
 def main() -> None:

@@ -150,8 +150,8 @@ DEVICES: dict[DeviceName, Device] = {"cpu": CPU, "gpu": GPU}
 def require_gpu_libraries() -> None:
     if not all(map(importlib.util.find_spec, ("cupy", "dask_cuda", "numba_cuda"))):
         raise ResourceError(
-            "--device gpu needs an NVIDIA GPU and its libraries. In mummyseg's source folder, run `pip install "
-            "'.[cuda13]'`, or `'.[cuda12]'` if `nvidia-smi` shows CUDA 12. Or give --device cpu."
+            "`--device gpu` needs an NVIDIA GPU and its libraries. In mummyseg's source folder, run `pip install "
+            "'.[cuda13]'`, or `'.[cuda12]'` if `nvidia-smi` shows CUDA 12. Or give `--device cpu`."
         )
 
 
@@ -165,7 +165,7 @@ def gpu_count() -> int:
     except (ImportError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise ResourceError(
-            f"--device gpu found no GPU that it can use ({cause}). Check `nvidia-smi`, or give --device cpu."
+            f"`--device gpu` found no GPU that it can use ({cause}). Check `nvidia-smi`, or give `--device cpu`."
         ) from error
 
 

@@ -45,7 +45,7 @@ class Command(Options, ABC):
     def result_type(cls) -> type[Readable] | None:
         """From the annotation of the method that gives it."""
         methods = (vars(each).get(name) for each in cls.__mro__ for name in ("call", "result_of", "work"))
-        kinds = (inspect.get_annotations(method).get("return", Readable) for method in methods if method)
+        kinds = (inspect.get_annotations(method, eval_str=True).get("return", Readable) for method in methods if method)
         return next((kind for kind in kinds if kind is not Readable), Readable)
 
     @classmethod

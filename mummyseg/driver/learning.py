@@ -21,7 +21,9 @@ LABELS_HELP = "A label volume, a folder of labelled slices, or a folder of masks
 
 
 class LabelMeaning(Options):
-    zero: Annotated[Zero, ANY_CASE] | None = option(None, "What 0 means on labelled slices.")
+    zero: Annotated[Zero, ANY_CASE] | None = option(
+        None, "What 0 means on labelled slices. Needed if over 1% of them is 0."
+    )
     classes: Where | None = option(None, "A CSV or YAML table of the classes' ids, names and colours.")
 
 
@@ -61,14 +63,15 @@ class SettingsOptions(Options):
 def _as_pairs(also: Any) -> Any:
     if isinstance(also, Mapping):
         return also
-    if odd := [each for each in also or () if "=" not in each]:
+    pairs = [str(each) for each in (also if isinstance(also, list | tuple) else filter(None, [also]))]
+    if odd := [each for each in pairs if "=" not in each]:
         raise ArgumentError(f"--also is {odd[0]}. Write an ingested project and its labels as PROJECT=LABELS.")
-    return dict(each.split("=", 1) for each in also or ())
+    return dict(each.split("=", 1) for each in pairs)
 
 
 class LearningFromSeveral(Learning, GreyOption, OnDevice):
     also: Annotated[dict[Where, Where], BeforeValidator(_as_pairs)] = option(
-        {}, "Another ingested scan with its labels, as PROJECT=LABELS. In Python, a dictionary."
+        {}, "Another ingested scan with its labels, as PROJECT=LABELS."
     )
 
     @cached_property

@@ -24,7 +24,11 @@ class Options(BaseModel):
         except ValidationError as error:
             fault = error.errors()[0]
             flag, mend = str(fault["loc"][0]).replace("_", "-"), fault["msg"].removeprefix("Value error, ")
-            raise ArgumentError(f"--{flag} is {fault['input']}. {mend}.") from None
+            value = fault["input"]
+            if fault["type"] == "path_type":
+                mend = "Give a path" + ", or for arrays use `fit` and `Model.segment`" * hasattr(value, "shape")
+            shown = value if isinstance(value, str | Path | int | float) else f"of type {type(value).__name__}"
+            raise ArgumentError(f"--{flag} is {shown}. {mend}.") from None
 
     @property
     def values(self) -> Values:
@@ -38,11 +42,12 @@ def option(default: Any, help_text: str, **limits: Any) -> Any:
 
 def absolute(path: Path) -> Path:
     """A job, or a later command, may start in another folder. A link keeps its name, which may tell its format."""
+    path = path.expanduser()
     return path.parent.resolve() / path.name if ".." in path.parts and path.name != ".." else path.absolute()
 
 
 def _one_or_more(given: Any) -> Any:
-    listed = [given] if isinstance(given, str | int | os.PathLike) else given or ()
+    listed = given if isinstance(given, list | tuple | set | range) else () if given is None else [given]
     return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.errors import ArgumentError, InputError
 from ..project.folder import Project
 from ..project.named_request import MARKERS
-from ..project.remembered import PATHS, REMEMBERED, SETTINGS, Values, given
+from ..project.remembered import PATHS, REMEMBERED, SETTINGS, Values, options_set
 from .options import absolute
 
 _TAKE_GREY = ("model", "update", "also")
@@ -16,16 +16,16 @@ _TAKE_GREY = ("model", "update", "also")
 logger = logging.getLogger("mummyseg")
 
 
-def recalled(project: Project, values: Values, held: Values, writes: bool) -> Values:
+def merged_options(project: Project, values: Values, held: Values, writes: bool) -> Values:
     """The options that are given among `values`, with those that are `held` and not forgotten."""
-    new = given(values, tuple(values))
+    new = options_set(values, tuple(values))
     _forget(held, new.pop("forget", ()))
     replaced = _give_way(held, new)
     old = {name: value for name, value in held.items() if name not in new}
     for name in held.keys() & new.keys() & {"corrections", "also"}:
         old[name] = _without(held[name], set(new[name]))
         new[name] = held[name] | new[name] if name == "also" else list(dict.fromkeys(held[name] + new[name]))
-    _check_files(old := given(old, tuple(old)), project)
+    _check_files(old := options_set(old, tuple(old)), project)
     if old or replaced:
         parts = [f"As before: {_spelled(old)}."] * bool(old) + [f"No longer: {_spelled(replaced)}."] * bool(replaced)
         logger.info("%s%s", " ".join(parts), " `--forget NAME` drops one." * bool(old and writes))
@@ -42,17 +42,19 @@ def _forget(held: Values, words: Sequence[str]) -> None:
         if name in known and not lists:
             if held.pop(name, None) is None and name != "model":
                 logger.info("There is no --%s to forget for this command.", name.replace("_", "-"))
-            if name in _TAKE_GREY and not given(held, _TAKE_GREY):
+            if name in _TAKE_GREY and not options_set(held, _TAKE_GREY):
                 held.pop("grey", None)
-        elif not lists and not (Path(word).exists() or len(Path(word).parts) > 1):  # The command may be repeated.
+        elif not lists and (Path(word).exists() or len(Path(word).parts) > 1):  # The command may be a repeat.
+            logger.warning("The project does not remember %s, so there is nothing to forget.", word)
+        elif not lists:
             names = ", ".join(sorted(known)).replace("_", "-")
             raise ArgumentError(f"--forget is {word}. Give the path of earlier corrections, or one of: {names}.")
 
 
 def _give_way(held: Values, new: Values) -> Values:
     """Take out, and give, what a new option supersedes under another name."""
-    names = [*SETTINGS] if given(new, (*SETTINGS, "update")) else []
-    if any(new[name] != held.get(name) for name in given(new, ("model", "update"))):
+    names = [*SETTINGS] if options_set(new, (*SETTINGS, "update")) else []
+    if any(new[name] != held.get(name) for name in options_set(new, ("model", "update"))):
         names.append("grey")  # It was chosen for another model.
     if "also" in new and not held.get("also", {}).keys() >= new["also"].keys():
         names.append("grey")
@@ -60,7 +62,7 @@ def _give_way(held: Values, new: Values) -> Values:
 
 
 def _check_files(old: Values, project: Project) -> None:
-    for name, value in given(old, PATHS).items():
+    for name, value in options_set(old, PATHS).items():
         for key, path in _entries(value):
             if not Path(path).exists():
                 drop = shlex.quote(key) if isinstance(value, list | dict) else name

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from ..core.errors import MummysegError, UnfinishedError
 from ..project.folder import Project
-from ..project.remembered import LABELLING, REMEMBERED, SETTINGS, Remembered, Values, given
+from ..project.remembered import LABELLING, REMEMBERED, SETTINGS, Remembered, Values, options_set
 from ..project.status import STAGES
 
 _RUN = (*STAGES, "report")
 
 
 @contextmanager
-def remembering(project: Project, options: Values, stages: Sequence[str]) -> Iterator["StagesLeft"]:
+def recording_options(project: Project, options: Values, stages: Sequence[str]) -> Iterator["StagesLeft"]:
     """Remember the options before any work. If a stage refuses them, only the stages before that one keep theirs."""
     left = StagesLeft(project, options, [stage for stage in stages if stage in (*_RUN, "tune")])
     try:
@@ -46,19 +46,19 @@ def _with(memory: Remembered, values: Values, stages: Sequence[str]) -> Remember
     for stage in stages:
         if stage == "train":
             memory.prefer_own_model()
-            if given(values, SETTINGS) != given(memory.options.get("train", {}), SETTINGS):
+            if options_set(values, SETTINGS) != options_set(memory.options.get("train", {}), SETTINGS):
                 memory.options.pop("tune", None)
-            if given(values, SETTINGS) or not project.tuned_settings.exists():
+            if options_set(values, SETTINGS) or not project.tuned_settings.exists():
                 memory.before_tuning = None
         if stage == "tune":
             others = {name: value for name, value in memory.options.get("train", {}).items() if name not in LABELLING}
-            memory.options["train"] = given(values, LABELLING) | others
+            memory.options["train"] = options_set(values, LABELLING) | others
         if stage in REMEMBERED:
-            memory.options[stage] = given(values, REMEMBERED[stage])
+            memory.options[stage] = options_set(values, REMEMBERED[stage])
         if stage == "segment" and not values.get("model"):
             memory.prefer_own_model()
     memory.stages = [stage for stage in _RUN if stage in (*memory.stages, *stages)]
-    memory.due = [stage for stage in _RUN if stage in (*memory.due, *stages) and stage not in memory.needless]
+    memory.due = [stage for stage in _RUN if stage in (*memory.due, *stages) and stage not in memory.skipped_stages]
     if set(stages) & set(STAGES):
         memory.cluster, memory.device = values["cluster"], values["device"]
     return memory

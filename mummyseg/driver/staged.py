@@ -31,9 +31,9 @@ from ..project.published import chosen_result
 from ..project.remembered import Remembered, Values
 from ..project.status import STAGES
 from .command import ProjectCommand, name_of
-from .options import ANY_CASE, Names, Options, ResultName, option
-from .recall import recalled
-from .resumption import StagesLeft, remembering
+from .options import ANY_CASE, Names, Options, ResultName, absolute, option
+from .recall import merged_options
+from .resumption import StagesLeft, recording_options
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Stage:
 
 
 def _cluster_name(given: Any) -> Any:
-    return given and str(Path(given).absolute() if Path(given).is_file() else given)
+    return None if given is None else str(absolute(Path(str(given))) if Path(str(given)).is_file() else given)
 
 
 ClusterName = Annotated[str | None, BeforeValidator(_cluster_name)]
@@ -129,7 +129,7 @@ class StagedCommand(ProjectCommand, WorkerOptions):
     ) -> Readable:
         """Run the stages of a prepared command, here and now."""
         results = {}
-        with self.folder.writing() if self.writes else nullcontext(), self.remembering() as progress:
+        with self.folder.writing() if self.writes else nullcontext(), self.recording_options() as progress:
             for device, stages in itertools.groupby(self.planned_stages(), self._device_for):
                 with Runner(self.open_cluster(device)) as runner:
                     for stage in stages:
@@ -137,8 +137,8 @@ class StagedCommand(ProjectCommand, WorkerOptions):
                         progress.end(stage.name)
         return self.result_of(results)
 
-    def remembering(self) -> AbstractContextManager[StagesLeft]:
-        return remembering(self.folder, self.values, [stage.name for stage in self.planned_stages()])
+    def recording_options(self) -> AbstractContextManager[StagesLeft]:
+        return recording_options(self.folder, self.values, [stage.name for stage in self.planned_stages()])
 
     def _device_for(self, stage: Stage) -> Device:
         return self.chosen_device if stage.uses_device else CPU
@@ -176,21 +176,24 @@ class Remembering(StagedCommand):
     """False once they are filled in."""
 
     @abstractmethod
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         """The earlier options that apply to this command."""
 
-    def recalled(self) -> Self:
+    def completed(self) -> Self:
+        """With the earlier options filled in."""
         if not self.recall:
             return self
         if self.folder.info_file.exists():
             self.folder.info()  # A newer release's memory would be unreadable, and the message should say why.
-        held = self.remembered(Remembered.of(self.folder))
+        held = self.earlier_options(Remembered.of(self.folder))
         return self.of(
-            **self.values | recalled(self.folder, self.values, held, self.writes) | {"recall": False, "forget": ()}
+            **self.values
+            | merged_options(self.folder, self.values, held, self.writes)
+            | {"recall": False, "forget": ()}
         )
 
     def prepared(self) -> Self:
-        return StagedCommand.prepared(self.recalled())
+        return StagedCommand.prepared(self.completed())
 
 
 class ReadsResult(StagedCommand):
@@ -203,7 +206,7 @@ class ReadsResult(StagedCommand):
 
 
 class NamesResult(StagedCommand):
-    """It makes a label image beside that of `segment`. `folder` must show it."""
+    """It makes a label image beside that of `segment`. Its `folder` is the project with that result's name."""
 
     @property
     def writes(self) -> bool:

@@ -33,9 +33,16 @@ def scan_values(scan: Any) -> Array:
 def checked_volume(array: Any, name: str, kinds: str) -> Any:
     """`kinds` are NumPy's letters for the types that will do."""
     if not hasattr(array, "shape"):
-        raise ArgumentError(f"`{name}` is a {type(array).__name__}. Give an array (z, y, x).")
-    if len(array.shape) != 3 or not math.prod(array.shape) or np.dtype(array.dtype).kind not in kinds:
-        raise InputError(f"`{name}` is {describe_shape(array.shape)} {array.dtype}. Give real numbers as (z, y, x).")
+        raise ArgumentError(
+            f"`{name}` is a {type(array).__name__}. Give an array (z, y, x). For files, use `mummyseg run`."
+        )
+    what = f"`{name}` is {describe_shape(array.shape)} {array.dtype}"
+    if len(array.shape) != 3:
+        raise InputError(f"{what}. Give three axes (z, y, x); for one slice, `{name}[None]`.")
+    if math.isnan(voxels := math.prod(array.shape)):
+        raise InputError(f"{what}. Call its `compute_chunk_sizes()` first.")
+    if not voxels or np.dtype(array.dtype).kind not in kinds:
+        raise InputError(f"{what}. Give real numbers as (z, y, x).")
     return array
 
 

@@ -101,7 +101,7 @@ class Model(Record, Readable):
         True
         """
         whole, by_block = self._on_array(scan, voxel_size_um, grey, device, self._labels)
-        out = _checked_output(out, whole.shape, self.ids.dtype)
+        out = _checked_output(out, scan, whole.shape, self.ids.dtype)
         labels = array_like(out, whole.shape, self.ids.dtype) if self.islands else out
         for block, ids in by_block:
             labels[block.slices] = ids
@@ -132,7 +132,7 @@ class Model(Record, Readable):
         True
         """
         whole, by_block = self._on_array(scan, voxel_size_um, grey, device, downloaded)
-        out = _checked_output(out, (len(self.classes), *whole.shape), np.dtype(np.float32))
+        out = _checked_output(out, scan, (len(self.classes), *whole.shape), np.dtype(np.float32))
         for block, probabilities in by_block:
             out[:, *block.slices] = probabilities
         return out
@@ -146,9 +146,9 @@ class Model(Record, Readable):
         --------
         >>> model.save("ibis.mummyseg")
         """
-        if Path(path).exists() and not holds_document(Path(path), DOCUMENT):
+        if (path := Path(path).expanduser()).exists() and not holds_document(path, DOCUMENT):
             raise OverwriteError(f"{path} exists, and is no model. Choose another name.")
-        save_record(self, Path(path), DOCUMENT)
+        save_record(self, path, DOCUMENT)
 
     def lines(self) -> Lines:
         size = describe_voxels(self.voxel_size_um)
@@ -300,11 +300,11 @@ def describe_voxels(size: Spacing | None) -> str:
     return f"voxels of {describe_shape(f'{side:g}' for side in size)} µm" if size else "cubic voxels"
 
 
-def _checked_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+def _checked_output(out: Any, scan: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     if out is None:
         return np.empty(shape, dtype)
-    if tuple(out.shape) != shape or not np.can_cast(dtype, out.dtype):
-        raise ArgumentError(
-            f"`out` is {describe_shape(out.shape)} {out.dtype}. Give {describe_shape(shape)} that can hold {dtype}."
-        )
+    if getattr(out, "shape", None) != shape or not np.can_cast(dtype, out.dtype):
+        raise ArgumentError(f"`out` is of no use. Give an array of {describe_shape(shape)} that can hold {dtype}.")
+    if out is scan or (isinstance(out, np.ndarray) and isinstance(scan, np.ndarray) and np.may_share_memory(out, scan)):
+        raise ArgumentError("`out` is the scan itself, which would be lost. Give another array.")
     return out

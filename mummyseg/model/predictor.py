@@ -25,7 +25,8 @@ _COPIES, _COPIES_WHEN_SMOOTHED = 3, 6
 
 
 class Predictor(ABC):
-    """In each method, `shape` is that of the whole scan, whose borders are mirrored."""
+    """In each method, `shape` is that of the whole scan, whose borders are mirrored, and `is_smoothed` says
+    whether a random field follows, which needs a halo of probabilities."""
 
     @property
     def preferred_block(self) -> Shape | None:

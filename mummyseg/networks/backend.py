@@ -53,7 +53,9 @@ def computing_on(device: str) -> Iterator[None]:
     import tensorflow
 
     if device == "gpu" and not tensorflow.config.list_physical_devices("GPU"):
-        raise ResourceError("TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give --device cpu.")
+        raise ResourceError(
+            "TensorFlow finds no GPU. Run `pip install 'tensorflow[and-cuda]'`, or give `--device cpu`."
+        )
     # With its ten-bit products, a voxel's label could depend on the size of its tile.
     tensorflow.config.experimental.enable_tensor_float_32_execution(False)
     try:

@@ -25,7 +25,7 @@ class Project:
 
     @classmethod
     def at(cls, path: str | Path) -> "Project":
-        return cls(Path(path).absolute())
+        return cls(Path(path).expanduser().absolute())
 
     @property
     def info_file(self) -> Path:
@@ -90,6 +90,7 @@ class Project:
 
     @property
     def thresholded(self) -> Path:
+        """The scan as `classical --thresholding` stores it."""
         return self.root / f"{self.result}.thresholded.ome.zarr"
 
     @property
@@ -198,7 +199,7 @@ class Project:
         if not self.info_file.is_file():
             if self.jobs.is_dir():
                 raise ProjectError(f"The job for {self.root} has not stored the scan yet. See `mummyseg status`.")
-            raise ProjectError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `run`.")
+            raise ProjectError(f"{self.root} is not a project. Make one with `mummyseg ingest` or `mummyseg run`.")
         try:
             content = self.info_file.read_bytes()
             check_format(self.info_file, json.loads(content)["format"], ScanInfo)

@@ -10,10 +10,10 @@ from ..core.errors import OverwriteError
 from ..core.files import replacing
 from ..core.records import check_format
 from .folder import Project
-from .remembered import Values, given, moved
+from .remembered import Values, moved, options_set
 
 MARKERS = ("seeds", "veto")
-"""They refine a result, which keeps its name."""
+"""The options of `unwrap` that name marked voxels. They refine a result, which keeps its name."""
 
 _OPTIONS_OF_FORMAT_1 = {
     "unwrap": "seeds veto air metal tracking",
@@ -39,7 +39,7 @@ class NamedRequest(BaseModel):
             request = cls(**values) if "format" in values else cls._of_format_1(values)
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
-        request.options |= moved(given(request.options, MARKERS), request.project, project.root)
+        request.options |= moved(options_set(request.options, MARKERS), request.project, project.root)
         return request
 
     @classmethod
@@ -49,7 +49,7 @@ class NamedRequest(BaseModel):
         options = {name: values[name] for name in _OPTIONS_OF_FORMAT_1[command].split()}
         return cls(command=command, project=values["project"], options=options, cluster=values["cluster"])
 
-    def take_over(self, project: Project, is_current: bool) -> None:
+    def save_unless_conflicting(self, project: Project, is_current: bool) -> None:
         """Become the result's request, unless that would replace labels that were made in another way."""
         if not is_current and project.segmentation.exists() and project.last_request.exists():
             last = self.of(project)

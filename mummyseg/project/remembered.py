@@ -65,8 +65,8 @@ class Remembered(BaseModel):
         """Format 1 is one request. Only the times of the files tell whether `tune` or `train` came after it."""
         request |= {"corrections": request.get("corrections") and [request["corrections"]]}
         request |= {"grey": None} if request.get("grey") == "check" else {}
-        options = {stage: given(request, REMEMBERED[stage]) for stage in request["stages"] if stage in REMEMBERED}
-        place = given(request, ("cluster", "device"))
+        options = {stage: options_set(request, REMEMBERED[stage]) for stage in request["stages"] if stage in REMEMBERED}
+        place = options_set(request, ("cluster", "device"))
         memory = cls(project=request["project"], options=options, stages=request["stages"], **place)
         if _is_newer(project.model, file):
             memory.prefer_own_model()
@@ -75,18 +75,20 @@ class Remembered(BaseModel):
         return memory
 
     @property
-    def needless(self) -> list[str]:
-        """The stages that a run leaves out."""
+    def skipped_stages(self) -> list[str]:
+        """Nothing is trained while `segment` is to use another model."""
         return ["train"] if "model" in self.options.get("segment", {}) else []
 
     def of_stage(self, stage: str, *names: str) -> Values:
         """Its options, or those of them that are named."""
-        return given(self.options.get(stage, {}), names or REMEMBERED[stage])
+        return options_set(self.options.get(stage, {}), names or REMEMBERED[stage])
 
     def prefer_own_model(self) -> None:
+        """Forget any other model that `segment` was given."""
         self.options["segment"] = self.of_stage("segment", "block_size", "probabilities")
 
     def prefer_tuned(self) -> None:
+        """Set the preset and the settings file aside, so that `train` takes tuned.yaml."""
         training = self.options.setdefault("train", {})
         displaced = {name: training.pop(name) for name in SETTINGS if name in training}
         self.before_tuning = displaced or self.before_tuning or {}
@@ -96,13 +98,14 @@ class Remembered(BaseModel):
             scratch.write_text(self.model_dump_json(indent=2), encoding="utf-8")
 
 
-def given(values: Values, names: tuple[str, ...]) -> Values:
+def options_set(values: Values, names: tuple[str, ...]) -> Values:
+    """The named options that have a value."""
     return {name: values[name] for name in names if values.get(name) not in (None, [], {})}
 
 
 def moved(options: Values, old: Path, new: Path) -> Values:
     """The paths among `options`, for a project that was at `old` and is at `new`."""
-    return {name: _moved(value, old, new) for name, value in given(options, PATHS).items()}
+    return {name: _moved(value, old, new) for name, value in options_set(options, PATHS).items()}
 
 
 def _moved(value: Any, old: Path, new: Path) -> Any:

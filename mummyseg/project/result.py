@@ -61,7 +61,7 @@ class Result:
     needs: Mapping[str, str] = field(default_factory=dict)
     """What it is made from, beside the scan."""
     training_slices: Sequence[int] = ()
-    given: UserLabels = field(default_factory=UserLabels)
+    user_labels: UserLabels = field(default_factory=UserLabels)
     """The user's own labels, which it holds."""
     adopted: Edits = field(default_factory=Edits)
     """The edits to the last result that are among those."""
@@ -76,7 +76,7 @@ class Result:
         if not (is_current := publisher.keep_if_current()):
             protect_edits(project)
         if request:
-            request.take_over(project, is_current)
+            request.save_unless_conflicting(project, is_current)
         if not is_current:
             computed = publisher.compute(runner, self._create)
             publisher.publish(started, computed, self._describe(), keep=project.keeps_earlier.exists())
@@ -84,6 +84,7 @@ class Result:
 
     def all_phases(self, device: Device) -> list[list[Block]]:
         def key(level: int, box: Box) -> str:
+            # The blurs on the way up to a level reach less than six of its voxels.
             return self.key_around(box.finer(level).grown(as_shape([6 << level] * 3)))
 
         shown = [image.path for image in self.images if image.is_shown]
@@ -109,8 +110,10 @@ class Result:
     def _describe(self) -> list[Path]:
         """Write what viewers and later commands read about the images, and give those files."""
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
-        ome.describe_image(self._labels, info.shape, info.voxel_size_um, **ome.label_legend(self.classes, "0.5"))
-        held = [file.name for file in self.given.kept_in(self.scan.project.held_labels).files]
+        ome.describe_image(
+            self._labels, info.shape, info.voxel_size_um, **ome.label_legend(self.classes, version="0.5")
+        )
+        held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
         ome.note_provenance(self._labels, self.training_slices, held, metadata.version("mummyseg"), self._needs)
         for image in shown:
             window = ome.display_window(0, 255) if image.dtype == "uint8" else {}

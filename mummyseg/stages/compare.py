@@ -71,7 +71,7 @@ class Compare(LearningFromSeveral):
     only: Names = option((), "Score these classes alone. By default, all but 0.")
     out: Where | None = option(None, "The folder for the results; by default PROJECT/comparison.")
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         return memory.of_stage("train", "classes", "zero", *(() if self.labels else ("labels", "corrections")))
 
     @cached_property

@@ -64,7 +64,7 @@ class Evaluate(LabelMeaning, ReadsResult, Remembering):
 
     labels: Where = option(..., LABELS_HELP)
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         return {} if self.result else memory.of_stage("train", "classes", "zero")
 
     def work(self, runner: Runner) -> Evaluation:

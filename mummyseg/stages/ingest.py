@@ -86,7 +86,7 @@ class Ingest(ScanOptions, Remembering, OnDevice):
     def writes(self) -> bool:
         return True
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         return memory.of_stage("ingest", "scan", *ScanOptions.model_fields)
 
     @cached_property

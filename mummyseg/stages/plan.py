@@ -93,7 +93,7 @@ class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
 
     scan: Where | None = option(None, "Plan for this scan before it is ingested.")
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         of_scan = memory.of_stage("ingest", *ingest.ScanOptions.model_fields) if self.scan else {}
         return of_scan | memory.of_stage("segment", "model", "grey") | remembered_outputs(memory)
 

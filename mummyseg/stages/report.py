@@ -13,7 +13,7 @@ from ..core.geometry import Box, as_shape, level_shape, relative_spacing
 from ..core.keys import file_digest
 from ..core.planes import plane_name, plane_of
 from ..core.readable import Lines, Readable
-from ..driver.resumption import StagesLeft, remembering
+from ..driver.resumption import StagesLeft, recording_options
 from ..driver.staged import ReadsResult
 from ..execution.ledger import Ledger
 from ..execution.runner import Runner
@@ -60,9 +60,9 @@ class Report(ReadsResult):
     def writes(self) -> bool:
         return True
 
-    def remembering(self) -> AbstractContextManager[StagesLeft]:
+    def recording_options(self) -> AbstractContextManager[StagesLeft]:
         """The report of a named result is no part of a run."""
-        return remembering(
+        return recording_options(
             self.folder, self.values, [] if self.result or not self.folder.segmentation.exists() else ["report"]
         )
 

@@ -60,7 +60,7 @@ class Retry(ProjectCommand, DeviceOption, WorkerOptions):
 
 def _unfinished_stages(project: Project, memory: Remembered) -> list[str]:
     states = status(project).stages if project.info_file.exists() else {}
-    asked = [stage for stage in memory.stages if stage in STAGES and stage not in memory.needless]
+    asked = [stage for stage in memory.stages if stage in STAGES and stage not in memory.skipped_stages]
     stages = [stage for stage in asked if stage in memory.due or not (states and states[stage].complete)]
     if "train" in stages and "segment" in asked and "segment" not in stages:
         stages.append("segment")

@@ -10,7 +10,7 @@ from ..driver.staged import Stage
 from ..io.labels.reading import LabelFiles
 from ..io.scan_info import ScanInfo
 from ..project.edits import protect_edits
-from ..project.remembered import SETTINGS, Remembered, Values, given
+from ..project.remembered import SETTINGS, Remembered, Values, options_set
 from ..project.result import StageResult
 from .evaluate import Evaluation, evaluate
 from .ingest import Ingest
@@ -50,22 +50,23 @@ class Run(Ingest, Train, SegmentOptions):
     test: Where | None = option(None, "Other labels, to score the finished result on.")
     stages: tuple[RunStage, ...] = option(get_args(RunStage), "Those to carry out.")
 
-    def recalled(self) -> Self:
-        """A run whose model is settled has no `train` stage."""
-        if self.recall and self.labels and self.model:
-            raise ArgumentError("Give either --labels to train a model, or --model to use one.")
-        if self.recall and {"train", "segment"} <= set(self.stages) and not self.labels:
-            is_kept = Remembered.of(self.folder).needless and "model" not in self.forget
-            if self.model or (
-                is_kept and not given(self.values, ("corrections", "validation", "update", "also", *SETTINGS))
-            ):
-                return self.of(**self.values | {"stages": [each for each in self.stages if each != "train"]}).recalled()
-        return super().recalled()
+    def completed(self) -> Self:
+        """With --model, given now or remembered, the `train` stage is left out."""
+        for_training = options_set(self.values, ("labels", "corrections", "validation", "update", "also", *SETTINGS))
+        if self.recall and self.model and for_training:
+            raise ArgumentError(f"Give either --{next(iter(for_training))} to train a model, or --model to use one.")
+        if self.recall and {"train", "segment"} <= set(self.stages) and not for_training:
+            is_remembered = Remembered.of(self.folder).of_stage("segment", "model") and "model" not in self.forget
+            if self.model or is_remembered:
+                return self.of(
+                    **self.values | {"stages": [each for each in self.stages if each != "train"]}
+                ).completed()
+        return super().completed()
 
-    def remembered(self, memory: Remembered) -> Values:
-        held = Ingest.remembered(self, memory) if "ingest" in self.stages else {}
+    def earlier_options(self, memory: Remembered) -> Values:
+        held = Ingest.earlier_options(self, memory) if "ingest" in self.stages else {}
         if "train" in self.stages:
-            held |= Train.remembered(self, memory)
+            held |= Train.earlier_options(self, memory)
         elif self.test:
             held |= memory.of_stage("train", "classes", "zero")
         if "segment" in self.stages:
@@ -104,7 +105,7 @@ class Run(Ingest, Train, SegmentOptions):
         # The report and the test take the workers that are there, whatever their device.
         every = [
             *Ingest.planned_stages(self),
-            Stage("train", partial(self.work, before_work=self.protect_edits), uses_device=True),
+            Stage("train", partial(Train.work, self, before_work=self.protect_edits), uses_device=True),
             Stage("segment", partial(segment, self.folder, options=self), uses_device=True),
             Stage("report", lambda _: report(self.folder), uses_device=True),
         ]

@@ -74,7 +74,7 @@ class Segment(SegmentOptions, Remembering, OnDevice):
     def writes(self) -> bool:
         return self.region is None
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         return memory.of_stage("segment", "model", "grey") | (remembered_outputs(memory) if self.writes else {})
 
     def check(self) -> None:

@@ -71,7 +71,7 @@ def _submit(run: Submit) -> Submission:
         run.protect_edits()
         for script in (driver, worker):
             slurm("sbatch", "--test-only", script=script)
-        with run.folder.writing(), run.remembering():
+        with run.folder.writing(), run.recording_options():
             cluster.folder.mkdir(exist_ok=True)
             request = run.model_dump_json(indent=2, exclude={"dry_run"})
             (cluster.folder / "request.json").write_text(request, encoding="utf-8")

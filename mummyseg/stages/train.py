@@ -87,7 +87,8 @@ class Update:
 
 
 class Train(SettingsOptions, LearningFromSeveral):
-    """
+    """Options that you leave out are those that the project was last given.
+
     Examples
     --------
     >>> trained = mummyseg.train("project", "labels.tif")
@@ -97,7 +98,7 @@ class Train(SettingsOptions, LearningFromSeveral):
 
     update: Where | None = option(None, "A model from other specimens, to build on.")
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         """Deleting tuned.yaml brings back the settings whose place it took."""
         tuned = self.folder.tuned_settings
         if memory.before_tuning is None or tuned.exists() or self.preset or self.config:
@@ -137,6 +138,7 @@ class Train(SettingsOptions, LearningFromSeveral):
         self.check_inputs(has_scan=True)
 
     def check_inputs(self, has_scan: bool) -> None:
+        """Read the settings and the labels. Without `has_scan`, the project is yet to be ingested."""
         self._settings.require_libraries(self.chosen_device)
         self.training_labels.check(has_scan)
         _ = self.other_scans

@@ -31,7 +31,7 @@ class Tune(SettingsOptions, Learning):
     minutes: float | None = option(None, "Start no trial after this long.", gt=0)
     samples: int | None = option(None, "Voxels per class. By default 16,000.", ge=100)
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         settings = memory.of_stage("tune") or memory.of_stage("train", *SETTINGS) or memory.before_tuning or {}
         return memory.of_stage("train", *LABELLING) | settings
 

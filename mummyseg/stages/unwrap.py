@@ -26,7 +26,7 @@ from ..io.markers import read_markers
 from ..io.scan_info import ScanInfo
 from ..project.folder import Project
 from ..project.named_request import MARKERS, NamedRequest
-from ..project.remembered import Remembered, Values, given
+from ..project.remembered import Remembered, Values, options_set
 from ..project.result import Image, Result, StageResult
 from ..project.scan import StoredScan
 from ..unsupervised.unwrapping.greys import Greys
@@ -100,10 +100,10 @@ class Unwrap(UnwrapOptions, Remembering, NamesResult):
     def folder(self) -> Project:
         return super().folder.showing(self.result or "unwrap")
 
-    def remembered(self, memory: Remembered) -> Values:
+    def earlier_options(self, memory: Remembered) -> Values:
         """The markers, for as long as the result is there."""
         last = NamedRequest.of(self.folder) if self.folder.result in self.folder.named_results() else None
-        return given(last.options, MARKERS) if last else {}
+        return options_set(last.options, MARKERS) if last else {}
 
     @cached_property
     def _markers(self) -> Array:

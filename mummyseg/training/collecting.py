@@ -42,7 +42,11 @@ def collect_labels(
 def array_labels(labels: Any, zero: Zero) -> Labels:
     """From class ids (z, y, x), of which only a slab is in memory at a time."""
     name, shape = Path("`labels`"), as_shape(labels.shape)
-    slices = (each for start, slab in slabs_of(labels) for each in enumerate(slab, start))
+    slices = (
+        each
+        for start, slab in slabs_of(labels.filled(0) if np.ma.isMaskedArray(labels) else labels)
+        for each in enumerate(slab, start)
+    )
     return collect_labels(name, shape, ((z, as_ids(ids, name)) for z, ids in slices if ids.any()), zero, True)
 
 

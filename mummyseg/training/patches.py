@@ -10,6 +10,7 @@ import numpy as np
 from ..classifiers.base import Samples
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.devices import CPU, Device
+from ..core.errors import InputError
 from ..core.geometry import Box, Shape
 from ..core.workers import Workers
 from ..features.tile import TileFeatures
@@ -94,7 +95,10 @@ class GreySurvey:
             partial(_grey_samples, scan.open_levels, patch, labels.ids, quota)
             for patch, quota in zip(patches, quotas(counts, _SURVEY_SAMPLES // len(labels.ids)), strict=True)
         ]
-        return cls(standing_for(Samples.joined(workers.gather("survey", jobs)), counts.sum(axis=0)))
+        samples = Samples.joined(workers.gather("survey", jobs))
+        if not np.ptp(samples.features):
+            raise InputError(f"The scan is blank wherever {labels.path} has labels. Check that they belong together.")
+        return cls(standing_for(samples, counts.sum(axis=0)))
 
     def scale(self, greys: ScanGreys, drift: str | bool) -> GreyScale:
         profiles, samples = greys.profiles, self.samples

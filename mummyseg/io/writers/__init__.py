@@ -1,7 +1,7 @@
 """One module for each format of exports. Each has:
 
 - `SUFFIXES`, in lower case.
-- `write(out, export)`, which writes an `Export` to that path.
+- `write(out, export)`, which writes an `ExportJob` to that path.
 - Optionally `beside(out, export)`, the names of other files that it may write there.
 """
 
