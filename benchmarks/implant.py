@@ -31,7 +31,7 @@ def main() -> None:
 
     header("Bone volume, mm³", *(f"Scan {seed}" for seed in scans))
     report("Generated", [np.sum(truth == BONE) * _VOXEL_MM**3 for _, truth in scans.values()])
-    report("Otsu's three classes", between(*threshold_multiotsu(scan, 3)))
+    report("Otsu's three classes", between(*threshold_multiotsu(scan.astype(float), 3)))  # Or each grey is a bin.
     grey, given = scan[labels > 0], labels[labels > 0]
     steps = np.quantile(grey, np.linspace(0, 1, 400))
     low, high = (min(steps, key=lambda step: np.sum((grey > step) != (given >= label))) for label in (BONE, IMPLANT))
