@@ -50,12 +50,16 @@ class Threads:
     def each(self, name: str, jobs: Sequence[Callable[[], Value]]) -> Iterator[Value]:
         """As `gather`, but only a few results wait at a time."""
         if self.threads == 1:  # In the caller's thread, which may hold the turn on a GPU.
-            yield from map(operator.call, jobs)
-            return
-        with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
-            started, ahead = map(threads.submit, jobs), deque[Future[Value]]()
-            ahead.extend(itertools.islice(started, 2 * self.threads))
-            while ahead:
-                yield ahead.popleft().result()
-                ahead.extend(itertools.islice(started, 1))
-                advance()
+            return map(operator.call, jobs)
+        return on_threads(name, jobs, self.threads)
+
+
+def on_threads(name: str, jobs: Sequence[Callable[[], Value]], count: int) -> Iterator[Value]:
+    """The jobs' results in their order, from `count` new threads that keep only a little ahead."""
+    with progress(name, len(jobs)) as advance, ThreadPoolExecutor(count) as threads:
+        started, ahead = map(threads.submit, jobs), deque[Future[Value]]()
+        ahead.extend(itertools.islice(started, 2 * count))
+        while ahead:
+            yield ahead.popleft().result()
+            ahead.extend(itertools.islice(started, 1))
+            advance()

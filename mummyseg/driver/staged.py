@@ -214,7 +214,7 @@ class NamesResult(StagedCommand):
 
     def request(self, options: type[Options]) -> NamedRequest:
         """`options` is the class of those that the labels depend on."""
-        values = {name: self.values[name] for name in options.model_fields}
+        values = self.model_dump(mode="json", include=set(options.model_fields))
         return NamedRequest(command=name_of(type(self)), project=self.project, options=values, cluster=self.cluster)
 
     def check(self) -> None:

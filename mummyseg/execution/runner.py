@@ -3,11 +3,9 @@
 import errno
 import itertools
 import logging
-import operator
 import queue
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +18,7 @@ from ..core.devices import Device
 from ..core.errors import MummysegError, UnfinishedError
 from ..core.progress import progress
 from ..core.system import allocated_cores
-from ..core.workers import job_threads
+from ..core.workers import job_threads, on_threads
 from ..io.store import use_threads
 from ..networks.backend import limit_threads
 from .base import Cluster
@@ -100,12 +98,8 @@ class Runner:
     def spread(self, name: str, jobs: Sequence[Callable[[], Result]], seconds: float) -> Iterator[tuple[int, Result]]:
         """As `each`, but in this process if the jobs' CPU `seconds` would not pay for starting workers."""
         if seconds > _SECONDS_WORTH_WORKERS:
-            yield from self.each(name, jobs)
-            return
-        with progress(name, len(jobs)) as advance, ThreadPoolExecutor(self.threads) as threads:
-            for index, result in enumerate(threads.map(operator.call, jobs)):
-                yield index, result
-                advance()
+            return self.each(name, jobs)
+        return enumerate(on_threads(name, jobs, self.threads))
 
     def stream(
         self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
