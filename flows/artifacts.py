@@ -76,7 +76,7 @@ def _show_failures(project: Project, stage: str) -> None:
 def _show_scores(project: Project) -> None:
     if (history := load_model(project.model).history) and history.held_out:
         rows = [{"class": each.name, "IoU": each.iou, "Dice": each.dice} for each in history.held_out.classes]
-        summary = f"On held-out slices: accuracy {history.held_out.accuracy}%, mean IoU {history.held_out.mean_iou}%"
+        summary = f"On held-out labels: accuracy {history.held_out.accuracy}%, mean IoU {history.held_out.mean_iou}%"
         artifacts.create_table_artifact(rows, "scores", summary)
 
 

@@ -31,6 +31,7 @@ COMMANDS = (
     "unwrap",
     "classical",
     "evaluate",
+    "check",
     "export",
     "measure",
     "report",

@@ -71,7 +71,7 @@ def test_a_stored_model_gives_the_labels_that_it_gave(file):
 
 def test_each_kind_of_model_is_stored():
     stored_kinds = {file.stem.removeprefix("format-1-") for file in MODELS.glob("*.mummyseg")}
-    assert {*Learner.members(), *Topology.members()} <= stored_kinds
+    assert {*Learner.kinds(), *Topology.kinds()} <= stored_kinds
 
 
 def test_a_newer_format_is_refused(project, tmp_path):

@@ -42,7 +42,7 @@ def test_the_report_is_self_contained_and_names_stay_text(named):
     assert NAME in page.text and [tag for tag, _ in page.tags].count("script") == 1
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
     assert len(links) == 9 + 4 * 4 and all(link.startswith("data:image/png") for link in links)
-    assert f"{load_model(named.model).history.held_out.mean_iou:.1f}%mean IoU on held-out slices" in page.text
+    assert f"{load_model(named.model).history.held_out.mean_iou:.1f}%mean IoU on held-out labels" in page.text
     assert "gaussian sigma=1" in page.text
 
 

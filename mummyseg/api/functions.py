@@ -44,7 +44,8 @@ def _docstring(command: type[Command]) -> str:
     ]
     parts = [in_python_words(command.description()), "\n".join(["Parameters\n----------", *parameters])]
     if result := command.result_type():
-        parts.append(f"Returns\n-------\n{result.__name__}\n    With {', '.join(result.model_fields)}.")
+        kinds = (f"{each.__name__}\n    With {', '.join(each.model_fields)}." for each in get_args(result) or [result])
+        parts.append("\n".join(["Returns\n-------", *kinds]))
     return "\n\n".join([*parts, "".join(inspect.cleandoc(command.__doc__ or "").partition("Examples")[1:])]).strip()
 
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from pydantic import SerializeAsAny
@@ -10,6 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from ..core.arrays import Array, Floats, Indexes
 from ..core.records import Component
+
+_LEAST_PROBABILITY = np.float32(1e-17)
 
 
 @dataclass(frozen=True)
@@ -21,26 +24,33 @@ class Samples:
     classes: Indexes
     weights: Floats
     slices: Indexes
-    """Which labelled slice each voxel is from, so that whole slices can be held out."""
+    """Which labelled slice or fold each voxel is from, so that these can be held out."""
     class_count: int
+    positions: Indexes | None = None
+    """(voxel, axis), in the scan."""
+    shares: Floats | None = None
+    """(voxel, class): a teacher's probabilities, for a learner that can copy them."""
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @property
+    def class_sizes(self) -> Array:
+        return np.bincount(self.classes, self.weights, self.class_count)
 
     def __getitem__(self, chosen: Array) -> "Samples":
-        return Samples(
-            self.features[chosen],
-            self.classes[chosen],
-            self.weights[chosen],
-            self.slices[chosen],
-            self.class_count,
-        )
+        return replace(self, **{name: values[chosen] for name, values in self.arrays.items()})
 
     def without(self, slices: Sequence[int]) -> "Samples":
         return self[~np.isin(self.slices, slices)] if slices else self
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
-        arrays = zip(*((part.features, part.classes, part.weights, part.slices) for part in parts), strict=True)
-        features, classes, weights, slices = map(np.concatenate, arrays)
-        return cls(features, classes, weights, slices, parts[0].class_count)
+        """It has the arrays that all parts have."""
+        shared = set.intersection(*(set(part.arrays) for part in parts))
+        arrays: dict[str, Any] = {name: np.concatenate([part.arrays[name] for part in parts]) for name in shared}
+        return cls(**arrays, class_count=parts[0].class_count)
 
 
 def thinned(samples: Samples, interest: Array, count: int) -> Samples:
@@ -71,6 +81,10 @@ class Classifier(Component):
     def shifted(self, shifts: Array) -> "Classifier":
         """One that adds these, by class, to its log probabilities, and is no slower for it."""
 
+    def scores(self, columns: Floats) -> Floats:
+        """As `probabilities`, but their logarithms, give or take a number for each voxel."""
+        return np.log(np.maximum(self.probabilities(columns), _LEAST_PROBABILITY))
+
     def predict(self, features: Floats) -> Floats:
         """As `probabilities`, with voxels first on both sides."""
         batches = np.array_split(features, len(features) // 16384 + 1)
@@ -85,11 +99,16 @@ class Learner(Component):
         """One that trains on a GPU, if the library can."""
         return None
 
+    def suited_to(self, column_scales: Sequence[int], strokes: bool) -> "Learner":
+        """For columns from these pyramid levels, and for labels that are all `strokes`, or not."""
+        return self
+
     def fit(self, samples: Samples, threads: int = 1) -> Classifier:
         """Classes without samples, as when slices are held out, get probability 0."""
         present, classes = np.unique(samples.classes, return_inverse=True)
         weights = samples.weights / samples.weights.mean()
-        known = replace(samples, classes=classes, weights=weights, class_count=len(present))
+        shares = None if samples.shares is None else samples.shares[:, present]
+        known = replace(samples, classes=classes, weights=weights, class_count=len(present), shares=shares)
         with threadpool_limits(threads):
             classifier = self._fit(known, threads) if len(present) > 1 else None
         if classifier and len(present) == samples.class_count:

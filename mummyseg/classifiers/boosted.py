@@ -35,9 +35,12 @@ class BoostedTrees(Classifier):
         return Splits(self.split_counts, self.parents, self.columns, self.thresholds, self.leaf_values, len(self.gains))
 
     def probabilities(self, columns: Floats) -> Floats:
+        return softmax(self.scores(columns))
+
+    def scores(self, columns: Floats) -> Floats:
         scores = np.zeros((self.class_count, columns.shape[1]), np.float32, like=columns)
         add_trees(columns, self._splits, scores)
-        return softmax(scores)
+        return scores
 
     def check(self, column_count: int, class_count: int) -> None:
         require(self.class_count == class_count and len(self.gains) == column_count)

@@ -66,9 +66,12 @@ class Network(Classifier):
         return Layers(scaling.centres, scaling.factors, np.float32(scaling.squash), matrices, np.float32(self.leak))
 
     def probabilities(self, columns: Floats) -> Floats:
+        return softmax(self.scores(columns))
+
+    def scores(self, columns: Floats) -> Floats:
         scores = np.empty((len(self.layers[-1].biases), columns.shape[1]), np.float32, like=columns)
         run_layers(columns, self._layers, scores)
-        return softmax(scores)
+        return scores
 
     def check(self, column_count: int, class_count: int) -> None:
         require(len(self.scaling.centres) == len(self.scaling.factors) == column_count)

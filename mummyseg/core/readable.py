@@ -65,3 +65,11 @@ class Readable(BaseModel):
 def figure(value: float | None) -> str:
     """To four digits, or to whole numbers."""
     return "-" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def with_interval(value: float | None, interval: tuple[float, float] | None) -> str:
+    return f"{figure(value)} ({figure(interval[0])} to {figure(interval[1])})" if interval else figure(value)
+
+
+def percent(value: float | None, interval: tuple[float, float] | None) -> str:
+    return f"{value:.1f}% ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "-"

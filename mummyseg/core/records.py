@@ -54,12 +54,12 @@ class Component(Record):
 
     @classmethod
     def member(cls, kind: str) -> type[Self]:
-        if kind not in cls.members():
-            raise ValueError(f"kind is {kind}; use one of {', '.join(sorted(cls.members()))}")
-        return cast(type[Self], cls.members()[kind])
+        if kind not in cls.kinds():
+            raise ValueError(f"kind is {kind}; use one of {', '.join(sorted(cls.kinds()))}")
+        return cast(type[Self], cls.kinds()[kind])
 
     @classmethod
-    def members(cls) -> dict[str, type["Component"]]:
+    def kinds(cls) -> dict[str, type["Component"]]:
         modules_of(cls.__module__.rpartition(".")[0])
         return cls._kinds
 
@@ -87,6 +87,7 @@ def stored_as(dtype: type[np.generic], dimensions: int) -> Any:
 _ASIDE = PlainSerializer(_put_aside)
 Vector = Annotated[Array, stored_as(np.float32, 1), _ASIDE]
 Matrix = Annotated[Array, stored_as(np.float32, 2), _ASIDE]
+ByteVolumes = Annotated[Array, stored_as(np.uint8, 4), _ASIDE]
 IndexVector = Annotated[Array, stored_as(np.uint32, 1), _ASIDE]
 
 

@@ -77,3 +77,17 @@ class Scores(Record):
             for each in self.classes
         )
         yield Table(["class", "id", "voxels", "IoU", "Dice"], rows)
+
+
+class HeldOutScores(Scores):
+    mean_iou_spread: tuple[float, float] | None = None
+    """Where the mean IoU of 95 in 100 other such draws of held-out labels would lie."""
+    flatters: bool = False
+    """The labels lie so close together that the held-out ones are easier than the scan."""
+
+    def summary(self, what: str, slices: int) -> Lines:
+        yield from super().summary(what, slices)
+        if self.mean_iou_spread:
+            yield "With other slices like these, the mean IoU would be {:.1f} to {:.1f}%.".format(*self.mean_iou_spread)
+        if self.flatters:
+            yield "Most of the scan lies far from your labels, so these flatter. `mummyseg check` gives true scores."

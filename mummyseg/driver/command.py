@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic.fields import FieldInfo
 
@@ -42,8 +42,8 @@ class Command(Options, ABC):
         return f"{sys.modules[cls.__module__].__doc__}\n\n{details}".strip()
 
     @classmethod
-    def result_type(cls) -> type[Readable] | None:
-        """From the annotation of the method that gives it."""
+    def result_type(cls) -> Any:
+        """A `Readable`, a union of them, or None: the annotation of the method that gives it."""
         methods = (vars(each).get(name) for each in cls.__mro__ for name in ("call", "result_of", "work"))
         kinds = (inspect.get_annotations(method, eval_str=True).get("return", Readable) for method in methods if method)
         return next((kind for kind in kinds if kind is not Readable), Readable)

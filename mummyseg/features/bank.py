@@ -36,6 +36,10 @@ class FeatureBank:
             for name in feature.columns()
         ]
 
+    @property
+    def column_scales(self) -> list[int]:
+        return [level for level, group in self.by_level.items() for feature in group for _ in feature.columns()]
+
     def reads(self, box: Box) -> dict[int, Box]:
         """What the features of `box` read from each level."""
         return {level: support(box, level).grown(halo) for level, halo in self.halos.items()}

@@ -39,14 +39,14 @@ class LevelTile:
 
 class TileFeatures:
     def __init__(self, levels: Sequence[LevelTile]) -> None:
-        self.levels, self.shape, self._like = levels, levels[0].tile.shape, levels[0].values
+        self.levels, self.tile, self.shape, self.like = levels, levels[0].tile, levels[0].tile.shape, levels[0].values
         self._starts: list[int] = np.cumsum([0, *(len(level.values) for level in levels)]).tolist()
 
     @property
     def batch(self) -> int:
         """How many voxels to ask of `at` at once."""
         on_a_gpu = GPU_PIECE_COLUMNS * math.prod(self.shape) // self._starts[-1]
-        return max(_CPU_BATCH, on_a_gpu if on_gpu(self._like) else 0)
+        return max(_CPU_BATCH, on_a_gpu if on_gpu(self.like) else 0)
 
     def slabs(self, columns: Sequence[int] | None = None) -> Iterator[Floats]:
         """(column, voxel) for some slices at a time, of all columns or a rising choice. The array is reused."""
@@ -58,9 +58,9 @@ class TileFeatures:
             if last > first
         ]
         depth, *face = self.shape
-        step = math.ceil(depth / math.ceil(len(chosen) / GPU_PIECE_COLUMNS)) if on_gpu(self._like) else 1
+        step = math.ceil(depth / math.ceil(len(chosen) / GPU_PIECE_COLUMNS)) if on_gpu(self.like) else 1
         per_slice = len(chosen) * math.prod(face)
-        room = np.empty(step * per_slice, np.float32, like=self._like)
+        room = np.empty(step * per_slice, np.float32, like=self.like)
         for z in range(0, depth, step):
             slab = room[: min(step, depth - z) * per_slice].reshape(len(chosen), -1, *face)
             for fill, rows in fillers:
@@ -69,8 +69,8 @@ class TileFeatures:
 
     def at(self, voxels: Indexes) -> Floats:
         """(column, voxel) for voxels given by their place in the flattened tile."""
-        voxels = np.asarray(voxels, like=self._like)
-        out = np.empty((self._starts[-1], len(voxels)), np.float32, like=self._like)
+        voxels = np.asarray(voxels, like=self.like)
+        out = np.empty((self._starts[-1], len(voxels)), np.float32, like=self.like)
         coordinates = packed(np.stack(np.unravel_index(voxels, self.shape)))
         for level, first, last in zip(self.levels, self._starts, self._starts[1:], strict=False):
             level.fill_at(voxels, coordinates, out[first:last])

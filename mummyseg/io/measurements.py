@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ..core.geometry import Box, Shape, Spacing
-from ..core.readable import Lines, Readable, Table, figure
+from ..core.readable import Lines, Readable, Table, figure, with_interval
 from .spreadsheets import write_csv
 
 _POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
@@ -25,6 +25,11 @@ class Measured(BaseModel):
     """An object's rank in its class, from 1 for the largest."""
     voxels: int
     volume: float
+    """Of those voxels."""
+    corrected_volume: float | None = None
+    """A class's true volume, as the answers to `check` estimate it."""
+    volume_interval: tuple[float, float] | None = None
+    """Its 95% interval."""
     surface: float
     equivalent_diameter: float
     mean_intensity: float | None = None
@@ -56,14 +61,24 @@ class Measurements(Readable):
     objects: list[Measured]
     """The largest of each class."""
     implant: Implant | None
+    why_no_interval: str | None = None
+    """If the classes have no `volume_interval`: how to get one."""
 
     def save(self, folder: Path, every_object: Iterable[dict[str, Any]]) -> None:
         (folder / "measurements.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        fields = list(Measured.model_fields)
-        self._write(folder / "classes.csv", [key for key in fields if key != "object"], map(dict, self.classes))
+        fields = [key for key in Measured.model_fields if key not in ("corrected_volume", "volume_interval")]
+        keys = [
+            key for key in (*fields, "corrected_volume", "lowest_volume", "highest_volume", "note") if key != "object"
+        ]
+        self._write(folder / "classes.csv", keys, map(self._class_row, self.classes))
         self._write(folder / "objects.csv", [key for key in fields if key != "objects"], every_object)
         if self.implant:
             self._write(folder / "implant.csv", list(Implant.model_fields), [dict(self.implant)])
+
+    def _class_row(self, each: Measured) -> dict[str, Any]:
+        lowest, highest = each.volume_interval or (None, None)
+        note = (self.why_no_interval or "The lowest and highest volume bound a 95% interval.").replace("`", "")
+        return dict(each) | {"lowest_volume": lowest, "highest_volume": highest, "note": note}
 
     def _write(self, path: Path, keys: list[str], rows: Iterable[dict[str, Any]]) -> None:
         def titles(key: str) -> list[str]:
@@ -104,6 +119,13 @@ class Measurements(Readable):
             ["class", "id", "objects", *titles],
             ([each.name, each.id, f"{each.objects:,}", *cells(each)] for each in self.classes),
         )
+        if self.why_no_interval:
+            yield self.why_no_interval
+        else:
+            yield Table(
+                ["class", f"corrected volume (95% interval), {cubic}"],
+                ([each.name, with_interval(each.corrected_volume, each.volume_interval)] for each in self.classes),
+            )
         if self.objects:
             yield Table(
                 ["largest objects", "rank", *titles], ([each.name, each.object, *cells(each)] for each in self.objects)

@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.classes import LARGEST_ID, LabelClass
 from ..core.errors import ProjectError
 from ..core.geometry import Box, Shape, Spacing, as_shape, level_shape
+from ..imaging.volumes import mirror_part, mirrored_extent
 from . import store
 from .scan_info import ScanInfo
 
@@ -84,6 +85,13 @@ class ResultView:
         if self.version != self.pinned().version:
             raise ProjectError(f"A new result was published as {self.image} meanwhile. Run this again.")
         return labels
+
+    def places_around(self, box: Box, halo: int) -> Array:
+        """Each voxel's place in the legend, for a box and its halo, which is mirrored at the border."""
+        places, around = np.zeros(LARGEST_ID + 1, np.uint8), box.grown((halo, halo, halo))
+        places[[each.id for each in self.legend]] = np.arange(len(self.legend))
+        extent = mirrored_extent(around, self.shape)
+        return mirror_part(places[self.labels(extent)], extent, around)
 
     def grey(self, box: Box) -> Array:
         return self._stored(self.scan, box)

@@ -1,13 +1,16 @@
 """What a model remembers of its training: enough to report on it, and to update it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..classifiers.base import Samples
 from ..core.records import IndexVector, Matrix, Record, Vector
-from ..core.scores import Scores
+from ..core.scores import HeldOutScores
 from ..networks.curve import Epoch
 from ..settings.presets import Settings
 from .grey import GreyChoice
+from .scan_digests import digest_near
 
 
 class Specimen(Record):
@@ -24,6 +27,10 @@ class Specimen(Record):
     """If there are any, the held-out scores are of these."""
     grey: GreyChoice
     """How its values were brought onto the model's scale."""
+
+    def has(self, slice_digests: Sequence[str]) -> bool:
+        """Whether those are of this scan."""
+        return self.scan == digest_near(slice_digests, self.slices)
 
 
 class KeptSamples(Record):
@@ -50,8 +57,8 @@ class CleanupTrial(Record):
 class History(Record):
     settings: Settings
     specimens: tuple[Specimen, ...]
-    held_out: Scores | None
-    """On the last specimen, each slice labelled by a model that was trained without it, and no shortcut."""
+    held_out: HeldOutScores | None
+    """On the last specimen, each voxel labelled by a model that was trained without it, and no shortcut."""
     held_out_share: float
     """Of the labelled voxels. Below 1, the scores are estimates from a draw."""
     cleanup_trials: tuple[CleanupTrial, ...]

@@ -1,7 +1,7 @@
 """The model, and how it labels any box of a volume."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyMapped, GreyScale, ScanGre
 from .history import History
 from .passes import Pass
 from .predictor import NetworkPredictor, Predictor, VoxelPredictor
+from .scan_digests import slice_digest
 
 DOCUMENT = "model.json"
 _VOXEL_SIZE_TOLERANCE = 0.05
@@ -55,7 +56,7 @@ class Model(Record, Readable):
         Its `settings`, and its `held_out` scores in percent, if there were whole slices to hold out.
     """
 
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
     grey: GreyScale
@@ -178,13 +179,24 @@ class Model(Record, Readable):
         place, values = usable_device(device), scan_values(scan)
         grey_map, whole = self.grey_map(ScanGreys.of(values), grey), Box.of(values.shape)
         levels = Levels.build(values, max(self.reads(whole, whole.shape)), place)
+        model = self.for_scan(whole.shape, map(slice_digest, values))
 
         def work(block: Box) -> list[tuple[Box, Array]]:
             with self.view(levels, grey_map, block, place) as volume:
-                return [(region, keep(each)) for region, each in self.regions(volume, block, place)]
+                return [(region, keep(each)) for region, each in model.regions(volume, block, place)]
 
         jobs = [partial(work, block) for block in whole.split(self.block_for(whole.shape, place))]
         return whole, itertools.chain.from_iterable(Threads(allocated_cores()).each("segment", jobs))
+
+    def for_scan(self, shape: Shape, slice_digests: Iterable[str]) -> "Model":
+        """Where its labels lay says nothing about any other scan, so there it forgets that."""
+        if not (nearness := self.passes and self.passes[-1].nearness):
+            return self
+        is_own = nearness.shape == shape and self.history and self.history.specimens[-1].has(list(slice_digests))
+        return self if is_own else self.with_last_pass(nearness=None)
+
+    def with_last_pass(self, **changes: Any) -> "Model":
+        return self.model_copy(update={"passes": (*self.passes[:-1], self.passes[-1].model_copy(update=changes))})
 
     @property
     def predictor(self) -> Predictor:

@@ -1,13 +1,13 @@
 """One pass over a tile: features in, class probabilities out."""
 
-from collections.abc import Sequence
-from typing import Self
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
 from ..classifiers.base import Classifier, require
-from ..core.arrays import Array, Floats
+from ..core.arrays import Array, Floats, Indexes
 from ..core.classes import LabelClass
 from ..core.geometry import Box, Shape, Spacing
 from ..core.records import Record
@@ -17,6 +17,7 @@ from ..features.tile import TileFeatures
 from ..imaging.filters import correlate
 from ..imaging.volumes import Volume
 from ..kernels.decisions import decide
+from .nearness import Nearness
 
 _PAIR_MEAN = np.array([0.5, 0.5], np.float32)
 
@@ -34,7 +35,7 @@ class Shortcut(Record):
     """By class: 100 - IoU between the labels with and without the shortcut, on held-out voxels."""
 
     def guess(self, features: TileFeatures) -> Floats:
-        return _slab_by_slab(self.student, features, self.columns)
+        return _slab_by_slab(self.student.probabilities, features, self.columns)
 
 
 class ClassMap:
@@ -57,9 +58,8 @@ class Pass(Record):
     classifier: SerializeAsAny[Classifier] | None = None
     """None only until it is trained."""
     shortcut: Shortcut | None = None
-
-    def trained(self, classifier: Classifier) -> Self:
-        return self.model_copy(update={"classifier": classifier})
+    nearness: Nearness | None = Field(default=None, exclude_if=lambda nearness: nearness is None)
+    """It bears on the voxels that the classifier decides."""
 
     def columns(self, classes: Sequence[LabelClass], spacing: Spacing) -> list[str]:
         context = FeatureBank(self.context, spacing).columns
@@ -83,21 +83,32 @@ class Pass(Record):
         """(class, z, y, x)"""
         assert self.classifier
         if not self.shortcut:
-            return _slab_by_slab(self.classifier, features, None)
+            result = _slab_by_slab(self.classifier.probabilities, features)
+            return (
+                _weighed(result, _slab_by_slab(np.copy, self.nearness.factors(features))) if self.nearness else result
+            )
         result = self.shortcut.guess(features)
         winners, leads = decide(result)
         unsure = np.flatnonzero(leads < np.asarray(self.shortcut.leads, np.float32, like=leads).take(winners))
-        for start in range(0, len(unsure), features.batch):
-            voxels = unsure[start : start + features.batch]
-            for row, values in zip(result, self.classifier.probabilities(features.at(voxels)), strict=True):
-                row.ravel()[voxels] = values
+        self.fill_in(result, features, unsure)
         return result
+
+    def fill_in(self, result: Floats, features: TileFeatures, voxels: Indexes) -> None:
+        """Write the classifier's probabilities for some voxels, given by their place in the flattened tile."""
+        assert self.classifier
+        factors = self.nearness.factors(features) if self.nearness and len(voxels) else None
+        for start in range(0, len(voxels), features.batch):
+            batch = voxels[start : start + features.batch]
+            found = self.classifier.probabilities(features.at(batch))
+            for row, values in zip(result, _weighed(found, factors.at(batch)) if factors else found, strict=True):
+                row.ravel()[batch] = values
 
     def check(self, classes: Sequence[LabelClass], spacing: Spacing) -> None:
         column_count = len(self.columns(classes, spacing))
         require(self.classifier)
         assert self.classifier
         self.classifier.check(column_count, len(classes))
+        require(not self.nearness or self.nearness.fits(classes))
         if self.shortcut:
             columns = self.shortcut.columns
             require(list(columns) == sorted(set(columns) & set(range(column_count))))
@@ -105,6 +116,13 @@ class Pass(Record):
             self.shortcut.student.check(len(columns), len(classes))
 
 
-def _slab_by_slab(classifier: Classifier, features: TileFeatures, columns: Sequence[int] | None) -> Floats:
-    slabs = [classifier.probabilities(slab) for slab in features.slabs(columns)]
-    return np.concatenate(slabs, axis=1).reshape(-1, *features.shape)
+def _slab_by_slab(
+    work: Callable[[Floats], Floats], features: TileFeatures, columns: Sequence[int] | None = None
+) -> Floats:
+    return np.concatenate([work(slab) for slab in features.slabs(columns)], axis=1).reshape(-1, *features.shape)
+
+
+def _weighed(probabilities: Floats, factors: Floats) -> Floats:
+    probabilities *= factors
+    probabilities /= functools.reduce(np.add, probabilities)  # `sum` would change its order with the array's shape.
+    return probabilities

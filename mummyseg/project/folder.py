@@ -72,6 +72,11 @@ class Project:
         return self.root / "given-labels" / "edits.zip"
 
     @property
+    def checks(self) -> Path:
+        """The points that were drawn from the result, and the user's answers."""
+        return self.root / "checks" / self.result
+
+    @property
     def held_labels(self) -> Path:
         """Those two as each result held them."""
         return self.records / "held-labels"

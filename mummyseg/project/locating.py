@@ -10,7 +10,7 @@ from ..core.geometry import Box
 from ..imaging.filters import correlate, trimmed
 from ..io import store
 from ..io.stack import Pages
-from ..training.scan import slice_digest
+from ..model.scan_digests import slice_digest
 from .scan import StoredScan
 
 _WINDOW = (1, 256, 256)

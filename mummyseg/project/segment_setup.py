@@ -46,7 +46,7 @@ class Setup:
         device: Device,
     ) -> "Setup":
         scan, model_file = StoredScan.whole(project), other_model or project.model
-        model = load_model(model_file)
+        model = load_model(model_file).for_scan(scan.info.shape, scan.slice_digests)
         model.predictor.require_libraries()
         model.check_voxel_size(scan.info.voxel_size_um)
         training = Ledger(project.records, "train")

@@ -9,13 +9,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..core.geometry import describe_shape
 from ..core.planes import plane_name
+from ..core.readable import figure, percent, with_interval
 from .pictures import as_data_uri
 
 
-def render_report(**content: Any) -> str:
-    script = (resources.files(__package__) / "solid.js").read_text(encoding="utf-8")
+def render_with_script(template: str, script_file: str, **content: Any) -> str:
+    """The page may run that script alone."""
+    script = (resources.files(__package__) / script_file).read_text(encoding="utf-8")
     allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return render("report.html", **content, script=script, allowed=allowed)
+    return render(template, **content, script=script, allowed=allowed)
 
 
 def render(template: str, **content: Any) -> str:
@@ -24,6 +26,9 @@ def render(template: str, **content: Any) -> str:
     )
     environment.filters |= {
         "plane": plane_name,
+        "figure": figure,
+        "percent": percent,
+        "with_interval": with_interval,
         "png": as_data_uri,
         "shape": describe_shape,
         "thousands": "{:,}".format,

@@ -50,7 +50,9 @@ class Settings(Record):
     balance: float = Field(default=0.6, ge=0, le=1)
     """0 weighs every labelled voxel alike, 1 every class."""
     folds: int = Field(default=4, ge=0, le=20)
-    """Groups of slices to hold out in turn. Below 2, nothing is held out."""
+    """Parts of the labels to hold out in turn. Below 2, nothing is held out."""
+    nearness: bool = False
+    """In the labelled scan, favour the classes whose labels lie near, if held-out labels show a gain."""
     drift: Auto | bool = "auto"
     second_pass: SecondPass | None = None
     smoothing: Auto | Annotated[float, Field(ge=0)] = 0.0

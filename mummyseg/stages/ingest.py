@@ -29,12 +29,12 @@ from ..io.scan_info import ScanInfo
 from ..io.slab import Slab
 from ..io.stack import Stack
 from ..model.grey import grey_range, slice_profile
+from ..model.scan_digests import slice_digest
 from ..project.folder import Project
 from ..project.pyramid import pyramid_phases
 from ..project.remembered import Remembered, Values
 from ..project.result import StageResult
 from ..project.scan import StoredScan
-from ..training.scan import slice_digest
 
 _VERSION = 1
 """Raise it when the same files should give other stored values."""

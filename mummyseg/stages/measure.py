@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.classes import LARGEST_ID, chosen_classes
+from ..core.classes import chosen_classes
 from ..core.errors import ArgumentError
 from ..core.geometry import Box, Shape, as_shape
 from ..core.units import parse_distance
 from ..driver.options import Names, Options, Where, option
 from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
-from ..imaging.volumes import mirror_part, mirrored_extent
 from ..io.measurements import Implant, Measured, Measurements
 from ..io.result_view import ResultView
 from ..kernels.region_sums import CENTRE, GREY, HALO, SURFACE, VOXELS
 from ..measurement.objects import BlockObjects, Pieces, joined_objects, objects_in
+from ..project.checks import CheckResult, checked
 from ..project.folder import Project
 from ..project.published import open_view
 from ..project.user_files import writing_outputs
@@ -28,6 +28,7 @@ from ..project.user_files import writing_outputs
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 4e-8
 _FARTHEST_VOXELS = 200
+_WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
 
 
 class MeasureOptions(Options):
@@ -80,16 +81,25 @@ def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measur
         objects = objects[np.lexsort((*objects.bounds[:, 0].T[::-1], -objects.sums[:, VOXELS], objects.classes))]
         numbers = 1 + np.arange(len(objects.classes)) - np.searchsorted(objects.classes, objects.classes)
         largest = numbers <= options.largest
+        check = _WHOLE_SCAN_ONLY if view.shape != view.info.shape else checked(project, legend)
         result = Measurements(
             output=out,
             unit="mm" if view.voxel_size_um else "voxel",
-            classes=[Measured(**row) for row in _rows(view, by_class[0], "objects", counts)],
+            classes=[
+                Measured(**row, **_corrected(check, row["id"])) for row in _rows(view, by_class[0], "objects", counts)
+            ],
+            why_no_interval=check if isinstance(check, str) else None,
             objects=[Measured(**row) for row in _rows(view, objects[largest], "object", numbers[largest])],
             implant=_implant(view, shell, by_class[0], contacts, near) if shell else None,
         )
         (folder := scratch / out.name).mkdir()
         result.save(folder, _rows(view, objects, "object", numbers))
     return result
+
+
+def _corrected(check: CheckResult | str, label: int) -> dict[str, Any]:
+    own = [] if isinstance(check, str) else [each for each in check.classes if each.id == label]
+    return {"corrected_volume": own[0].volume, "volume_interval": own[0].volume_interval} if own else {}
 
 
 def _by_class(pieces: Pieces, count: int) -> Pieces:
@@ -116,11 +126,7 @@ def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
 
 def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[BlockObjects, tuple[int, int]]:
     """The border is mirrored, so where it cuts an object there is no surface."""
-    places, sides = np.zeros(LARGEST_ID + 1, np.uint8), view.info.placement.sides_mm
-    places[[each.id for each in view.legend]] = np.arange(len(view.legend))
-    around = box.grown((HALO,) * 3)
-    extent = mirrored_extent(around, view.shape)
-    classes = mirror_part(places[view.labels(extent)], extent, around)
+    classes, sides = view.places_around(box, HALO), view.info.placement.sides_mm
     objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, sides, len(view.legend))
     return objects, _in_shell(view, box, shell) if shell else (0, 0)
 

@@ -22,6 +22,7 @@ from ..io import ome, store
 from ..model.file import load_model
 from ..model.grey import grey_range
 from ..model.model import Model
+from ..project.checks import checked
 from ..project.edits import renewing
 from ..project.folder import Project
 from ..project.published import open_segmentation
@@ -31,7 +32,7 @@ from ..project.status import status
 from ..project.tuning_log import TuningLog
 from ..project.user_files import renew
 from ..reporting import pictures
-from ..reporting.render import render_report
+from ..reporting.render import render_with_script
 from ..reporting.solid import solid
 from ..settings.presets import load_settings
 
@@ -75,7 +76,10 @@ def report(project: Project) -> ReportResult:
     scan, model_file = StoredScan.whole(project), _model_behind_labels(project)
     model = load_model(model_file) if model_file else None
     classes = ome.read_legend(project.segmentation)
-    page = render_report(
+    page = render_with_script(
+        "report.html",
+        "solid.js",
+        check=checked(project, classes),
         info=scan.info,
         status=(state := status(project)),
         result=project.result if project.is_named else None,

@@ -1,4 +1,4 @@
-"""Name the slices most worth labelling next."""
+"""Name the slices most worth labelling: the first ones, or those where the result is unsure."""
 
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,16 @@ from ..core.readable import Lines, Readable, Table
 from ..driver.options import option
 from ..driver.staged import StagedCommand
 from ..execution.runner import Runner
+from ..imaging.pyramid import level_count
 from ..io import ome, store
 from ..project.folder import Project
 from ..project.published import open_segmentation
-from ..training.next_slices import next_slices
+from ..project.scan import StoredScan
+from ..project.user_labels import UserLabels
+from ..training.next_slices import first_slices, next_slices, structure
 
 _LEVEL = 1
+_SURVEYED_VOXELS = 2**23
 _SECONDS_PER_VOXEL = 4e-9
 
 
@@ -27,16 +31,21 @@ class Suggestion(BaseModel):
     """Counted from 0, as in arrays."""
     number: int
     """Counted from 1, as in Fiji."""
-    uncertainty: float
-    """The slice's mean, in percent."""
+    uncertainty: float | None = None
+    """The slice's mean, in percent, once there is a result."""
 
 
 class Suggestions(Readable):
     slices: list[Suggestion]
 
     def lines(self) -> Lines:
-        rows = ([each.number, each.z, f"{each.uncertainty:.1f}%"] for each in self.slices)
-        yield Table(["slice (from 1)", "z (from 0)", "uncertainty"], rows)
+        titles = ["slice (from 1)", "z (from 0)"]
+        if any(each.uncertainty is None for each in self.slices):
+            yield Table(titles, ([each.number, each.z] for each in self.slices))
+            yield "These span what the scan holds. If a class is on none of them, add a slice that shows it."
+        else:
+            rows = ([each.number, each.z, f"{each.uncertainty:.1f}%"] for each in self.slices)
+            yield Table([*titles, "uncertainty"], rows)
 
 
 class Suggest(StagedCommand):
@@ -49,7 +58,19 @@ class Suggest(StagedCommand):
     count: int = option(5, "How many.", ge=1)
 
     def work(self, runner: Runner) -> Suggestions:
-        return suggest(self.folder, runner, self.count)
+        if self.folder.uncertainty.exists():
+            return suggest(self.folder, runner, self.count)
+        return suggest_first(StoredScan.whole(self.folder), self.count)
+
+
+def suggest_first(scan: StoredScan, count: int) -> Suggestions:
+    shape, labelled = scan.info.shape, UserLabels.of(scan.project.training_labels).planes
+    levels = range(level_count(shape))
+    level = next((at for at in levels if Box.of(shape).coarser(at).size <= _SURVEYED_VOXELS), levels[-1])
+    amounts = structure(store.open_level(scan.project.volume, level)[:]).repeat(2**level)[: shape[0]]
+    along_z = list(filter(is_along_z, labelled))
+    chosen = next_slices(amounts / (amounts.max() or 1), along_z, count) if along_z else first_slices(amounts, count)
+    return Suggestions(slices=[Suggestion(z=z, number=z + 1) for z in chosen])
 
 
 def suggest(project: Project, runner: Runner, count: int) -> Suggestions:

@@ -15,7 +15,7 @@ from ..core.errors import ArgumentError, InputError
 from ..core.files import replacing
 from ..core.keys import file_digest, work_key
 from ..core.readable import Lines, Readable
-from ..core.scores import Scores
+from ..core.scores import HeldOutScores
 from ..driver.learning import LearningFromSeveral, SettingsOptions
 from ..driver.options import Where, option
 from ..execution.ledger import Done, Ledger, Plan
@@ -47,7 +47,7 @@ class TrainResult(Readable):
     """Voxels that were left out because they were given several classes."""
     validation_slices: int
     """If there are any, `held_out` is of these."""
-    held_out: Scores | None
+    held_out: HeldOutScores | None
     scored_slices: int
     """Those that `held_out` is of."""
     why_no_score: str | None = None

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
+from ..classifiers.base import Samples
 from ..core.arrays import Array, Floats, Indexes
 
-# A model is surer of the slices that it has seen than of the scan, and less sure of held-out ones: those lie a whole
-# gap from the nearest labels, and the scan's voxels a quarter of one on average.
-_HELD_OUT_SHARE = 0.25
+_TOUCH = 2.9
+# The share of the strokes within touch of another class's, at which the scan's proportions count half as much.
+_TELLING_CONTACT, _MOST_TRUST = 0.07, 0.7
 _LARGEST_SHIFT = 6.0
 _LEAST_PROBABILITY = 1e-12
 _ROUNDS = 5
@@ -34,28 +35,32 @@ class Predictions:
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def weighing(self, total: float) -> Self:
-        return type(self)(self.probabilities, self.classes, self.weights * (total / self.weights.sum(dtype=float)))
-
 
 def usual_shifts(sizes: Array, balance: float) -> Array:
     """The shifts that suit most scans: half of what `balance` gave each class, from their labelled `sizes`."""
     return np.asarray(balance / 2 * np.log(np.maximum(sizes, 1) / sizes.max()))
 
 
-def class_shifts(seen: Predictions, held_out: Predictions | None, usual: Array) -> Array:
-    """What to add to each class's log probability.
+def held_out_shifts(held_out: Predictions, usual: Array) -> Array:
+    """What to add to each class's log probability. A few slices are weak evidence, so the shifts go only half way
+    from the `usual` ones to those that match the held-out voxels."""
+    return np.asarray((matching_shifts(held_out, usual) + usual) / 2)
 
-    `seen` are predictions for voxels that the model has learnt from, and `held_out` those of copies that have not.
-    A few slices are weak evidence where the two disagree, so there the shifts go half way back to the `usual` ones.
-    """
-    on_seen = matching_shifts(seen, usual)
-    if not held_out:
-        return on_seen
-    mixed = Predictions.joined([seen.weighing(1 - _HELD_OUT_SHARE), held_out.weighing(_HELD_OUT_SHARE)])
-    on_both = matching_shifts(mixed, usual)
-    doubt = np.abs(on_both - on_seen)
-    return np.asarray(on_both + np.clip((usual - on_both) / 2, -doubt, doubt))
+
+def stroke_shifts(strokes: Samples, in_scan: Array, balance: float) -> Array:
+    """Strokes say nothing of how common a class is, so its size `in_scan`, by an uncalibrated model, must. That
+    counts for most while the strokes keep away from the borders, and for little once they show where those lie."""
+    from scipy.spatial import KDTree
+
+    assert strokes.positions is not None
+    painted, largest, touching = np.maximum(strokes.class_sizes, 1), in_scan.argmax(), []
+    for index in np.setdiff1d(strokes.classes, largest):
+        is_own = strokes.classes == index
+        distances, _ = KDTree(strokes.positions[~is_own]).query(strokes.positions[is_own], distance_upper_bound=_TOUCH)
+        touching.append(np.isfinite(distances))
+    trust = _MOST_TRUST / (1 + (np.concatenate(touching).mean() / _TELLING_CONTACT) ** 2)
+    shortfall = np.log((in_scan + 1) / painted)
+    return np.asarray(usual_shifts(painted, balance) + trust * (shortfall - shortfall[largest]))
 
 
 def matching_shifts(predictions: Predictions, start: Array) -> Array:

@@ -1,7 +1,7 @@
-"""Scoring labelled slices with models that never saw them, and choosing the clean-up by those scores."""
+"""Scoring labels with models that never saw them, and choosing the clean-up by those scores."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Array, Indexes, downloaded
 from ..core.geometry import Box, as_shape
 from ..core.planes import axis_and_index
-from ..core.scores import Scores, confusion_matrix, mean_iou
+from ..core.scores import HeldOutScores, Scores, confusion_matrix, mean_iou
 from ..core.workers import Workers
 from ..imaging.filters import trimmed
 from ..kernels.decisions import decide
@@ -20,12 +20,15 @@ from ..postprocessing.field import RandomField
 from ..postprocessing.islands import Islands
 from ..settings.presets import Settings
 from .coverage import whole_slices
+from .folds import Bands
 from .labels import Labels, Patch
 from .patches import ScanReader, choose_patches, class_counts
 
 _BUDGET = 2**27
 _PICTURES = 6
 _ISLAND_REACH = 8
+_REDRAWS = 400
+_LEAST_REACH = 0.4
 _STRENGTHS, _ISLANDS, _HOLES = (0, 0.5, 1, 2), (0, 30, 150), (0, 500)
 # In mean IoU: what a step must earn to be switched on.
 _PRICE_OF_A_STEP = 0.1
@@ -59,7 +62,7 @@ class Cleanup:
 @dataclass(frozen=True)
 class HeldOut:
     cleanup: Cleanup
-    scores: Scores
+    scores: HeldOutScores
     share: float
     trials: tuple[CleanupTrial, ...]
     pictures: dict[str, Array]
@@ -70,50 +73,57 @@ def hold_out(
     workers: Workers,
     source: ScanReader,
     labels: Labels,
-    model_for: Callable[[int], Model],
+    model: Model,
     options: list[Cleanup],
     fields: Mapping[float, RandomField],
+    bands: Bands | None = None,
 ) -> HeldOut | None:
-    """Of the wholly labelled slices. None if there are only strokes."""
+    """Of the wholly labelled slices, which `model` has not seen, or not in those `bands`. None if all are strokes."""
     if not (labels := labels.on(whole_slices(labels))).patches:
         return None
-    fullest = options[-1].added_to(model_for(labels.patches[0].plane), fields)
+    variants = [option.added_to(model, fields) for option in options]
 
     def worked_on(box: Box) -> Box:
-        return fullest.predictor.worked_on(_surroundings(fullest, box), labels.shape)
+        return model.predictor.worked_on(_surroundings(variants[-1], box), labels.shape)
 
     patches = choose_patches(labels, _BUDGET, worked_on)
     shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
-    jobs = [
-        partial(
-            _score,
-            source,
-            [option.added_to(model_for(patch.plane), fields) for option in options],
-            patch,
-            labels.ids,
-            patch.box in shown,
-        )
-        for patch in patches
-    ]
+    jobs = [partial(_score, source, variants, patch, labels.ids, bands, patch.box in shown) for patch in patches]
     results = workers.gather("held-out", jobs)
-    confusions = np.sum([confusions for confusions, _ in results], axis=0)
-    labelled = np.zeros(len(fullest.classes))
-    labelled[np.searchsorted(fullest.ids, labels.ids)] = class_counts(labels.patches, labels.ids).sum(axis=0)
-    scored = confusions[0].sum(axis=1)
+    pieces = np.stack([confusions for confusions, _ in results], axis=1)  # (option, patch, fold, true, predicted)
+    labelled = np.zeros(len(model.classes))
+    labelled[np.searchsorted(model.ids, labels.ids)] = class_counts(labels.patches, labels.ids).sum(axis=0)
+    sizes = pieces[0].sum(axis=(0, 3))
+    # A class with no telling voxels is scored on all that it has.
+    counted = bands.telling | ~(bands.telling * sizes).any(axis=0) if bands else np.ones(sizes.shape, bool)
     # A draw favours rare classes, so each class is weighed back to its labelled size.
-    confusions = np.rint(confusions * (labelled / np.maximum(scored, 1))[:, None]).astype(np.int64)
+    pieces = pieces * (counted * labelled / np.maximum((counted * sizes).sum(axis=0), 1))[..., None]
+    confusions = np.rint(pieces.sum(axis=(1, 2))).astype(np.int64)
     means = [mean_iou(confusion) for confusion in confusions]
     steps = [sum(map(bool, vars(option).values())) for option in options]
     best = int(np.argmax(np.array(means) - _PRICE_OF_A_STEP * np.array(steps)))
     return HeldOut(
         options[best],
-        Scores.of(confusions[best], fullest.classes),
-        float(scored.sum() / labelled.sum()),
+        HeldOutScores(
+            **dict(Scores.of(confusions[best], model.classes)),
+            mean_iou_spread=_spread(pieces[best].reshape(-1, *confusions[best].shape)),
+            flatters=bool(bands and bands.reach < _LEAST_REACH),
+        ),
+        float(sizes.sum() / labelled.sum()),
         tuple(
             CleanupTrial(**vars(option), mean_iou=round(mean, 2)) for option, mean in zip(options, means, strict=True)
         ),
         {str(patch.box): maps[[0, 1 + best]] for patch, (_, maps) in zip(patches, results, strict=True) if len(maps)},
     )
+
+
+def _spread(pieces: Array) -> tuple[float, float] | None:
+    """The middle 95% of the mean IoU, when the pieces' confusions are drawn again and again (the bootstrap)."""
+    if (count := len(pieces := pieces[pieces.any(axis=(1, 2))])) < 2:
+        return None
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _REDRAWS)
+    low, high = np.percentile([mean_iou(np.tensordot(draw, pieces, 1)) for draw in draws], (2.5, 97.5)).round(2)
+    return float(low), float(high)
 
 
 def _surroundings(model: Model, box: Box) -> Box:
@@ -122,11 +132,15 @@ def _surroundings(model: Model, box: Box) -> Box:
 
 
 def _score(
-    source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], shown: bool
+    source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], bands: Bands | None, shown: bool
 ) -> tuple[Indexes, Array]:
+    """Confusions (variant, fold, true, predicted), and any pictures."""
     own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
     true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
-    confusions = [confusion_matrix(true[true >= 0], each[true >= 0], len(variants[0].classes)) for each in predicted]
+    folds = bands.folds_in(patch.box).reshape(true.shape) if bands else 0
+    parts = [(true >= 0) & (folds == fold) for fold in range(bands.count if bands else 1)]
+    count = len(variants[0].classes)
+    confusions = [[confusion_matrix(true[part], each[part], count) for part in parts] for each in predicted]
     return np.array(confusions), np.array([true, *predicted] if shown else [], np.int16)
 
 

@@ -26,7 +26,7 @@ from ..networks.losses import median_frequency_weights
 from ..networks.trained import Forward, TrainedNetwork
 from ..networks.trainer import PausedError, Phase, Trainer
 from ..settings.presets import Settings
-from .calibration import Predictions, class_shifts
+from .calibration import Predictions, matching_shifts
 from .coverage import whole_slices
 from .held_out import Cleanup, HeldOut, hold_out
 from .labels import Labels, Patch
@@ -228,7 +228,7 @@ class _Job:
         held_out, fields = None, {}
         if self.held:
             fields = fields_of(blind, [each.smoothing for each in options])
-            held_out = hold_out(inline, self.source, self.held, lambda _: blind, options, fields)
+            held_out = hold_out(inline, self.source, self.held, blind, options, fields)
         cleanup = held_out.cleanup if held_out else options[0]
         if final is not blind or not fields:
             fields = fields_of(final, [cleanup.smoothing])
@@ -240,7 +240,7 @@ class _Job:
         """Model-labelled slices lie all over the scan, and the volumes in them are calibrated already."""
         model = self.model.model_copy(update={"network": network})
         if seen := [part for each in pseudo_labelled or given for part in _predictions(model, each)]:
-            shifts = class_shifts(Predictions.joined(seen), None, np.zeros(network.classes))
+            shifts = matching_shifts(Predictions.joined(seen), np.zeros(network.classes))
             model = model.model_copy(update={"network": network.model_copy(update={"shifts": tuple(shifts.tolist())})})
         return model
 

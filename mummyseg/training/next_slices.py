@@ -1,4 +1,4 @@
-"""Choosing slices to label, so that the uncertain parts of the scan all lie near a labelled one."""
+"""Choosing slices to label: the first ones by what the scan shows, and later ones by where the result is unsure."""
 
 from collections.abc import Collection
 
@@ -7,6 +7,26 @@ import numpy as np
 from ..core.arrays import Array
 
 _MOST_CANDIDATES = 1000
+# Steps of grey up to this many times the usual one count as noise.
+_NOISE = 2
+
+
+def structure(greys: Array) -> Array:
+    """By slice of a coarse level (z, y, x): the strength of its edges, which is 0 in empty air however noisy."""
+    from scipy.ndimage import gaussian_gradient_magnitude
+
+    steps = gaussian_gradient_magnitude(greys.astype(np.float32), 0.7)
+    noise = _NOISE * np.quantile(steps[steps > 0], 0.25) if steps.any() else 0  # Padding has no noise.
+    return np.asarray(np.sqrt(np.mean(np.maximum(steps - noise, 0) ** 2, axis=(1, 2), dtype=np.float64)))
+
+
+def first_slices(amounts: Array, count: int) -> list[int]:
+    """Rising. Each is the middle of an equal share of the slices' `amounts`, such as their `structure`."""
+    amounts = amounts + 1e-6 * (amounts.max() or 1)
+    middles, free = np.cumsum(amounts) - amounts / 2, list(range(len(amounts)))
+    count = min(count, len(amounts))
+    shares = (np.arange(count) + 0.5) / count * amounts.sum()
+    return sorted(free.pop(int(np.abs(middles[free] - share).argmin())) for share in shares)
 
 
 def next_slices(uncertainty: Array, labelled: Collection[int], count: int) -> list[int]:

@@ -118,22 +118,19 @@ class GreySurvey:
         return 2 * grey.gain * float(np.abs(np.diff(self.samples.features)).mean()) or 1.0
 
 
-def sample_features(
-    workers: Workers, source: ScanReader, labels: Labels, model_for: Callable[[int], Model], cap: int
-) -> Samples:
-    """At most `cap` voxels per class, as the last pass of each slice's model sees them."""
-    model = model_for(labels.patches[0].plane)
+def sample_features(workers: Workers, source: ScanReader, labels: Labels, model: Model, cap: int) -> Samples:
+    """At most `cap` voxels per class, as the model's last pass sees them."""
     ids, shape = model.ids.tolist(), labels.shape
     patches = choose_patches(labels, _SAMPLING_BUDGET, lambda box: model.predictor.worked_on(box, shape))
     jobs = [
-        partial(feature_samples, source, model_for(patch.plane), patch, labels.ids, quota)
+        partial(feature_samples, source, model, patch, labels.ids, quota)
         for patch, quota in zip(patches, quotas(class_counts(patches, labels.ids), cap), strict=True)
         if quota.any()
     ]
     samples = Samples.joined(workers.gather("features", jobs))
     samples = standing_for(samples, class_counts(labels.patches, labels.ids).sum(axis=0))
     classes = np.searchsorted(ids, labels.ids)[samples.classes]
-    return Samples(samples.features, classes, samples.weights, samples.slices, len(ids))
+    return replace(samples, classes=classes, class_count=len(ids))
 
 
 def feature_samples(source: ScanReader, model: Model, patch: Patch, ids: list[int], quota: Indexes) -> Samples:
@@ -143,9 +140,9 @@ def feature_samples(source: ScanReader, model: Model, patch: Patch, ids: list[in
 
 def _grey_samples(open_levels: Callable[[], Levels], patch: Patch, ids: list[int], quota: Indexes) -> Samples:
     grey = np.asarray(open_levels().read(0, patch.box), np.float32).ravel()
-    heights = np.repeat(np.arange(*patch.box.ranges[0], dtype=np.float32), len(grey) // patch.box.shape[0])
-    samples = _samples(patch, ids, quota, lambda at: np.column_stack([grey[at], grey[at - 1], heights[at]]))
-    return replace(samples, features=samples.features[:, :2], slices=samples.features[:, 2].astype(np.int64))
+    samples = _samples(patch, ids, quota, lambda at: np.column_stack([grey[at], grey[at - 1]]))
+    assert samples.positions is not None
+    return replace(samples, slices=samples.positions[:, 0])
 
 
 def _samples(patch: Patch, ids: list[int], quota: Indexes, describe: Callable[[Indexes], Floats]) -> Samples:
@@ -157,4 +154,10 @@ def _samples(patch: Patch, ids: list[int], quota: Indexes, describe: Callable[[I
         np.ones(len(voxels), np.float32),
         np.full(len(voxels), patch.plane),
         len(ids),
+        positions_in(patch.box, voxels),
     )
+
+
+def positions_in(box: Box, voxels: Indexes) -> Indexes:
+    """(voxel, axis) in the scan, from places in the flattened box."""
+    return np.asarray(np.column_stack(np.unravel_index(voxels, box.shape)) + box.start)

@@ -5,21 +5,14 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import xxhash
-
-from ..core.arrays import Array
 from ..core.devices import Device
 from ..core.geometry import Spacing
-from ..core.keys import digest
-from ..core.planes import is_along_z
 from ..imaging.pyramid import COARSEST_FEATURE_LEVEL
 from ..imaging.user_arrays import scan_values
 from ..imaging.volumes import Levels
 from ..model.grey import ScanGreys
 from ..model.history import Specimen
-
-_NEAR = 4
+from ..model.scan_digests import digest_near, slice_digest
 
 
 class Scan(ABC):
@@ -51,15 +44,10 @@ class Scan(ABC):
         """Gives its pyramid. A project's can be sent to a worker."""
 
     def digest_near(self, slices: Iterable[int]) -> str:
-        """A model stands for as long as its labelled slices and their neighbours do, so that mending some other
-        slice does not renew every block of the result."""
-        digests, planes = self.slice_digests, sorted(slices)
-        if not all(map(is_along_z, planes)):
-            return digest(digests)
-        return digest([digests[max(z - _NEAR, 0) : z + _NEAR + 1] for z in planes])
+        return digest_near(self.slice_digests, slices)
 
     def is_that_of(self, specimen: Specimen) -> bool:
-        return specimen.scan == self.digest_near(specimen.slices)
+        return specimen.has(self.slice_digests)
 
 
 class ArrayScan(Scan):
@@ -85,7 +73,3 @@ class ArrayScan(Scan):
     @property
     def open_levels(self) -> Callable[[], Levels]:
         return lambda: self._levels
-
-
-def slice_digest(image: Array) -> str:
-    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(image).data)

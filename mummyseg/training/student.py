@@ -18,15 +18,15 @@ _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 # Voxels elsewhere in the scan differ a little from those measured.
 _SAFETY = 0.9
 _LEAST_WEIGHT = 0.05
-_SCOUT = Perceptron(layers=(32, 16), batches=2000, penalty=0.003)
+_SCOUT = Perceptron(layers=(32, 16), batches=800, penalty=0.003)
 
 
-def distillation_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Indexes]:
-    """Voxels to learn from, and their classes. Rare classes and close calls are drawn more often."""
+def distillation_voxels(probabilities: Floats, count: int, seed: int) -> Indexes:
+    """Voxels to learn from. Rare classes and close calls are drawn more often."""
     winners, leads = decide(probabilities.reshape(len(probabilities), -1))
     interest = np.sqrt((1.003 - leads) / (np.bincount(winners) + 50)[winners])
     drawn = np.random.default_rng(seed).random(len(interest)) < interest * (count / interest.sum())
-    return np.flatnonzero(drawn), winners[drawn].astype(np.int64)
+    return np.flatnonzero(drawn)
 
 
 def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:

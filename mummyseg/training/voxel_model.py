@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +15,8 @@ from ..settings.presets import Settings
 from .coverage import whole_slices
 from .held_out import Cleanup, hold_out
 from .labels import Labels
-from .passes import FoldModels
+from .passes import FittedPasses, PassFitter
 from .patches import GreySurvey, ScanReader
-from .sampling import assign_folds
 from .shortcut import add_shortcut
 from .smoothing import calibrated_fields
 from .training_set import Trained, TrainingSet, classes_of
@@ -45,7 +43,9 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
     """Of several scans, each updates the model of those before it."""
     *others, own = data.scans
     if others:
-        unfolded = settings if settings.second_pass else settings.model_copy(update={"folds": 0})
+        unfolded = settings.model_copy(
+            update={"folds": settings.folds if settings.second_pass else 0, "nearness": False}
+        )
         before = replace(data, scans=tuple(others), validation=None)
         earlier = fit_voxel_model(workers, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
         data = replace(data, scans=(own,), earlier=earlier)
@@ -57,14 +57,15 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if old and data.grey == "match" else "same"
     source = ScanReader(scan.open_levels, model.grey.map_for(scan.greys, grey), workers.device)
-    fitted = _fit_passes(workers, source, labels, settings, model, old, scratch / "samples.npz")
+    fitted = _fit_passes(PassFitter(workers, source, labels, settings, scratch / "samples.npz"), model, old)
+    can_score = _can_score(labels, settings)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
-    strengths = [each.smoothing for each in (options if validation or fitted.folds else options[:1])]
+    strengths = [each.smoothing for each in (options if validation or can_score else options[:1])]
     fields = calibrated_fields(workers, source, labels, fitted.model, strengths, contrast)
     if validation:
-        held_out = hold_out(workers, source, validation, lambda _: fitted.model, options, fields)
+        held_out = hold_out(workers, source, validation, fitted.model, options, fields)
     else:
-        held_out = hold_out(workers, source, labels, fitted.blind_to, options, fields) if fitted.folds else None
+        held_out = hold_out(workers, source, labels, fitted.blind, options, fields, fitted.bands) if can_score else None
     model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, fields)
     # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
     if settings.shortcut and len(model.passes) == 1 and not model.field:
@@ -91,26 +92,18 @@ def check_update(data: TrainingSet) -> None:
         )
 
 
-def _fit_passes(
-    workers: Workers,
-    source: ScanReader,
-    labels: Labels,
-    settings: Settings,
-    model: Model,
-    earlier: Model | None,
-    scratch: Path,
-) -> FoldModels:
-    kept = iter(earlier.history.kept if earlier and earlier.history else ())
-    fitted = FoldModels.untrained(model, assign_folds(whole_slices(labels), settings.folds))
-    second = settings.second_pass if fitted.folds else None
+def _fit_passes(fitter: PassFitter, model: Model, earlier: Model | None) -> FittedPasses:
+    kept, settings = iter(earlier.history.kept if earlier and earlier.history else ()), fitter.settings
+    second = settings.second_pass if _can_score(fitter.labels, settings) else None
     if settings.second_pass and not second:
         logger.warning("Left out the second pass: it needs two wholly labelled slices, and `folds` of 2 or more.")
-    fit = partial(
-        FoldModels.fit_last_pass, workers=workers, source=source, labels=labels, settings=settings, scratch=scratch
-    )
-    fitted = fit(fitted, learner=settings.classifier, earlier=next(kept, None), is_final=not second)
+    fitted = fitter.fit_last(FittedPasses(model, model), settings.classifier, next(kept, None), is_final=not second)
     if not second:
         return fitted
     context = tuple(feature.fitted(_PROBABILITY_RANGE) for feature in second.context)
     fitted = fitted.followed_by(Pass(features=model.passes[0].features, context=context))
-    return fit(fitted, learner=second.classifier, earlier=next(kept, None), is_final=True)
+    return fitter.fit_last(fitted, second.classifier, next(kept, None), is_final=True)
+
+
+def _can_score(labels: Labels, settings: Settings) -> bool:
+    return min(settings.folds, len(whole_slices(labels))) > 1

@@ -1,14 +1,20 @@
 """Parts of slices from all over a scan, on which a trained model shows what it will do."""
 
+from functools import partial
+
 import numpy as np
 
+from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box, Shape, as_shape
+from ..core.workers import Workers
+from ..model.model import Model
 from .labels import Labels
-from .patches import class_counts
+from .patches import ScanReader, class_counts, positions_in
 
 _WINDOW: Shape = (1, 256, 256)
 _WINDOWS = 160
 _NEAR_LABELS = 8
+_SURVEYED, _DRAWN = 40, 3000
 
 
 def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
@@ -26,3 +32,20 @@ def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
         start = np.clip(centre - size // 2, 0, labels.shape - size)
         windows.append(Box(as_shape(start), as_shape(start + size)))
     return [box for index, box in enumerate(windows) if index % 4], windows[::4]
+
+
+def survey_scan(workers: Workers, source: ScanReader, model: Model, shape: Shape) -> tuple[Floats, Indexes]:
+    """The probabilities (voxel, class) and positions (voxel, axis) of voxels drawn evenly from the whole scan."""
+    rng, size = np.random.default_rng(0), np.minimum(_WINDOW, shape)
+    starts = rng.integers(shape - size + 1, size=(_SURVEYED, 3))
+    starts[:, 0] = (np.arange(_SURVEYED) + rng.random(_SURVEYED)) * shape[0] / _SURVEYED
+    jobs = [partial(_surveyed, source, model, Box(as_shape(start), as_shape(start + size))) for start in starts]
+    probabilities, positions = zip(*workers.gather("scan", jobs), strict=True)
+    return np.concatenate(probabilities), np.concatenate(positions)
+
+
+def _surveyed(source: ScanReader, model: Model, box: Box) -> tuple[Floats, Indexes]:
+    classifier, voxels = model.passes[-1].classifier, np.random.default_rng(box.start).integers(box.size, size=_DRAWN)
+    assert classifier
+    with source.features(model, box) as features:
+        return downloaded(classifier.probabilities(features.at(voxels))).T, positions_in(box, voxels)

@@ -1,0 +1,170 @@
+"""The points that `check` drew from a result, with the user's answers. Training never reads them."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from ..core.classes import LabelClass
+from ..core.errors import ProjectError
+from ..core.files import replacing
+from ..core.geometry import Shape
+from ..core.keys import digest
+from ..core.readable import Lines, Readable, Table, figure, percent, with_interval
+from ..core.records import check_format
+from ..measurement.estimates import Estimate, estimates
+from .edits import Edits
+from .folder import Project
+from .published_record import label_shards, published_ledger
+
+LEAST_ANSWERS = 30
+
+Interval = tuple[float, float]
+
+
+class CheckedClass(BaseModel):
+    id: int
+    name: str
+    answers: int
+    """The points that you gave this class."""
+    precision: float | None
+    """Of the voxels that the result gives this class, the percentage that truly have it."""
+    precision_interval: Interval | None
+    recall: float | None
+    """Of the voxels that truly have this class, the percentage that the result gives it."""
+    recall_interval: Interval | None
+    labelled_volume: float
+    """As the result has it."""
+    volume: float
+    """Corrected for the errors found."""
+    volume_interval: Interval
+
+
+class CheckResult(Readable):
+    """Every interval is of 95%."""
+
+    points: int
+    answered: int
+    accuracy: float
+    """In percent of the whole scan."""
+    accuracy_interval: Interval
+    mean_iou: float
+    mean_iou_interval: Interval
+    unit: Literal["mm", "voxel"]
+    """Of lengths. It is the voxel if that has no known size."""
+    classes: list[CheckedClass]
+
+    def lines(self) -> Lines:
+        yield f"From your answers at {self.answered} of {self.points} points. In brackets are 95% intervals."
+        accuracy, overlap = (
+            percent(self.accuracy, self.accuracy_interval),
+            percent(self.mean_iou, self.mean_iou_interval),
+        )
+        yield f"Accuracy {accuracy}, mean IoU {overlap}"
+        cubic = "mm³" if self.unit == "mm" else "voxels"
+        yield Table(
+            ["class", "id", "answers", "precision", "recall", f"labelled, {cubic}", f"corrected volume, {cubic}"],
+            (
+                [
+                    each.name,
+                    each.id,
+                    each.answers,
+                    percent(each.precision, each.precision_interval),
+                    percent(each.recall, each.recall_interval),
+                    figure(each.labelled_volume),
+                    with_interval(each.volume, each.volume_interval),
+                ]
+                for each in self.classes
+            ),
+        )
+
+
+class Point(BaseModel):
+    at: Shape
+    stratum: int
+    answer: int | None = None
+
+
+class Sheet(BaseModel):
+    """All that was drawn from one state of a result. Within a stratum, several draws make one random sample."""
+
+    format: Literal[1] = 1
+    ids: list[int]
+    sizes: list[int]
+    errors: list[float]
+    """The last two are by stratum."""
+    points: list[Point] = []
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            check_format(path, json.loads(content := path.read_bytes())["format"], cls)
+            return cls.model_validate_json(content)
+        except (ValueError, KeyError, TypeError) as error:
+            raise ProjectError(f"{path} is damaged. Restore it, or move it away.") from error
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as scratch:
+            scratch.write_text(self.model_dump_json(), encoding="utf-8")
+
+    @property
+    def answered(self) -> list[Point]:
+        return [each for each in self.points if each.answer is not None]
+
+    def result(self, project: Project, legend: Sequence[LabelClass]) -> CheckResult:
+        info, names = project.info(), {each.id: each.name for each in legend}
+        sizes, voxel = np.array(self.sizes), float(info.placement.sides_mm.prod())
+        answers = np.zeros((len(sizes), len(self.ids)), np.int64)
+        for point in self.answered:
+            answers[point.stratum, self.ids.index(point.answer or 0)] += 1
+        found, labelled = estimates(sizes, np.array(self.errors), answers), sizes.reshape(len(self.ids), -1).sum(axis=1)
+        classes = [
+            CheckedClass.model_validate(
+                {"id": label, "name": names.get(label, LabelClass.unnamed(label).name), "answers": answers[:, at].sum()}
+                | {"labelled_volume": labelled[at] * voxel}
+                | _fields("precision", found.precisions[at])
+                | _fields("recall", found.recalls[at])
+                | _fields("volume", found.voxels[at], voxel)
+            )
+            for at, label in enumerate(self.ids)
+        ]
+        return CheckResult.model_validate(
+            {"points": len(self.points), "answered": len(self.answered), "classes": classes}
+            | {"unit": "mm" if info.voxel_size_um else "voxel"}
+            | _fields("accuracy", found.accuracy)
+            | _fields("mean_iou", found.mean_iou)
+        )
+
+
+def _fields(name: str, estimate: Estimate | None, scale: float = 1) -> dict[str, object]:
+    value, *interval = (scale * at for at in (estimate.value, *estimate.interval)) if estimate else [None]
+    return {name: value, f"{name}_interval": interval or None}
+
+
+def sheet_file(project: Project) -> Path:
+    """For the result as it is now, edits included. It is named after the labels' checksums."""
+    ledger = published_ledger(project)
+    return (
+        project.checks
+        / f"{digest(sorted((label_shards(project, ledger) | Edits.of(project, ledger).checksums).items()))}.json"
+    )
+
+
+def sheet_files(project: Project) -> list[Path]:
+    """Also for the result's earlier states."""
+    return sorted(project.checks.glob("[!.]*.json"))
+
+
+def checked(project: Project, legend: Sequence[LabelClass]) -> CheckResult | str:
+    """What the answers say of the result, or else a line on how to get some."""
+    command = "`mummyseg check" + (f" --result {project.result}`" if project.is_named else "`")
+    if not sheet_files(project):
+        return f"The volumes have no 95% interval yet. {command} gives one from your answers at a few hundred points."
+    if not (file := sheet_file(project)).exists():
+        return f"The result has changed since it was checked, so its volumes have no 95% interval. Run {command} anew."
+    if len((sheet := Sheet.load(file)).answered) < LEAST_ANSWERS:
+        return f"For 95% intervals of the volumes, answer at least {LEAST_ANSWERS} points of {command}."
+    return sheet.result(project, legend)
