@@ -1,57 +1,62 @@
-"""Does labelling the slices that `suggest` names help more than labelling random ones?
+"""Do the first slices that `suggest` names teach more than evenly spaced ones?
 
-It runs on generated mummies, whose every slice has a label to hand out. Each starts from two random slices.
+It needs a label on every slice to hand out. So it runs on generated mummies and on the further specimens of
+`hippocampus`, as they are and with as much noisy air again beyond one end.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
+
+import nibabel
 import numpy as np
 import tifffile
 from harness import arguments, header, row
 
+import mummyseg
 from mummyseg.core.scores import confusion_matrix, mean_iou
 from mummyseg.datasets.generate import generate_mummy
-from mummyseg.execution.local import Local
-from mummyseg.execution.runner import Runner
-from mummyseg.io import store
-from mummyseg.io.labels.reading import LabelFiles
-from mummyseg.io.opening import open_stack
-from mummyseg.project.folder import Project
-from mummyseg.settings.presets import load_settings
-from mummyseg.stages.ingest import build_pyramid, ingest
-from mummyseg.stages.segment import SegmentOptions, segment
-from mummyseg.stages.suggest import suggest
-from mummyseg.stages.train import train
+
+_QUICK = {"folds": 0, "shortcut": None}
 
 
-def score(project: Project, runner: Runner, truth: np.ndarray, slices: list[int]) -> float:
+def specimens(data: Path, count: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    for seed in range(1, count + 1):
+        yield "generated mummies", *generate_mummy((64, 80, 80), seed)
+    for file in sorted((data / "hippocampus/specimens/scans").iterdir())[:count]:
+        scan, truth = (
+            np.asarray(nibabel.load(each).dataobj) for each in (file, file.parents[1] / "labels" / file.name)
+        )
+        yield "hippocampi", np.moveaxis(scan, 1, 0), np.moveaxis(truth, 1, 0).astype(np.uint8) + 1
+
+
+def with_air(scan: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    noise = np.median(np.abs(np.diff(scan.astype(np.float32))))
+    air = np.random.default_rng(0).normal(np.quantile(scan, 0.02), noise, scan.shape)
+    return np.concatenate([scan, air]), np.concatenate([truth, np.full_like(truth, truth.min())])
+
+
+def score(scan: np.ndarray, truth: np.ndarray, slices: list[int]) -> float:
     """Mean IoU on the other slices, after training on these."""
-    labels, path = np.zeros_like(truth), project.root / "labels.tif"
-    labels[slices] = truth[slices]
-    tifffile.imwrite(path, labels, photometric="minisblack")
-    settings = load_settings("fast").model_copy(update={"folds": 0, "shortcut": None})
-    train(project, runner, LabelFiles.open(path, project.info()).read(None), settings)
-    segment(project, runner, SegmentOptions())
-    true, predicted = (
-        np.delete(each, slices, 0).ravel() for each in (truth, store.open_level(project.segmentation, 0)[:])
-    )
-    return mean_iou(confusion_matrix(true - 1, predicted - 1, int(truth.max())))
+    labels = truth * np.isin(np.arange(len(truth)), slices)[:, None, None]
+    found = mummyseg.fit(scan, labels, preset="fast", config=_QUICK).segment(scan)
+    return mean_iou(confusion_matrix(np.delete(truth, slices, 0), np.delete(found, slices, 0), int(truth.max()) + 1))
 
 
 def main() -> None:
-    options = arguments(__doc__, mummies=5, added=2, draws=3, shape=(96, 112, 112))
-    header("Mummy", "At the start", "With suggested slices", "With random slices")
-    with Runner(Local()) as runner:
-        for seed in range(1, options.mummies + 1):
-            scan, truth = generate_mummy(tuple(options.shape), seed)
-            project, rng = Project.at(options.scratch / f"suggestions-{seed}"), np.random.default_rng(seed)
-            tifffile.imwrite(stack := options.scratch / f"suggestions-{seed}.tif", scan, photometric="minisblack")
-            ingest(project, runner, open_stack(stack))
-            build_pyramid(project, runner)
-            first, free = np.split(rng.permutation(len(scan)), [2])
-            start = score(project, runner, truth, list(first))
-            picks = [[each.z for each in suggest(project, runner, options.added).slices]]
-            picks += [list(rng.choice(free, options.added, replace=False)) for _ in range(options.draws)]
-            suggested, *random = (score(project, runner, truth, [*first, *pick]) for pick in picks)
-            row(seed, f"{start:.1f}", f"{suggested:.1f}", ", ".join(f"{each:.1f}" for each in random))
+    options, results = arguments(__doc__, specimens=4, counts=(4, 6, 8)), {}
+    for number, (kind, *plain) in enumerate(specimens(options.data, options.specimens)):
+        for name, (scan, truth) in ((kind, plain), (f"{kind} with air", with_air(*plain))):
+            scan, project = scan.astype(np.float32), options.scratch / f"{number} {name}"
+            tifffile.imwrite(stack := project.with_suffix(".tif"), scan, photometric="minisblack")
+            mummyseg.ingest(stack, project, workers=1)
+            for count in options.counts:
+                suggested = [each.z for each in mummyseg.suggest(project, count=count).slices]
+                even = ((np.arange(count) + 0.5) * len(scan) / count).astype(int).tolist()
+                results.setdefault(name, []).append([score(scan, truth, each) for each in (suggested, even)])
+    header("Scans", "Suggested slices", "Evenly spaced slices", "Trials won")
+    for name, pairs in results.items():
+        suggested, even = np.transpose(pairs)
+        row(name, f"{suggested.mean():.1f}", f"{even.mean():.1f}", f"{np.sum(suggested > even)} of {len(even)}")
 
 
 if __name__ == "__main__":

@@ -60,6 +60,10 @@ def run_page(name, run=None, **names):
 def _run(arguments):
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert result.exit_code == 0 and result.stdout, result.output
+    if arguments[0] == "check" and "--out" in arguments:  # The reader answers them.
+        points = np.loadtxt(arguments[-1], int, delimiter=",", skiprows=1, usecols=(0, 1, 2))
+        rows = np.column_stack([points, np.load("truth.npy")[*points.T]])
+        np.savetxt("answers.csv", rows, "%d", ",", header="z,y,x,class", comments="")
     if arguments[0] == "submit":
         project = Project.at(arguments[2])
         wait_until(lambda: not queued(Slurm(load_profile("slurm"), project.jobs).name))
@@ -97,6 +101,8 @@ def prepare_folder(runner, folder):
             for place, image in (masks | {"subvolume": scan[z]}).items():
                 (folder / name / place).mkdir(parents=True, exist_ok=True)
                 write_slice(folder / name / place / f"{z}.tif", image.astype(np.uint16))
+    np.save(folder / "truth.npy", truth)
+    (folder / "classes.csv").write_text("id,name\n" + "\n".join(f"{at},{name}" for at, name in enumerate(_CLASSES, 1)))
     write_stack(folder / "part.tif", scan[:20])
     write_stack(folder / "ct.tif", generate_wrapped_human((40, 128))[0])
     (folder / "mine.yaml").write_text(yaml.safe_dump({"classifier": {"kind": "tree"}}))

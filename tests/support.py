@@ -36,6 +36,13 @@ QUICK_VALUES = {
     "folds": 2,
     "shortcut": {"columns": 6, "student": {"kind": "perceptron", "layers": [8], "batches": 300}},
 }
+COMMITTEE = {
+    "kind": "committee",
+    "members": [
+        {"learner": {"kind": "perceptron", "layers": [16], "batches": 300}},
+        {"learner": QUICK_VALUES["classifier"], "coarsest": 0},
+    ],
+}
 QUICK = Settings.model_validate(QUICK_VALUES)
 
 

@@ -7,7 +7,6 @@ import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,7 +33,6 @@ def test_the_examples_of_a_page(page, reader):
 def test_the_api_page_is_that_of_the_docstrings_and_its_examples_run(reader):
     assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == (ROOT / "docs/api.md").read_text()
     scan, labels = np.asarray(mummyseg.open_project("project").scan), tifffile.imread("labels.tif")
-    Path("classes.csv").write_text("id,name\n1,air\n2,bones\n3,linen\n4,screw\n5,tissues")
     mummyseg.train("project", "labels.tif", classes="classes.csv")
     run_page("api.md", mummyseg=mummyseg, scan=scan, labels=labels)
 

@@ -70,14 +70,14 @@ def test_a_stored_model_gives_the_labels_that_it_gave(file):
 
 
 def test_each_kind_of_model_is_stored():
-    stored_kinds = {file.stem.removeprefix("format-1-") for file in MODELS.glob("*.mummyseg")}
+    stored_kinds = {file.stem.split("-", 2)[2] for file in MODELS.glob("*.mummyseg")}
     assert {*Learner.kinds(), *Topology.kinds()} <= stored_kinds
 
 
 def test_a_newer_format_is_refused(project, tmp_path):
     with zipfile.ZipFile(newer := tmp_path / "newer.mummyseg", "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": 3}))
-    with pytest.raises(mummyseg.MummysegError, match=r"newer\.mummyseg has format 3.*Upgrade"):
+        archive.writestr("model.json", json.dumps({"format": 4}))
+    with pytest.raises(mummyseg.MummysegError, match=r"newer\.mummyseg has format 4.*Upgrade"):
         mummyseg.segment(project.root, model=newer)
     project.info_file.write_text(json.dumps(json.loads(project.info_file.read_text()) | {"format": 2}))
     for function in (mummyseg.status, mummyseg.segment, mummyseg.unwrap, mummyseg.retry, mummyseg.verify):
@@ -103,3 +103,10 @@ def test_the_labels_edits_and_options_of_0_4_0_open_whole(runner, tmp_path):
     assert np.array_equal(given[given >= 0], expected[given >= 0])
     assert Remembered.of(project).of_stage("train")["corrections"] == [str(tmp_path / "inputs/fix.tif")]
     assert NamedRequest.of(project.showing("two-greys")).options["classes"] == 2
+
+
+def test_the_answers_of_0_5_0_open_whole(tmp_path):
+    shutil.unpack_archive(RELEASED / "checked-0.5.0.zip", tmp_path)
+    found, expected = mummyseg.check(tmp_path), json.loads((tmp_path / "expected.json").read_text())
+    assert (found.answered, found.accuracy) == (expected["answered"], pytest.approx(expected["accuracy"]))
+    assert [each.volume for each in found.classes] == pytest.approx([each["volume"] for each in expected["classes"]])

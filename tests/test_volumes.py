@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from scipy import ndimage, special
-from support import ingested, labels_of, quick, write_stack
+from support import COMMITTEE, ingested, labels_of, quick, write_stack
 from test_networks import BRIEF, TINY, needs_tensorflow
 
 import mummyseg
 from mummyseg.classifiers.base import Learner, Samples
 from mummyseg.stages.train import train
-from mummyseg.training.calibration import Predictions, class_shifts, matching_shifts
+from mummyseg.training.calibration import Predictions, held_out_shifts, matching_shifts
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,7 @@ def faint(runner, tmp_path_factory):
         {"classifier": {"kind": "forest", "trees": 16, "depth": 8}, "balance": 1, "shortcut": None},
         {"classifier": {"kind": "logistic"}, "balance": 1, "shortcut": None},
         {"classifier": {"kind": "perceptron", "layers": [8], "batches": 500}, "shortcut": None},
+        {"classifier": COMMITTEE, "nearness": True},
         {"smoothing": 1},
         pytest.param(
             {"network": TINY["unet"], "training": BRIEF | {"loss": "cross-entropy", "weights": "median-frequency"}},
@@ -40,7 +41,7 @@ def faint(runner, tmp_path_factory):
             {"network": TINY["unet"], "training": BRIEF | {"held_out": 0.25}, "smoothing": 1}, marks=needs_tensorflow
         ),
     ],
-    ids=["boosted", "forest", "logistic", "perceptron", "smoothed", "network", "smoothed network"],
+    ids=["boosted", "forest", "logistic", "perceptron", "committee", "smoothed", "network", "smoothed network"],
 )
 def test_a_rare_class_keeps_its_volume(runner, faint, changes):
     project, labels, scan, truth = faint
@@ -73,4 +74,4 @@ def test_shifts_give_each_class_its_weighed_size_and_leave_a_clear_case_alone():
     won = np.bincount((scores + shifts).argmax(axis=1), weights)
     assert won == pytest.approx(np.bincount(classes, weights), rel=0.01) and shifts[3] == 0.5
     certain = Predictions(np.eye(4, dtype="f4")[classes], classes, weights)
-    assert class_shifts(certain, certain, start) == pytest.approx(start)
+    assert held_out_shifts(certain, certain, start) == pytest.approx(start)

@@ -19,6 +19,10 @@ features:
   - {kind: morphology, scale: 2, radius: 3}
   - {kind: morphology, scale: 2, radius: 6}
   - {kind: gaussian, scale: 3, sigmas: [0, 1.2], measures: *all}
+  - {kind: histogram, scale: 3, radius: 4, bins: 8}
+  - {kind: morphology, scale: 3, radius: 4}
+  - {kind: histogram, scale: 4, radius: 3, bins: 8}
+  - {kind: gaussian, scale: 4, sigmas: [2.5], measures: [value, slopes, curvatures]}
   - {kind: gaussian, scale: 4, sigmas: [0, 1.2], measures: *all}
   - {kind: gaussian, sigmas: [2.5]}
   - {kind: gaussian, axes: xy, sigmas: [1.5, 3], measures: [value, gradient, hessian]}
@@ -31,7 +35,28 @@ features:
   - {kind: morphology, scale: 1, axes: z, radius: 4}
   - {kind: morphology, scale: 2, axes: z, radius: 4}
 classifier:
-  {kind: xgboost, rounds: 300, depth: 6, learning_rate: 0.08, column_share: 0.15, bins: 255, penalty: 15, focus: 50000}
+  kind: committee
+  members:
+    - weight: 0.25
+      learner: &network {kind: perceptron, layers: [96, 48], batches: 3000, penalty: 0, decay: 0.3}
+      for_strokes: {<<: *network, batches: 1200, mixing: 0.4}
+    - weight: 0.25
+      learner: &mixing {<<: *network, seed: 1, mixing: 0.2}
+      for_strokes: {<<: *mixing, batches: 1200, mixing: 1}
+    - weight: 0.3
+      learner: &trees
+        {kind: xgboost, rounds: 80, depth: 6, learning_rate: 0.18, column_share: 0.12, bins: 127, penalty: 10, focus: 25000}
+      for_strokes: {<<: *trees, penalty: 1}
+    - weight: 0.15
+      coarsest: 0
+      learner: &fine {<<: *trees, column_share: 0.2}
+      for_strokes: {<<: *fine, penalty: 1}
+    - weight: 0.1
+      coarsest: 0
+      learner: &small {<<: *network, layers: [48, 24], batches: 1500}
+      for_strokes: {<<: *small, mixing: 0.3}
+nearness: true
+shortcut: {columns: 48, tolerance: 0.25}
 smoothing: auto
 islands: auto
 holes: auto

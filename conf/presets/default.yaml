@@ -24,17 +24,18 @@ features:
 classifier:
   kind: committee
   members:
-    - weight: 0.35
+    - weight: 0.4
       learner: &network {kind: perceptron, layers: [64, 32], batches: 1500, penalty: 0, decay: 0.3}
-      for_strokes: {<<: *network, batches: 800, mixing: 0.4}
-    - weight: 0.25
-      learner: &trees {kind: xgboost, rounds: 30, depth: 5, learning_rate: 0.35, column_share: 0.2, penalty: 10, focus: 15000}
-      for_strokes: {<<: *trees, penalty: 1}
-    - weight: 0.25
+      for_strokes: {<<: *network, batches: 1200, mixing: 0.4}
+    - weight: 0.35
+      learner: &trees
+        {kind: xgboost, rounds: 30, depth: 5, learning_rate: 0.35, column_share: 0.2, penalty: 10, focus: 15000}
+      for_strokes: {<<: *trees, penalty: 1, rounds: 60, learning_rate: 0.2, column_share: 0.1}
+    - weight: 0.2
       coarsest: 0
       learner: &fine {<<: *trees, rounds: 40, learning_rate: 0.3, column_share: 0.3}
-      for_strokes: {<<: *fine, penalty: 1}
-    - weight: 0.15
+      for_strokes: {<<: *fine, penalty: 1, rounds: 60, learning_rate: 0.2, column_share: 0.15}
+    - weight: 0.1
       coarsest: 0
       learner: &small {<<: *network, layers: [32, 16], batches: 600}
       for_strokes: {<<: *small, mixing: 0.3}

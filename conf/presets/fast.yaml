@@ -10,10 +10,21 @@ features:
   - {kind: gaussian, scale: 2, sigmas: [0, 1.2], measures: &all [value, difference, gradient, hessian, slopes, curvatures]}
   - {kind: morphology, scale: 2, radius: 1}
   - {kind: morphology, scale: 2, radius: 4}
+  - {kind: histogram, scale: 3, radius: 4, bins: 8}
   - {kind: gaussian, scale: 4, sigmas: [0, 1.2], measures: *all}
-classifier: {kind: xgboost, rounds: 50, depth: 6, learning_rate: 0.3, bins: 127, penalty: 30, focus: 30000}
-balance: 0.4
-folds: 2
+classifier:
+  kind: committee
+  members:
+    - weight: 0.4
+      learner: &network {kind: perceptron, layers: [32, 16], batches: 1000, penalty: 0, decay: 0.3}
+      for_strokes: {<<: *network, mixing: 0.4}
+    - weight: 0.4
+      learner: &trees
+        {kind: xgboost, rounds: 20, depth: 5, learning_rate: 0.45, column_share: 0.25, penalty: 10, focus: 15000}
+      for_strokes: {<<: *trees, penalty: 1}
+    - weight: 0.2
+      coarsest: 0
+      learner: {<<: *trees, rounds: 15, column_share: 0.5}
 shortcut:
   columns: 16
   student: {kind: perceptron, layers: [16, 8], batches: 10000, penalty: 0.001}

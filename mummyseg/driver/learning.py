@@ -32,7 +32,7 @@ class Learning(LabelMeaning, Remembering):
 
     labels: Where | None = option(None, LABELS_HELP)
     corrections: Paths = option((), "More labelled slices, in any form. They add to earlier ones, and the latest win.")
-    validation: Where | None = option(None, "Other labels, to score on in place of held-out slices.")
+    validation: Where | None = option(None, "Other labels, to score on in place of held-out ones.")
 
     @property
     def writes(self) -> bool:

@@ -78,7 +78,7 @@ class History(Record):
         if self.from_strokes:
             return (
                 "A score from strokes says nothing about the scan, since strokes avoid the borders, where most errors "
-                "lie. For a true score, label two slices wholly and train again, or give such slices to `evaluate`."
+                "lie. For a true score, use `mummyseg check` on the result, or label two slices wholly and train again."
             )
         if self.settings.network:
             return "The network held out no slice. Give --validation, or score other slices with `evaluate`."

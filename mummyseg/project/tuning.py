@@ -90,7 +90,7 @@ def tune(
     best = max(_summary(trial).mean_iou for trial in whole)
     near = [trial for trial in whole if _summary(trial).mean_iou >= best - _NEAR_EQUAL]
     chosen = min(near, key=lambda trial: _summary(trial).nanoseconds)
-    text = settings_as_yaml(search.settings_at(chosen.params))
+    text = settings_as_yaml(search.space.completed(search.settings_at(chosen.params)))
     settings = renew(project, project.tuned_settings, lambda file: file.write_text(text, encoding="utf-8"))
     with _storing(project):
         TuningLog(trials=[_summary(trial) for trial in trials], chosen=chosen.number + 1).save(project)

@@ -1,4 +1,4 @@
-"""Train the project's model, and score it on held-out slices."""
+"""Train the project's model, and score it on held-out labels."""
 
 import logging
 import shlex

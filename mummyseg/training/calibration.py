@@ -12,6 +12,8 @@ import numpy as np
 from ..classifiers.base import Samples
 from ..core.arrays import Array, Floats, Indexes
 
+# A copy has had fewer labels than the model, and so finds too little of rare classes.
+_HELD_OUT_SHARE = 0.25
 _TOUCH = 2.9
 # The share of the strokes within touch of another class's, at which the scan's proportions count half as much.
 _TELLING_CONTACT, _MOST_TRUST = 0.07, 0.7
@@ -35,16 +37,23 @@ class Predictions:
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def weighing(self, total: float) -> Self:
+        return type(self)(self.probabilities, self.classes, self.weights * (total / self.weights.sum(dtype=float)))
+
 
 def usual_shifts(sizes: Array, balance: float) -> Array:
     """The shifts that suit most scans: half of what `balance` gave each class, from their labelled `sizes`."""
     return np.asarray(balance / 2 * np.log(np.maximum(sizes, 1) / sizes.max()))
 
 
-def held_out_shifts(held_out: Predictions, usual: Array) -> Array:
-    """What to add to each class's log probability. A few slices are weak evidence, so the shifts go only half way
-    from the `usual` ones to those that match the held-out voxels."""
-    return np.asarray((matching_shifts(held_out, usual) + usual) / 2)
+def held_out_shifts(seen: Predictions, held_out: Predictions, usual: Array) -> Array:
+    """What to add to each class's log probability.
+
+    `seen` are predictions for voxels that the model has learnt from, and `held_out` those of copies that have not.
+    A few slices are weak evidence, so the shifts go only half way from the `usual` ones to those that match these.
+    """
+    mixed = Predictions.joined([seen.weighing(1 - _HELD_OUT_SHARE), held_out.weighing(_HELD_OUT_SHARE)])
+    return np.asarray((matching_shifts(mixed, usual) + usual) / 2)
 
 
 def stroke_shifts(strokes: Samples, in_scan: Array, balance: float) -> Array:

@@ -58,18 +58,21 @@ class Copies:
                 for at in range(len(committees[0].votes))
             ]
         )
-        weights, _ = stacked(scores, held.classes, self._weights(held), [each.weight for each in committees[0].votes])
+        start = [each.weight for each in committees[0].votes]
+        weights, _ = stacked(scores, held.classes, self._weights(held), start)
+        if self.from_strokes:  # They are easier than the scan, and must not make the model surer.
+            weights = [round(each * min(sum(start) / sum(weights), 1), 4) for each in weights]
         logger.debug("train: the members' weights are %s", weights)
         return self._changed("classifier", [each.reweighed(weights) for each in committees])
 
     def with_nearness(self, shape: Shape, spacing: Spacing) -> Self:
         """Unchanged, unless the held-out labels show a gain."""
-        if not self._can_judge:
+        if not self._can_judge or self.from_strokes:  # A held-out piece of a stroke always lies near the rest of it.
             return self
         left_out = [[], *([fold] for fold in range(len(self.passes) - 1))]
         places = replace(self.labelled, features=self.labelled.features[:, :0])
         maps, held = [nearness_of(places.without(folds), shape, spacing) for folds in left_out], self._draw()
-        looks = self._scores(held)
+        looks = self._held_out_scores(held)
         near = _by_fold(held, lambda fold, part: maps[1 + fold].scores_at(np.asarray(part.positions)).T)
         _, before = stacked(looks[None], held.classes, self._weights(held), [1])
         (sharpness, weight), after = stacked(np.stack([looks, near]), held.classes, self._weights(held), [1, 0])
@@ -86,12 +89,11 @@ class Copies:
 
     def calibrated(self, usual: Array) -> Self:
         """`usual` are the shifts for want of held-out evidence."""
-        shifts = usual
+        shifts, held = usual, self.held
         if self._can_judge and not self.from_strokes:
-            held = self.held
-            shifts = held_out_shifts(
-                Predictions(softmax(self._scores(held), axis=0).T, held.classes, held.weights), usual
-            )
+            scores = _by_fold(held, lambda _, part: _scores(self.passes[0], part)), self._held_out_scores(held)
+            seen, unseen = (Predictions(softmax(each, axis=0).T, held.classes, held.weights) for each in scores)
+            shifts = held_out_shifts(seen, unseen, usual)
         return self._changed("classifier", [_classifier(each).shifted(shifts) for each in self.passes])
 
     @property
@@ -104,13 +106,8 @@ class Copies:
     def _weights(self, samples: Samples) -> Array:
         return balanced(samples, self.balance).weights
 
-    def _scores(self, held: Samples) -> Floats:
-        def scores(fold: int, part: Samples) -> Floats:
-            copy = self.passes[1 + fold]
-            near = copy.nearness.scores_at(np.asarray(part.positions)).T if copy.nearness else 0
-            return np.asarray(_classifier(copy).scores(_columns(part)) + near)
-
-        return _by_fold(held, scores)
+    def _held_out_scores(self, held: Samples) -> Floats:
+        return _by_fold(held, lambda fold, part: _scores(self.passes[1 + fold], part))
 
     def _changed(self, field: str, values: Sequence[object]) -> Self:
         passes = [each.model_copy(update={field: value}) for each, value in zip(self.passes, values, strict=True)]
@@ -124,6 +121,11 @@ def _by_fold(samples: Samples, scores_of: Callable[[int, Samples], Floats]) -> F
         for voxels in np.array_split(every := np.flatnonzero(samples.slices == fold), len(every) // _BATCH + 1):
             scores[:, voxels] = scores_of(fold, samples[voxels])
     return scores
+
+
+def _scores(trained: Pass, samples: Samples) -> Floats:
+    near = trained.nearness.scores_at(np.asarray(samples.positions)).T if trained.nearness else 0
+    return np.asarray(_classifier(trained).scores(_columns(samples)) + near)
 
 
 def _columns(samples: Samples) -> Floats:

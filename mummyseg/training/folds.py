@@ -23,7 +23,7 @@ from ..model.passes import Pass
 # gap apart do not.
 _SLANT = 2.8, 0.6, 0.8
 # Labels beside a voxel in its own slice tell more than those as far away in the next, so bands are wider than the gap.
-_WIDENING = 1.4
+_WIDENING = 1.25
 _NARROWEST = 4
 _MOST_HELD = 2 / 3
 

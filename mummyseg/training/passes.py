@@ -83,7 +83,7 @@ class PassFitter:
         without_fold = self._fit(learner, balanced(samples, balance), [[fold] for fold in range(bands.count)], 1)
         passes = [last.model_copy(update={"classifier": each}) for each in (classifier, *without_fold)]
         copies = Copies.of(passes, own, is_whole, bands, balance).with_members_weighed()
-        if is_final and self.settings.nearness and whole and not earlier:
+        if is_final and self.settings.nearness and not earlier:
             copies = copies.with_nearness(self.labels.shape, model.spacing)
         final, *others = (copies.calibrated(shifts) if is_final else copies).passes
         blind = BlindPass(**dict(last), bands=bands, copies=tuple(others), class_count=own.class_count)

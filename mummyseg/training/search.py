@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..classifiers.committee import Committee, Member
 from ..settings.asemi import TuneFile
 from ..settings.presets import Settings
 
@@ -24,6 +25,8 @@ class Space:
     start: Point | None = None
     global_share: float = 0.3
     """Of the trials, which are drawn anywhere before the search closes in."""
+    completed: Callable[[Settings], Settings] = lambda settings: settings
+    """The settings to train with, from those of the chosen trial."""
 
 
 def space(name: SpaceName | TuneFile, base: Settings) -> Space:
@@ -107,7 +110,16 @@ def _wide(base: Settings) -> Space:
     # The first feature always stays, so that there is one.
     choices: dict[str, tuple[Any, ...]] = dict.fromkeys(list(own)[1:], (True, False))
     choices |= {**learner, **extras, "balance": (0.2, 0.4, 0.6, 0.8)}
-    fixed = base.classifier.model_dump(mode="json") if base.classifier.kind == "xgboost" else {"kind": "xgboost"}
+    # Of a committee, the trials train only the trees that see all columns: a network cannot learn from a small share.
+    members = base.classifier.members if isinstance(base.classifier, Committee) else (Member(learner=base.classifier),)
+    trees = next((each for each in members if each.learner.kind == "xgboost" and each.coarsest is None), None)
+    fixed = trees.learner.model_dump(mode="json") if trees else {"kind": "xgboost"}
+
+    def completed(chosen: Settings) -> Settings:
+        if not isinstance(base.classifier, Committee):
+            return chosen
+        tuned = (trees or Member(learner=chosen.classifier)).replaced(learner=chosen.classifier)
+        return chosen.replaced(classifier=Committee(members=(*(each for each in members if each is not trees), tuned)))
 
     def changes(point: Point) -> dict[str, Any]:
         features = [feature for name, feature in own.items() if point.get(name, True)]
@@ -120,4 +132,4 @@ def _wide(base: Settings) -> Space:
     known = fixed | {"balance": base.balance}
     start = {name: known.get(name, options[0]) for name, options in choices.items()}
     choices = {name: tuple(dict.fromkeys((*options, start[name]))) for name, options in choices.items()}
-    return Space(choices, changes, start)
+    return Space(choices, changes, start, completed=completed)

@@ -66,11 +66,11 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
         held_out = hold_out(workers, source, validation, fitted.model, options, fields)
     else:
         held_out = hold_out(workers, source, labels, fitted.blind, options, fields, fitted.bands) if can_score else None
-    model = (held_out.cleanup if held_out else options[0]).added_to(fitted.model, fields)
-    # Smoothing and a second pass would carry a shortcut's changes beyond what is measured.
-    if settings.shortcut and len(model.passes) == 1 and not model.field:
+    model = fitted.model
+    if settings.shortcut and len(model.passes) == 1:
         rows = old.history.kept[0].features if old and old.history else None
         model = add_shortcut(workers, source, labels, model, settings.shortcut, rows)
+    model = (held_out.cleanup if held_out else options[0]).added_to(model, fields)
     specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
     return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
 
