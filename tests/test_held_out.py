@@ -16,7 +16,7 @@ from mummyseg.training.folds import Bands
 from mummyseg.training.search import space
 from mummyseg.training.stacking import stacked
 
-POOLED = QUICK_VALUES | {"classifier": COMMITTEE, "folds": 4, "nearness": True, "drift": False}
+POOLED = QUICK_VALUES | {"classifier": COMMITTEE, "folds": 4, "nearness": True, "self_training": False, "drift": False}
 
 
 def on_slices(truth, slices):
@@ -146,7 +146,7 @@ def test_a_perceptron_copies_a_teachers_probabilities():
     assert np.abs(Perceptron(layers=(16,), batches=500).fit(samples).predict(features) - shares).mean() < 0.02
 
 
-def test_the_scan_draws_in_a_rare_class_whose_strokes_avoid_its_borders():
+def test_the_scan_and_self_training_draw_in_a_rare_class_whose_strokes_avoid_its_borders():
     rng = np.random.default_rng(0)
     field = ndimage.gaussian_filter(rng.standard_normal((32, 96, 96)), 2.5)
     truth = (1 + (field > np.quantile(field, 0.95))).astype(np.uint8)
@@ -160,6 +160,8 @@ def test_the_scan_draws_in_a_rare_class_whose_strokes_avoid_its_borders():
     unaided = model.with_last_pass(classifier=classifier.shifted(np.negative(classifier.shifts)))
     with_scan, without = (np.sum(each.segment(scan) == 2) / np.sum(truth == 2) - 1 for each in (model, unaided))
     assert model.history.held_out is None and abs(with_scan) < 0.8 * without
+    self_trained = mummyseg.fit(scan, strokes, config=POOLED | {"shortcut": None, "self_training": True})
+    assert overlap(truth, self_trained.segment(scan)) > overlap(truth, model.segment(scan))
 
 
 def test_tuning_gives_its_trees_back_to_the_committee():

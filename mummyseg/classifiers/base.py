@@ -31,6 +31,14 @@ class Samples:
     shares: Floats | None = None
     """(voxel, class): a teacher's probabilities, for a learner that can copy them."""
 
+    @classmethod
+    def taught(cls, features: Floats, shares: Floats) -> "Samples":
+        """With a model's probabilities in place of labels. They are never held out."""
+        count, class_count = shares.shape
+        return cls(
+            features, shares.argmax(axis=1), np.ones(count, np.float32), np.full(count, -1), class_count, None, shares
+        )
+
     @property
     def arrays(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

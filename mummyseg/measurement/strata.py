@@ -55,7 +55,7 @@ class Draw:
         lots, places = [], []
         for stratum in np.flatnonzero(sizes):
             size, first, drawn = sizes[stratum], sizes[:stratum].sum(), min(sizes[stratum], most)
-            for_lots, for_places = np.random.default_rng([seed, *box.start, stratum]).spawn(2)
+            for_lots, for_places = np.random.default_rng([seed, *box.start, int(stratum)]).spawn(2)
             # The lowest of so many exponential lots, without drawing the others.
             lots.append(np.cumsum(for_lots.exponential(size=drawn) / (size - np.arange(drawn))))
             places.append(order[first + _distinct(for_places, size, drawn)])

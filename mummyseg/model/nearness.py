@@ -27,7 +27,7 @@ class Nearness(Record):
         """For the same tile and device, with a column for each class."""
         tile, around = features.tile, support(features.tile, self.level)
         cells = (np.arange(*span).clip(0, side - 1) for span, side in zip(around.ranges, self.cells, strict=True))
-        values = self._factors(self.remoteness[:, *np.ix_(*cells)])
+        values = self._factors(self.remoteness[np.ix_(np.arange(len(self.remoteness)), *cells)])
         return TileFeatures([LevelTile(np.asarray(values, order="C", like=features.like), tile, self.level)])
 
     def scores_at(self, positions: Array) -> Floats:
@@ -36,7 +36,7 @@ class Nearness(Record):
 
         places = (positions.T + 0.5) / 2**self.level - 0.5
         factors = [map_coordinates(self._factors(each), places, order=1, mode="nearest") for each in self.remoteness]
-        return np.log(np.column_stack(factors))
+        return np.asarray(np.log(np.column_stack(factors)))
 
     @property
     def cells(self) -> Shape:

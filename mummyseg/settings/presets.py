@@ -53,6 +53,8 @@ class Settings(Record):
     """Parts of the labels to hold out in turn. Below 2, nothing is held out."""
     nearness: bool = False
     """In the labelled scan, favour the classes whose labels lie near, if held-out labels show a gain."""
+    self_training: bool = False
+    """From strokes alone, train again with a first model's guesses for voxels beside them and all over the scan."""
     drift: Auto | bool = "auto"
     second_pass: SecondPass | None = None
     smoothing: Auto | Annotated[float, Field(ge=0)] = 0.0

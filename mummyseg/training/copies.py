@@ -38,32 +38,47 @@ class Copies:
     """Those to judge by. They are from whole slices, if there are any."""
     from_strokes: bool
     balance: float
+    bands: Bands
+    weights: tuple[float, ...] = ()
+    """Of a committee's members, once they are weighed."""
 
     @classmethod
     def of(cls, passes: list[Pass], labelled: Samples, is_whole: Array, bands: Bands, balance: float) -> Self:
+        bands = bands.knowing(labelled)
         usable = is_whole if is_whole.any() else np.ones(len(is_whole), bool)
         held = labelled[usable & bands.telling[labelled.slices, labelled.classes]]
         sizes = np.bincount(labelled.classes, labelled.weights * usable, labelled.class_count)
         weights = held.weights * (sizes / np.maximum(held.class_sizes, 1))[held.classes]
-        return cls(passes, labelled, replace(held, weights=weights.astype(np.float32)), not is_whole.any(), balance)
+        return cls(
+            passes, labelled, replace(held, weights=weights.astype(np.float32)), not is_whole.any(), balance, bands
+        )
 
     def with_members_weighed(self) -> Self:
         committees = [each.classifier for each in self.passes if isinstance(each.classifier, Pooled)]
         if not committees or not self._can_judge:
             return self
         held = self._draw()
-        scores = np.stack(
-            [
-                _by_fold(held, lambda fold, part, at=at: committees[1 + fold].votes[at].scores(_columns(part)))
-                for at in range(len(committees[0].votes))
-            ]
-        )
+
+        def opinion(member: int) -> Floats:
+            return _by_fold(held, lambda fold, part: committees[1 + fold].votes[member].scores(_columns(part)))
+
+        scores = np.stack([opinion(member) for member in range(len(committees[0].votes))])
         start = [each.weight for each in committees[0].votes]
         weights, _ = stacked(scores, held.classes, self._weights(held), start)
         if self.from_strokes:  # They are easier than the scan, and must not make the model surer.
             weights = [round(each * min(sum(start) / sum(weights), 1), 4) for each in weights]
         logger.debug("train: the members' weights are %s", weights)
-        return self._changed("classifier", [each.reweighed(weights) for each in committees])
+        return replace(
+            self._changed("classifier", [each.reweighed(weights) for each in committees]), weights=tuple(weights)
+        )
+
+    def weighed_alike(self, other: Classifier) -> Classifier:
+        """`other` is from the same learner."""
+        return other.reweighed(self.weights) if self.weights and isinstance(other, Pooled) else other
+
+    @property
+    def classifier(self) -> Classifier:
+        return _classifier(self.passes[0])
 
     def with_nearness(self, shape: Shape, spacing: Spacing) -> Self:
         """Unchanged, unless the held-out labels show a gain."""

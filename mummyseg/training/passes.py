@@ -1,5 +1,6 @@
 """Fitting a model's passes, each beside copies that leave out one fold of the labels."""
 
+import functools
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..classifiers.base import Classifier, Learner, Samples, thinned
-from ..core.arrays import Array, Indexes
+from ..classifiers.committee import Committee
 from ..core.devices import GPU
 from ..core.workers import Threads, Workers, job_threads
 from ..features.bank import FeatureBank
@@ -23,9 +24,12 @@ from .folds import Bands, BlindPass, distances_from
 from .labels import Labels
 from .patches import ScanReader, sample_features
 from .sampling import balanced, sample_cap
+from .self_training import rims_of, with_guesses
 from .windows import survey_scan
 
 _KEPT_SAMPLES = 20_000
+# The guesses have taught a self-trained model the rest.
+_LEFT_TO_SHIFT = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,45 +60,59 @@ class PassFitter:
     ) -> FittedPasses:
         """`earlier` are from other specimens. The final pass decides the labels, so its volumes are calibrated."""
         model, whole, balance = so_far.model, whole_slices(self.labels), self.settings.balance
-        last, column_count = model.passes[-1], len(model.columns())
-        cap = sample_cap(self.settings.samples_per_class, len(model.classes), column_count)
-        own = sample_features(self.workers, self.source, self.labels, so_far.blind, cap)
+        own = self._samples(self.labels, so_far.blind)
         samples = Samples.joined([own, earlier.as_samples(model.ids.tolist())]) if earlier else own
-        scales = FeatureBank(last.features, model.spacing).column_scales
-        learner = learner.suited_to(scales + scales[-1:] * (column_count - len(scales)), strokes=not whole)
-        (classifier,) = self._fit(learner, balanced(samples, balance), [[]], self.workers.threads)
-        model, shifts = model.with_last_pass(classifier=classifier), usual_shifts(samples.class_sizes, balance)
-        bands, kept = so_far.bands, (*so_far.kept, _keep(samples, model))
-        needs_bands = not bands and self.settings.folds > 1
-        if needs_bands or not whole:
-            probabilities, positions = survey_scan(self.workers, self.source, model, self.labels.shape)
-            if needs_bands:
-                bands = self._bands(own, whole, positions, 1 - probabilities.max(axis=1), model)
-            if not whole and not earlier:
-                in_scan = np.bincount(probabilities.argmax(axis=1), minlength=own.class_count)
-                shifts = stroke_shifts(own, in_scan, balance)
-        if not bands:
+        scales = FeatureBank(model.passes[-1].features, model.spacing).column_scales
+        learner = learner.suited_to(scales + scales[-1:] * (len(model.columns()) - len(scales)), strokes=not whole)
+        weighed, shifts = balanced(samples, balance), usual_shifts(samples.class_sizes, balance)
+        (classifier,) = self._fit(learner, weighed, [[]], self.workers.threads)
+        model, kept = model.with_last_pass(classifier=classifier), (*so_far.kept, _keep(samples, model))
+        in_scan = functools.cache(partial(survey_scan, self.workers, self.source, model, self.labels.shape))
+        # Strokes give no score, so their copies serve only to weigh a committee.
+        has_copies = self.settings.folds > 1 and (whole or isinstance(learner, Committee))
+        bands = so_far.bands or (self._bands(own, whole, in_scan(), model) if has_copies else None)
+        copies = self._copies(model, learner, own, weighed, bands).with_members_weighed() if bands else None
+        if not whole and not earlier:
+            shifts = stroke_shifts(own, in_scan().class_sizes, balance)
+            if self.settings.self_training:
+                teacher = (copies.classifier if copies else classifier).shifted(shifts)
+                classifier = self._self_trained(model, learner, weighed, in_scan(), teacher)
+                classifier, shifts = copies.weighed_alike(classifier) if copies else classifier, shifts * _LEFT_TO_SHIFT
+                copies = None
+        if not copies:
             model = model.with_last_pass(classifier=classifier.shifted(shifts))
             return FittedPasses(model, model, kept=kept)
-        assert own.positions is not None
-        is_whole, own = np.isin(own.slices, whole), replace(own, slices=bands.fold_at(own.positions))
-        bands = bands.knowing(own)
-        samples = replace(samples, slices=np.concatenate([own.slices, samples.slices[len(own.slices) :]]))
-        without_fold = self._fit(learner, balanced(samples, balance), [[fold] for fold in range(bands.count)], 1)
-        passes = [last.model_copy(update={"classifier": each}) for each in (classifier, *without_fold)]
-        copies = Copies.of(passes, own, is_whole, bands, balance).with_members_weighed()
         if is_final and self.settings.nearness and not earlier:
             copies = copies.with_nearness(self.labels.shape, model.spacing)
         final, *others = (copies.calibrated(shifts) if is_final else copies).passes
-        blind = BlindPass(**dict(last), bands=bands, copies=tuple(others), class_count=own.class_count)
-        return FittedPasses(_ending_in(model, final), _ending_in(so_far.blind, blind), bands, kept)
+        blind = BlindPass(**dict(final), bands=copies.bands, copies=tuple(others), class_count=own.class_count)
+        return FittedPasses(_ending_in(model, final), _ending_in(so_far.blind, blind), copies.bands, kept)
 
-    def _bands(self, own: Samples, whole: list[int], positions: Indexes, doubt: Array, model: Model) -> Bands:
+    def _samples(self, labels: Labels, model: Model) -> Samples:
+        cap = sample_cap(self.settings.samples_per_class, len(model.classes), len(model.columns()))
+        return sample_features(self.workers, self.source, labels, model, cap)
+
+    def _copies(self, model: Model, learner: Learner, own: Samples, weighed: Samples, bands: Bands) -> Copies:
+        """`weighed` begin with the scan's `own` samples. Any others are never held out."""
+        is_whole, folds = np.isin(own.slices, whole_slices(self.labels)), bands.fold_at(np.asarray(own.positions))
+        weighed = replace(weighed, slices=np.concatenate([folds, weighed.slices[len(folds) :]]))
+        classifiers = self._fit(learner, weighed, [[fold] for fold in range(bands.count)], 1)
+        passes = [model.passes[-1], *(model.with_last_pass(classifier=each).passes[-1] for each in classifiers)]
+        return Copies.of(passes, replace(own, slices=folds), is_whole, bands, self.settings.balance)
+
+    def _self_trained(
+        self, model: Model, learner: Learner, weighed: Samples, in_scan: Samples, teacher: Classifier
+    ) -> Classifier:
+        rims = rims_of(self.labels)
+        samples = with_guesses(weighed, self._samples(rims, model) if rims.patches else None, in_scan.features, teacher)
+        return self._fit(learner, samples, [[]], self.workers.threads)[0]
+
+    def _bands(self, own: Samples, whole: list[int], in_scan: Samples, model: Model) -> Bands:
         """Their width suits the doubtful voxels, which make the errors. How far the air lies does not matter."""
-        assert own.positions is not None
-        planes = whole or list(self.labels.slices)
-        distance = float(np.average(distances_from(planes, positions, model.spacing), weights=doubt + 1e-6))
-        return Bands.across(self.settings.folds, own.positions, planes, distance, model.spacing)
+        planes, doubts = whole or list(self.labels.slices), 1 - np.max(np.asarray(in_scan.shares), axis=1)
+        distances = distances_from(planes, np.asarray(in_scan.positions), model.spacing)
+        distance = float(np.average(distances, weights=doubts + 1e-6))
+        return Bands.across(self.settings.folds, np.asarray(own.positions), planes, distance, model.spacing)
 
     def _fit(self, learner: Learner, samples: Samples, left_out: list[list[int]], threads: int) -> list[Classifier]:
         if self.workers.device.name == "gpu" and (gpu_learner := learner.on_gpu()):

@@ -45,7 +45,7 @@ def add_shortcut(
         return model
     samples = workers.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
     if earlier is not None:
-        samples.append(_as_samples(earlier[::2], only.classifier.predict(earlier[::2])))
+        samples.append(Samples.taught(earlier[::2], only.classifier.predict(earlier[::2])))
     shortcut = distil(Samples.joined(samples), settings, workers.threads)
     agreements = workers.gather("shortcut", [partial(_agreement, source, model, shortcut, box) for box in unseen])
     typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
@@ -67,14 +67,7 @@ def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
         probabilities = downloaded(model.with_last_pass(nearness=None).passes[0].probabilities(features))
         voxels = distillation_voxels(probabilities, _SAMPLES_PER_WINDOW, box.start[0])
         rows = np.ascontiguousarray(downloaded(features.at(voxels)).T)
-        return _as_samples(rows, probabilities.reshape(len(probabilities), -1).T[voxels])
-
-
-def _as_samples(rows: Floats, shares: Floats) -> Samples:
-    count, class_count = shares.shape
-    return Samples(
-        rows, shares.argmax(axis=1), np.ones(count, np.float32), np.full(count, -1), class_count, None, shares
-    )
+        return Samples.taught(rows, probabilities.reshape(len(probabilities), -1).T[voxels])
 
 
 def _agreement(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> Indexes:

@@ -1,10 +1,12 @@
 """Parts of slices from all over a scan, on which a trained model shows what it will do."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..core.arrays import Floats, Indexes, downloaded
+from ..classifiers.base import Samples
+from ..core.arrays import downloaded
 from ..core.geometry import Box, Shape, as_shape
 from ..core.workers import Workers
 from ..model.model import Model
@@ -14,7 +16,7 @@ from .patches import ScanReader, class_counts, positions_in
 _WINDOW: Shape = (1, 256, 256)
 _WINDOWS = 160
 _NEAR_LABELS = 8
-_SURVEYED, _DRAWN = 40, 3000
+_SURVEYED, _DRAWN = 40, 2000
 
 
 def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
@@ -34,18 +36,18 @@ def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
     return [box for index, box in enumerate(windows) if index % 4], windows[::4]
 
 
-def survey_scan(workers: Workers, source: ScanReader, model: Model, shape: Shape) -> tuple[Floats, Indexes]:
-    """The probabilities (voxel, class) and positions (voxel, axis) of voxels drawn evenly from the whole scan."""
+def survey_scan(workers: Workers, source: ScanReader, model: Model, shape: Shape) -> Samples:
+    """Voxels drawn evenly from the whole scan, with the model's classes and, as `shares`, its probabilities."""
     rng, size = np.random.default_rng(0), np.minimum(_WINDOW, shape)
-    starts = rng.integers(shape - size + 1, size=(_SURVEYED, 3))
+    starts = rng.integers(np.subtract(shape, size) + 1, size=(_SURVEYED, 3))
     starts[:, 0] = (np.arange(_SURVEYED) + rng.random(_SURVEYED)) * shape[0] / _SURVEYED
     jobs = [partial(_surveyed, source, model, Box(as_shape(start), as_shape(start + size))) for start in starts]
-    probabilities, positions = zip(*workers.gather("scan", jobs), strict=True)
-    return np.concatenate(probabilities), np.concatenate(positions)
+    return Samples.joined(workers.gather("scan", jobs))
 
 
-def _surveyed(source: ScanReader, model: Model, box: Box) -> tuple[Floats, Indexes]:
+def _surveyed(source: ScanReader, model: Model, box: Box) -> Samples:
     classifier, voxels = model.passes[-1].classifier, np.random.default_rng(box.start).integers(box.size, size=_DRAWN)
     assert classifier
     with source.features(model, box) as features:
-        return downloaded(classifier.probabilities(features.at(voxels))).T, positions_in(box, voxels)
+        rows = np.ascontiguousarray(downloaded(features.at(voxels)).T)
+    return replace(Samples.taught(rows, classifier.predict(rows)), positions=positions_in(box, voxels))
