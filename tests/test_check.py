@@ -87,6 +87,13 @@ def test_intervals_hold_the_truth_nineteen_times_in_twenty_and_are_of_use(knows_
     assert 0.9 <= np.mean(held) <= 0.99 and np.median(widths, axis=0).max() < widest
 
 
+def test_a_class_that_the_result_lacks_may_still_be_there():
+    sizes, answers = np.zeros(2 * GRADES, int), np.zeros((2 * GRADES, 2), int)
+    sizes[0], answers[0, 0] = 10**6, 300
+    found = estimates(sizes, np.full(len(sizes), 1e-7), answers)
+    assert found.precisions[1] is None and 4000 < found.voxels[1].interval[1] < 10**6 * stats.beta(1, 300).ppf(0.975)
+
+
 def test_every_voxel_of_a_stratum_has_the_same_chance_whatever_its_block():
     strata, counts = (np.arange(2 * 6 * 10).reshape(2, 6, 10) % 7 == 0).astype(np.uint16), np.zeros(120)
     for seed in range(400):
@@ -104,7 +111,7 @@ def test_a_picture_is_centred_on_its_point_also_in_a_corner():
     scan = np.zeros((9, 40, 50), "f4")
     scan[0, 39, 3] = 1
     picture = np.asarray(point_picture(scan, (0, 39, 3), (2, 1, 1), (0, 1)))
-    assert (picture[122, 122::249] == 255).all() and not picture[135, 135::249].any()
+    assert (picture[122, 122::249] == 255).all() and not picture[110, 135::249][:4, 0].any()
 
 
 def test_answers_correct_the_volumes_in_check_measure_and_the_report(project, drawn, specimen, tmp_path):

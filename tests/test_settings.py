@@ -33,7 +33,7 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding):
     [
         ("fold: 3", "fold is not a setting. Did you mean folds"),
         ("classifier: {kind: forest, tres: 3}", "classifier.tres is not a setting. Did you mean trees"),
-        ("classifier: {kind: svm}", "kind is svm; use one of forest"),
+        ("classifier: {kind: svm}", "kind is svm; use one of committee, forest"),
         ("features: [{kind: histogram, radius: 500}]", "features.1.radius: .* 127"),
         ("smoothing: much", "smoothing: .*auto.*number"),
         ("folds: 2\nfolds: 3", "folds is given twice"),

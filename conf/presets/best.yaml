@@ -55,8 +55,6 @@ classifier:
       coarsest: 0
       learner: &small {<<: *network, layers: [48, 24], batches: 1500}
       for_strokes: {<<: *small, mixing: 0.3}
-nearness: true
-self_training: true
 shortcut: {columns: 48, tolerance: 0.25}
 smoothing: auto
 islands: auto

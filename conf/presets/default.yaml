@@ -39,6 +39,4 @@ classifier:
       coarsest: 0
       learner: &small {<<: *network, layers: [32, 16], batches: 600}
       for_strokes: {<<: *small, mixing: 0.3}
-nearness: true
-self_training: true
 shortcut: {columns: 32}

@@ -7,5 +7,7 @@ features:
 classifier: {kind: network, layers: [256, 64], dropout: 0.4, initial_spread: 0.0001, batch_size: 32}
 balance: 0
 folds: 2
+nearness: false
+self_training: false
 # Not in the paper. `shortcut: null` in a config file leaves every voxel to the classifier.
 shortcut: {columns: 32}

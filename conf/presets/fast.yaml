@@ -25,7 +25,7 @@ classifier:
     - weight: 0.2
       coarsest: 0
       learner: {<<: *trees, rounds: 15, column_share: 0.5}
-self_training: true
+nearness: false
 shortcut:
   columns: 16
   student: {kind: perceptron, layers: [16, 8], batches: 10000, penalty: 0.001}

@@ -7,5 +7,7 @@ features:
 classifier: {kind: network, layers: [64, 128], dropout: 0.25, initial_spread: 0.1585, batch_size: 32}
 balance: 0
 folds: 2
+nearness: false
+self_training: false
 # Not in the paper. `shortcut: null` in a config file leaves every voxel to the classifier.
 shortcut: {columns: 32}

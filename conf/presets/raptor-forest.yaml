@@ -7,5 +7,7 @@ features:
 classifier: {kind: forest, trees: 64, depth: 16}
 balance: 1
 folds: 2
+nearness: false
+self_training: false
 # Not in the paper. `shortcut: null` in a config file leaves every voxel to the classifier.
 shortcut: {columns: 32}

@@ -48,7 +48,10 @@ def read_answers(path: Path, classes: Sequence[LabelClass], drawn: Container[Sha
 def _class_called(word: str, classes: Sequence[LabelClass], where: str) -> int | None:
     """None if it stands for no answer."""
     plain, number = _plain(word), _whole_number(word)
-    named = {each.id for each in classes if plain == _plain(each.name) or number == each.id}
+    # An id goes before a name that is a number, since the page and the table of earlier answers hold ids.
+    named = {each.id for each in classes if number == each.id} or {
+        each.id for each in classes if plain == _plain(each.name)
+    }
     if len(named) == 1:
         return named.pop()
     if not named and plain in _NO_ANSWER:

@@ -16,6 +16,7 @@ from .strata import GRADES, expected_answers
 # it count for so many errors, and so allow for rare ones in a large stratum.
 _PRIOR_ANSWERS, _PRIOR_ERRORS = 2, 0.7
 _DRAWS = 4000
+_LEAST_VOXELS = 27
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,19 @@ class Estimates:
 def estimates(sizes: Indexes, errors: Array, answers: Indexes) -> Estimates:
     """`sizes` and the expected shares of `errors` are by stratum, and `answers` counts by (stratum, class)."""
     rng, expected = np.random.default_rng(0), expected_answers(sizes, errors)
+    labelled = sizes.reshape(-1, GRADES).sum(axis=1)
+    # The result says nothing of where a class lies that it all but lacks, so that has Jeffreys' prior everywhere.
+    is_lacking = labelled < _LEAST_VOXELS
+    unplaced = 0.5 * is_lacking / max(is_lacking.sum(), 1) + 1e-12
     true, right = np.zeros((2, 1 + _DRAWS, answers.shape[1]))
     for stratum in np.flatnonzero(sizes):
         found, unseen = answers[stratum], sizes[stratum] - answers[stratum].sum()
         observed = found / found.sum() if found.any() else expected[stratum]
         priors = _PRIOR_ANSWERS, max(_PRIOR_ERRORS / errors[stratum], _PRIOR_ANSWERS)
-        draws = [rng.dirichlet(found + weight * expected[stratum] + 1e-12, _DRAWS // 2) for weight in priors]
+        draws = [rng.dirichlet(found + weight * expected[stratum] + unplaced, _DRAWS // 2) for weight in priors]
         shares = np.vstack([observed, *draws])
         true += (voxels := found + unseen * shares)
         right[:, stratum // GRADES] += voxels[:, stratum // GRADES]
-    labelled = sizes.reshape(-1, GRADES).sum(axis=1)
     with np.errstate(invalid="ignore"):
         precisions, recalls, overlaps = (100 * right / whole for whole in (labelled, true, true + labelled - right))
     return Estimates(

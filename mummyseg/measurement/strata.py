@@ -92,7 +92,8 @@ class Draw:
         rates = np.maximum(self.uncertainties.reshape(sizes.shape) / sizes / 2, _LEAST_ERRORS)
         if not self.uncertainties.any():
             rates = np.maximum(rates, _USUAL_ERRORS)
-        rates[:, 0] = np.clip(_HIDDEN_ERRORS * (rates * sizes).sum(axis=1) / sizes[:, 0], 1e-9, _LEAST_ERRORS[1])
+        doubted = np.maximum((rates * sizes).sum(axis=1), 1)
+        rates[:, 0] = np.minimum(_HIDDEN_ERRORS * doubted / sizes[:, 0], _LEAST_ERRORS[1])
         return np.asarray(rates.ravel())
 
 
@@ -105,10 +106,10 @@ def _distinct(rng: np.random.Generator, size: int, count: int) -> Indexes:
 
 
 def expected_answers(sizes: Indexes, errors: Array) -> Array:
-    """(stratum, class): the shares that are expected. An error goes to a class as often as that has doubtful voxels."""
+    """(stratum, class): the shares that are expected. Most errors go to the classes with many doubtful voxels."""
     doubtful = (sizes * errors).reshape(-1, GRADES).sum(axis=1) + 1e-9
     is_own = np.eye(len(doubtful)).repeat(GRADES, axis=0)
-    others = (1 - is_own) * doubtful
+    others = (1 - is_own) * (doubtful + _EVEN_PART * np.median(doubtful))
     others /= np.maximum(others.sum(axis=1, keepdims=True), 1e-30)
     shares = is_own * (1 - errors)[:, None] + others * errors[:, None]
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

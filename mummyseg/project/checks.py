@@ -164,7 +164,7 @@ def checked(project: Project, legend: Sequence[LabelClass]) -> CheckResult | str
     if not sheet_files(project):
         return f"The volumes have no 95% interval yet. {command} gives one from your answers at a few hundred points."
     if not (file := sheet_file(project)).exists():
-        return f"The result has changed since it was checked, so its volumes have no 95% interval. Run {command} anew."
+        return f"The result or its block size has changed, so the volumes have no 95% interval. Run {command} anew."
     if len((sheet := Sheet.load(file)).answered) < LEAST_ANSWERS:
         return f"For 95% intervals of the volumes, answer at least {LEAST_ANSWERS} points of {command}."
     return sheet.result(project, legend)

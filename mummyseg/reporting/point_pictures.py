@@ -11,20 +11,22 @@ from .pictures import as_image, grey_picture
 # Close-ups reach so many of the shortest sides of a voxel from the point, and the wide view five times as many.
 _REACH, _WIDE_REACH = 24, 122
 _PANEL, _GAP, _CAPTION = 245, 4, 16
-_MARK = (255, 214, 0)
+_MARK, _OUTSIDE = (255, 214, 0), (0, 24, 64)
 
 
 def point_picture(scan: Sliceable, point: Shape, spacing: Spacing, window: tuple[float, float]) -> Image.Image:
     """Its slice from afar, close-ups along the three axes, and the first again with the contrast of its own greys."""
+    from scipy.stats import rankdata
+
     views = [("around", 0, _WIDE_REACH), *((f"along {name}", axis, _REACH) for axis, name in enumerate("zyx"))]
     planes = [(name, _plane(scan, point, spacing, axis, reach), window) for name, axis, reach in views]
-    low, high = np.nanpercentile(planes[1][1], (2, 98))
-    planes.append(("along z, more contrast", planes[1][1], (low, high if high > low else low + 1)))
+    ranks = rankdata(planes[1][1], nan_policy="omit").reshape(planes[1][1].shape)
+    planes.append(("along z, more contrast", ranks**2, (0, np.count_nonzero(ranks > 0) ** 2)))
     picture = Image.new("RGB", (len(planes) * (_PANEL + _GAP) - _GAP, _PANEL + _CAPTION))
     pen = ImageDraw.Draw(picture)
     for index, (name, greys, limits) in enumerate(planes):
         left = index * (_PANEL + _GAP)
-        panel = as_image(np.nan_to_num(grey_picture(greys, limits), nan=0))
+        panel = as_image(np.where(np.isnan(greys)[..., None], _OUTSIDE, grey_picture(greys, limits)))
         picture.paste(panel.resize((_PANEL, _PANEL), Image.Resampling.NEAREST), (left, 0))
         pen.text((left + 2, _PANEL + 2), name, "silver")
         _point_at(pen, np.array([left + _PANEL // 2, _PANEL // 2]), _PANEL / np.array(greys.shape[::-1]))

@@ -15,8 +15,9 @@ function show(index) {
 }
 
 points.forEach((point, index) => {
+  const isOpen = !answerOf(point); // The project's answer may be a later correction.
   for (const choice of point.querySelectorAll("input")) {
-    if (choice.value === stored[point.dataset.at]) choice.checked = true;
+    if (isOpen && choice.value === stored[point.dataset.at]) choice.checked = true;
     choice.addEventListener("click", () => {
       stored[point.dataset.at] = choice.value;
       localStorage.setItem(storageKey, JSON.stringify(stored));

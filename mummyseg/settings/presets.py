@@ -51,9 +51,9 @@ class Settings(Record):
     """0 weighs every labelled voxel alike, 1 every class."""
     folds: int = Field(default=4, ge=0, le=20)
     """Parts of the labels to hold out in turn. Below 2, nothing is held out."""
-    nearness: bool = False
+    nearness: bool = True
     """In the labelled scan, favour the classes whose labels lie near, if held-out labels show a gain."""
-    self_training: bool = False
+    self_training: bool = True
     """From strokes alone, train again with a first model's guesses for voxels beside them and all over the scan."""
     drift: Auto | bool = "auto"
     second_pass: SecondPass | None = None

@@ -83,7 +83,7 @@ class Check(ReadsResult):
         if self.answers:
             keep_answers(project, view, self.answers)
         if isinstance(result := checked(project, view.legend), str):
-            raise InputError(f"{project.root} has too few answers for its result. Draw --points, and give --answers.")
+            raise InputError(f"{project.root}: {result} Draw --points, and then give --answers.")
         return result
 
 

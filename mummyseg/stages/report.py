@@ -74,7 +74,7 @@ class Report(ReadsResult):
 def report(project: Project) -> ReportResult:
     open_segmentation(project)
     scan, model_file = StoredScan.whole(project), _model_behind_labels(project)
-    model = load_model(model_file) if model_file else None
+    model = load_model(model_file).for_scan(scan.info.shape, scan.slice_digests) if model_file else None
     classes = ome.read_legend(project.segmentation)
     page = render_with_script(
         "report.html",

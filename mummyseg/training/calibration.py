@@ -50,10 +50,12 @@ def held_out_shifts(seen: Predictions, held_out: Predictions, usual: Array) -> A
     """What to add to each class's log probability.
 
     `seen` are predictions for voxels that the model has learnt from, and `held_out` those of copies that have not.
-    A few slices are weak evidence, so the shifts go only half way from the `usual` ones to those that match these.
+    A few slices are weak evidence where the two disagree, so there the shifts go half way back to the `usual` ones.
     """
     mixed = Predictions.joined([seen.weighing(1 - _HELD_OUT_SHARE), held_out.weighing(_HELD_OUT_SHARE)])
-    return np.asarray((matching_shifts(mixed, usual) + usual) / 2)
+    on_both = matching_shifts(mixed, usual)
+    doubt = np.abs(on_both - matching_shifts(seen, usual))
+    return np.asarray(on_both + np.clip((usual - on_both) / 2, -doubt, doubt))
 
 
 def stroke_shifts(strokes: Samples, in_scan: Array, balance: float) -> Array:

@@ -81,8 +81,9 @@ class Copies:
         return _classifier(self.passes[0])
 
     def with_nearness(self, shape: Shape, spacing: Spacing) -> Self:
-        """Unchanged, unless the held-out labels show a gain."""
-        if not self._can_judge or self.from_strokes:  # A held-out piece of a stroke always lies near the rest of it.
+        """Unchanged, unless the held-out labels show a gain. Strokes would show a false one, since a held-out piece
+        always lies near the rest of its stroke."""
+        if not self._can_judge:
             return self
         left_out = [[], *([fold] for fold in range(len(self.passes) - 1))]
         places = replace(self.labelled, features=self.labelled.features[:, :0])

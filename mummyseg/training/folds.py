@@ -24,7 +24,7 @@ from ..model.passes import Pass
 _SLANT = 2.8, 0.6, 0.8
 # Labels beside a voxel in its own slice tell more than those as far away in the next, so bands are wider than the gap.
 _WIDENING = 1.25
-_NARROWEST = 4
+_NARROWEST, _LEAST_WIDTH = 4, 0.4
 _MOST_HELD = 2 / 3
 
 
@@ -36,8 +36,8 @@ class Bands:
     steps: Array
     """By axis: how many bands further each voxel lies."""
     start: float
-    reach: float
-    """Their width over the one that would match the scan. It is below 1 where the labels lie too close together."""
+    flatter: bool
+    """The labels lie too close together for bands of nearly the width that would match the scan."""
     telling: Array = field(default_factory=lambda: np.zeros((0, 0), bool))
     """By (fold, class): whether those held-out voxels tell how the whole model will do. They do not if most of the
     class went with them."""
@@ -49,7 +49,7 @@ class Bands:
         direction = np.roll(_SLANT, axis) * spacing
         along, wanted = positions @ direction, max(_WIDENING * (4 * distance - 2), _NARROWEST)
         width = min(wanted, float(np.ptp(along)) / (count - 0.5) or 1)
-        return cls(count, direction / width, float(along.min()) / width - 0.25, width / wanted)
+        return cls(count, direction / width, float(along.min()) / width - 0.25, width < _LEAST_WIDTH * wanted)
 
     def fold_at(self, positions: Indexes) -> Indexes:
         return np.asarray(np.floor(positions @ self.steps - self.start).astype(np.int64) % self.count)

@@ -28,7 +28,6 @@ _BUDGET = 2**27
 _PICTURES = 6
 _ISLAND_REACH = 8
 _REDRAWS = 400
-_LEAST_REACH = 0.4
 _STRENGTHS, _ISLANDS, _HOLES = (0, 0.5, 1, 2), (0, 30, 150), (0, 500)
 # In mean IoU: what a step must earn to be switched on.
 _PRICE_OF_A_STEP = 0.1
@@ -107,7 +106,7 @@ def hold_out(
         HeldOutScores(
             **dict(Scores.of(confusions[best], model.classes)),
             mean_iou_spread=_spread(pieces[best].reshape(-1, *confusions[best].shape)),
-            flatters=bool(bands and bands.reach < _LEAST_REACH),
+            flatters=bool(bands and bands.flatter),
         ),
         float(sizes.sum() / labelled.sum()),
         tuple(

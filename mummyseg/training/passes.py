@@ -82,7 +82,7 @@ class PassFitter:
         if not copies:
             model = model.with_last_pass(classifier=classifier.shifted(shifts))
             return FittedPasses(model, model, kept=kept)
-        if is_final and self.settings.nearness and not earlier:
+        if is_final and self.settings.nearness and len(whole) > 1 and not earlier and not copies.bands.flatter:
             copies = copies.with_nearness(self.labels.shape, model.spacing)
         final, *others = (copies.calibrated(shifts) if is_final else copies).passes
         blind = BlindPass(**dict(final), bands=copies.bands, copies=tuple(others), class_count=own.class_count)
@@ -107,12 +107,15 @@ class PassFitter:
         samples = with_guesses(weighed, self._samples(rims, model) if rims.patches else None, in_scan.features, teacher)
         return self._fit(learner, samples, [[]], self.workers.threads)[0]
 
-    def _bands(self, own: Samples, whole: list[int], in_scan: Samples, model: Model) -> Bands:
+    def _bands(self, own: Samples, whole: list[int], in_scan: Samples, model: Model) -> Bands | None:
         """Their width suits the doubtful voxels, which make the errors. How far the air lies does not matter."""
         planes, doubts = whole or list(self.labels.slices), 1 - np.max(np.asarray(in_scan.shares), axis=1)
         distances = distances_from(planes, np.asarray(in_scan.positions), model.spacing)
         distance = float(np.average(distances, weights=doubts + 1e-6))
-        return Bands.across(self.settings.folds, np.asarray(own.positions), planes, distance, model.spacing)
+        bands = Bands.across(
+            self.settings.folds, positions := np.asarray(own.positions), planes, distance, model.spacing
+        )
+        return bands if np.ptp(bands.fold_at(positions)) else None
 
     def _fit(self, learner: Learner, samples: Samples, left_out: list[list[int]], threads: int) -> list[Classifier]:
         if self.workers.device.name == "gpu" and (gpu_learner := learner.on_gpu()):

@@ -38,10 +38,12 @@ def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
 
 def survey_scan(workers: Workers, source: ScanReader, model: Model, shape: Shape) -> Samples:
     """Voxels drawn evenly from the whole scan, with the model's classes and, as `shares`, its probabilities."""
-    rng, size = np.random.default_rng(0), np.minimum(_WINDOW, shape)
-    starts = rng.integers(np.subtract(shape, size) + 1, size=(_SURVEYED, 3))
-    starts[:, 0] = (np.arange(_SURVEYED) + rng.random(_SURVEYED)) * shape[0] / _SURVEYED
-    jobs = [partial(_surveyed, source, model, Box(as_shape(start), as_shape(start + size))) for start in starts]
+    rng, tiles = np.random.default_rng(0), list(Box.of(shape).planes(0, 1).split_evenly(_WINDOW))
+    heights = ((np.arange(_SURVEYED) + rng.random(_SURVEYED)) * shape[0] / _SURVEYED).astype(int).tolist()
+    places = np.resize(rng.permutation(len(tiles)), _SURVEYED)
+    jobs = [
+        partial(_surveyed, source, model, tiles[at].planes(z, z + 1)) for at, z in zip(places, heights, strict=True)
+    ]
     return Samples.joined(workers.gather("scan", jobs))
 
 
