@@ -15,6 +15,7 @@ from .core.errors import UnfinishedError as UnfinishedError
 if TYPE_CHECKING:
     from .api.fitting import fit as fit
     from .api.projects import open_project as open_project
+    from .live.live_model import LiveModel as LiveModel
     from .model.file import load_model as load_model
     from .model.model import Model as Model
 
@@ -23,6 +24,7 @@ COMMANDS = (
     "run",
     "submit",
     "ingest",
+    "paint",
     "tune",
     "train",
     "compare",
@@ -43,7 +45,13 @@ COMMANDS = (
 )
 """Each is a module of `stages`, and becomes a command and a function. `--help` lists them in this order."""
 
-_MODULES = {"fit": "api.fitting", "open_project": "api.projects", "load_model": "model.file", "Model": "model.model"}
+_MODULES = {
+    "LiveModel": "live.live_model",
+    "fit": "api.fitting",
+    "open_project": "api.projects",
+    "load_model": "model.file",
+    "Model": "model.model",
+}
 
 
 def __getattr__(name: str) -> Any:

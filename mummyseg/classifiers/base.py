@@ -30,6 +30,8 @@ class Samples:
     """(voxel, axis), in the scan."""
     shares: Floats | None = None
     """(voxel, class): a teacher's probabilities, for a learner that can copy them."""
+    offsets: Floats | None = None
+    """(voxel, class): another model's scores, for a learner that can learn only what to add to them."""
 
     @classmethod
     def taught(cls, features: Floats, shares: Floats) -> "Samples":

@@ -38,6 +38,10 @@ class Perceptron(Learner):
         return super().fit(samples)
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
+        return self.fitted_as_given(samples)
+
+    def fitted_as_given(self, samples: Samples) -> Classifier:
+        """Also to the classes that have no samples, and without the time that it takes to limit the threads."""
         rng = np.random.default_rng(self.seed)
         chances = samples.weights.astype(np.float64) / samples.weights.sum(dtype=np.float64)
         scaling = Scaling.of(samples.features[rng.choice(len(chances), 10_000, p=chances)], squash=0.5)
@@ -45,13 +49,17 @@ class Perceptron(Learner):
         targets = np.eye(samples.class_count, dtype=np.float32)[samples.classes]
         targets = targets if samples.shares is None else samples.shares
         layers = _Layers([inputs.shape[1], *self.layers, samples.class_count], rng)
+        if samples.offsets is not None:
+            layers.matrices[-1][:] = 0
         mean, mean_square = np.zeros((2, len(layers.parameters)), np.float32)
         for step, drawn in enumerate(rng.choice(len(chances), (self.batches, self.batch_size), p=chances), 1):
             rows, wanted = inputs[drawn], targets[drawn]
             if self.mixing:
                 share = rng.beta(self.mixing, self.mixing, (len(rows), 1)).astype(np.float32)
                 rows, wanted = (share * each + (1 - share) * each[::-1] for each in (rows, wanted))
-            gradient = layers.gradient(rows, wanted, self.penalty)
+            gradient = layers.gradient(
+                rows, wanted, self.penalty, 0 if samples.offsets is None else samples.offsets[drawn].T
+            )
             # Adam (Kingma and Ba, 2015), at a rate that rises briefly and then falls to nothing.
             rate = self.learning_rate * min(step / _WARM_UP, 1) * (1 - (step - 1) / self.batches)
             mean += (1 - _MOMENTUM) * (gradient - mean) + _TINY
@@ -74,13 +82,13 @@ class _Layers:
         for matrix in self.matrices:
             matrix[1:] = rng.normal(0, len(matrix[1:]) ** -0.5, matrix[1:].shape)
 
-    def gradient(self, rows: Floats, wanted: Floats, penalty: float) -> Floats:
+    def gradient(self, rows: Floats, wanted: Floats, penalty: float, offsets: Floats | int = 0) -> Floats:
         """Of the mean cross-entropy, by parameter. The array is reused."""
         values = [rows]
         for matrix in self.matrices[:-1]:
             values.append(np.maximum(values[-1] @ matrix[1:] + matrix[0], 0))
         last = self.matrices[-1]
-        errors = (softmax(last[1:].T @ values[-1].T + last[0, :, None]).T - wanted) / len(rows)
+        errors = (softmax(last[1:].T @ values[-1].T + last[0, :, None] + offsets).T - wanted) / len(rows)
         for matrix, slopes, inputs in zip(self.matrices[::-1], self._slopes[::-1], values[::-1], strict=True):
             np.matmul(inputs.T, errors, out=slopes[1:])
             errors.sum(axis=0, out=slopes[0])

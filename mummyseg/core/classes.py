@@ -24,6 +24,11 @@ class LabelClass(Record):
     colour: tuple[Channel, Channel, Channel]
 
     @classmethod
+    def called(cls, named: "ClassName") -> "LabelClass":
+        """With the usual name or colour where it gives none."""
+        return cls.unnamed(named.id).model_copy(update=named.model_dump(exclude_none=True))
+
+    @classmethod
     def unnamed(cls, label: int) -> "LabelClass":
         if label == 0:
             return cls(id=0, name="background", colour=(0, 0, 0))

@@ -1,6 +1,7 @@
 """The options that `train`, `tune` and `compare` share, and the reading of what they name."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any, ClassVar
 
@@ -9,10 +10,13 @@ from pydantic import BeforeValidator
 from ..core.classes import ClassName, merged
 from ..core.errors import ArgumentError
 from ..io.labels.reading import LabelFiles
+from ..io.labels.table import read_table
 from ..project.folder import Project
+from ..project.painted import Painted
 from ..project.scan import StoredScan
+from ..project.strokes import Strokes
 from ..project.training_labels import TrainingLabels
-from ..training.labels import Zero
+from ..training.labels import Labels, Zero
 from ..training.training_set import LabelledScan
 from .options import ANY_CASE, Options, Paths, Where, option
 from .staged import GreyOption, OnDevice, Remembering
@@ -44,15 +48,39 @@ class Learning(LabelMeaning, Remembering):
         return ()
 
     @cached_property
+    def painted(self) -> Painted | None:
+        """The project's strokes, as they are when the command begins."""
+        return Strokes(self.folder).read() if self.folder.strokes.exists() else None
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.labels or (self.painted and self.painted.patches))
+
+    @cached_property
     def training_labels(self) -> TrainingLabels:
-        if not self.labels:
-            raise ArgumentError(f"{self.project} remembers no labels. Give --labels to train a model.")
+        if not self.has_labels:
+            raise ArgumentError(
+                f"{self.project} remembers no labels. Give --labels, or paint some with `mummyseg paint`."
+            )
         opened = partial(LabelFiles.open, scan=self.scan_info, table=self.classes)
+        unlabelled = Labels.none(self.folder.strokes, self.scan_info.shape)
+        training = (
+            opened(self.labels)
+            if self.labels
+            else replace(unlabelled, classes=read_table(self.classes) if self.classes else ())
+        )
         validation, corrections = (
             opened(self.validation) if self.validation else None,
             list(map(opened, self.corrections)),
         )
-        return TrainingLabels(self.folder, opened(self.labels), validation, self.zero, self.known_classes, corrections)
+        return TrainingLabels(
+            self.folder, training, validation, self.zero, self.known_classes, corrections, self.painted
+        )
+
+    def all_labels(self) -> tuple[Labels, Labels | None]:
+        """From the files and the strokes together, and those for validation."""
+        labels, validation = self.training_labels.read()
+        return self.training_labels.with_strokes(labels), validation
 
 
 class SettingsOptions(Options):

@@ -57,6 +57,10 @@ class GreyMap:
     offsets: Floats
     gain: float
 
+    def coarser(self, levels: int) -> "GreyMap":
+        """For the slices of a pyramid level."""
+        return GreyMap(_halved(self.offsets), self.gain).coarser(levels - 1) if levels else self
+
 
 @dataclass(frozen=True)
 class ScanGreys:

@@ -35,7 +35,7 @@ class Shortcut(Record):
     """By class: 100 - IoU between the labels with and without the shortcut, on held-out voxels."""
 
     def guess(self, features: TileFeatures) -> Floats:
-        return _slab_by_slab(self.student.probabilities, features, self.columns)
+        return slab_by_slab(self.student.probabilities, features, self.columns)
 
 
 class ClassMap:
@@ -83,10 +83,8 @@ class Pass(Record):
         """(class, z, y, x)"""
         assert self.classifier
         if not self.shortcut:
-            result = _slab_by_slab(self.classifier.probabilities, features)
-            return (
-                _weighed(result, _slab_by_slab(np.copy, self.nearness.factors(features))) if self.nearness else result
-            )
+            result = slab_by_slab(self.classifier.probabilities, features)
+            return _weighed(result, slab_by_slab(np.copy, self.nearness.factors(features))) if self.nearness else result
         result = self.shortcut.guess(features)
         winners, leads = decide(result)
         unsure = np.flatnonzero(leads < np.asarray(self.shortcut.leads, np.float32, like=leads).take(winners))
@@ -116,7 +114,7 @@ class Pass(Record):
             self.shortcut.student.check(len(columns), len(classes))
 
 
-def _slab_by_slab(
+def slab_by_slab(
     work: Callable[[Floats], Floats], features: TileFeatures, columns: Sequence[int] | None = None
 ) -> Floats:
     return np.concatenate([work(slab) for slab in features.slabs(columns)], axis=1).reshape(-1, *features.shape)

@@ -1,7 +1,7 @@
 """The points that `check` drew from a result, with the user's answers. Training never reads them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -15,6 +15,7 @@ from ..core.geometry import Shape
 from ..core.keys import digest
 from ..core.readable import Lines, Readable, Table, figure, percent, with_interval
 from ..core.records import check_format
+from ..core.system import locked
 from ..measurement.estimates import Estimate, estimates
 from .edits import Edits
 from .folder import Project
@@ -168,3 +169,13 @@ def checked(project: Project, legend: Sequence[LabelClass]) -> CheckResult | str
     if len((sheet := Sheet.load(file)).answered) < LEAST_ANSWERS:
         return f"For 95% intervals of the volumes, answer at least {LEAST_ANSWERS} points of {command}."
     return sheet.result(project, legend)
+
+
+def add_answers(file: Path, answers: Mapping[Shape, int]) -> Sheet:
+    """The viewer and the command may both be doing so."""
+    with locked(file.with_name(".lock")):
+        sheet = Sheet.load(file)
+        for point in sheet.points:
+            point.answer = answers.get(point.at, point.answer)
+        sheet.save(file)
+    return sheet

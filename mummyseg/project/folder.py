@@ -72,6 +72,16 @@ class Project:
         return self.root / "given-labels" / "edits.zip"
 
     @property
+    def strokes(self) -> Path:
+        """What was painted, with all its earlier states."""
+        return self.root / "given-labels" / "strokes.sqlite"
+
+    @property
+    def held_strokes(self) -> Path:
+        """The strokes as they were when `train` or `segment` last began."""
+        return self.records / "strokes.zip"
+
+    @property
     def checks(self) -> Path:
         """The points that were drawn from the result, and the user's answers."""
         return self.root / "checks" / self.result

@@ -1,4 +1,5 @@
-"""Keeping a project's record of what its user has labelled: the training labels, and edits to the stored result."""
+"""Keeping a project's record of what its user has labelled: the training labels, edits to the stored result,
+and brush strokes. Each wins over those before it."""
 
 import logging
 from collections.abc import Iterator
@@ -6,11 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.classes import LabelClass
+from ..core.classes import LabelClass, merged
 from ..model.model import Model
 from ..training.labels import LEFT_OUT, Labels, Patch, overlaid, patch_boxes, totals_of
 from .edits import Edits, edited_voxels
 from .folder import Project
+from .painted import Painted
+from .strokes import Strokes
 from .user_labels import UserLabels, save_patches
 
 logger = logging.getLogger(__name__)
@@ -49,6 +52,28 @@ def with_edits(project: Project, labels: Labels) -> Labels:
     return labels.corrected_by(replace(labels, patches=patches, ids=ids, overlaps=0)) if ids else labels
 
 
+def with_strokes(labels: Labels, painted: Painted) -> Labels:
+    """The names that were given while painting win too."""
+    both = labels.corrected_by(painted.labels(labels.path)) if painted.patches else labels
+    return replace(both, classes=merged(labels.classes, painted.classes)) if painted.classes else both
+
+
+def hold_strokes(project: Project, painted: Painted | None = None) -> None:
+    """Put them in a file that stays as it is for the workers, while the painting goes on."""
+    painted = painted or Strokes(project).read()
+    if painted.patches or project.held_strokes.exists():
+        save_patches(project.held_strokes, painted.labels(project.strokes).explicit_patches(), painted.classes)
+
+
+def imported_labels(project: Project) -> Labels:
+    """The labels from files that the project was last trained on, with the edits to its result."""
+    given = UserLabels.of(project.training_labels)
+    patches, none = given.patches(), Labels.none(project.strokes, project.info().shape)
+    return with_edits(
+        project, replace(none, patches=patches, ids=sorted(totals_of(patches)), classes=merged(given.classes))
+    )
+
+
 def keep_training_labels(project: Project, labels: Labels) -> None:
     if project.edited_labels.exists():
         save_patches(project.edited_labels, _standing_edits(project, labels))
@@ -70,9 +95,10 @@ def _standing_edits(project: Project, labels: Labels) -> list[Patch]:
 
 def user_labels(project: Project, model: Model, is_own: bool) -> UserLabels:
     """What a result of this model must hold. Another project's model may mean other things by the same ids."""
-    trained = UserLabels.of(project.training_labels)
+    trained = UserLabels.of(project.training_labels, project.held_strokes)
     names = {each.id: each.name.casefold() for each in model.classes if each.name != LabelClass.unnamed(each.id).name}
     is_alike = trained.ids <= set(model.ids.tolist()) and all(
         names.get(each.id, each.name.casefold()) == each.name.casefold() for each in trained.classes if each.name
     )
-    return UserLabels.of(*[project.training_labels] * (is_own or is_alike), project.edited_labels)
+    every = project.training_labels, project.edited_labels, project.held_strokes
+    return UserLabels.of(*(every if is_own or is_alike else [project.edited_labels]))

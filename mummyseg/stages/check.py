@@ -18,7 +18,7 @@ from ..io.answers import read_answers, write_points
 from ..io.result_view import ResultView
 from ..measurement.strata import GRADES, HALO, Draw, allocation, strata_of
 from ..model.grey import grey_range
-from ..project.checks import LEAST_ANSWERS, CheckResult, Point, Sheet, checked, sheet_file, sheet_files
+from ..project.checks import LEAST_ANSWERS, CheckResult, Point, Sheet, add_answers, checked, sheet_file, sheet_files
 from ..project.folder import Project
 from ..project.published import open_view
 from ..project.scan import StoredScan
@@ -122,10 +122,7 @@ def keep_answers(project: Project, view: ResultView, path: Path) -> None:
     fitting = [file for file, sheet in sheets.items() if answers.keys() <= {each.at for each in sheet.points}]
     if not fitting:
         raise InputError(f"{path} mixes points from before and after the result changed. Give only the latest draw.")
-    sheet = sheets[file := current if current in fitting else fitting[0]]
-    for point in sheet.points:
-        point.answer = answers.get(point.at, point.answer)
-    sheet.save(file)
+    sheet = add_answers(file := current if current in fitting else fitting[0], answers)
     if file != current:
         raise MismatchError(
             f"The result has changed since the points of {path} were drawn. Your answers are kept, and count again if "

@@ -91,7 +91,7 @@ class Compare(LearningFromSeveral):
         _ = self.training_labels.read(), self.other_scans
 
     def work(self, runner: Runner) -> Comparison:
-        scans = [LabelledScan(StoredScan.whole(self.folder), self.training_labels.read()[0]), *self.other_scans]
+        scans = [LabelledScan(StoredScan.whole(self.folder), self.all_labels()[0]), *self.other_scans]
         return compare(self.folder, runner, scans, self._settings, self.folds, self.grey_choice, self.only, self.out)
 
 

@@ -26,6 +26,7 @@ from ..io.writers import meshes, slices, writer_for
 from ..project.exported_labels import keep_exported
 from ..project.folder import Project
 from ..project.published import open_view
+from ..project.strokes_view import open_strokes
 from ..project.user_files import writing_outputs
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class ExportOptions(Options):
     only: Names = option((), "These classes alone, by name or id.")
     remove: Names = option((), "Write the scan, with air in place of these classes.")
     slices: Annotated[SliceFormat, ANY_CASE] | None = option(None, "Of a folder's images; tif by default.")
+    strokes: bool = option(False, "Write what you painted, in place of the result.")
     masks: bool = option(False, "In a folder: a mask for each class.")
     soft: bool = option(False, "Masks of each class's probability.")
     bits: Literal[8, 16] | None = option(None, "Of a folder's labels or masks: 8 or 16.")
@@ -67,7 +69,7 @@ class Export(ExportOptions, ReadsResult):
     out: Where = option(..., "A .tif, .nii.gz, .seg.nrrd, .vgi, .ome.zarr, .stl, .ply or .glb, or a folder.")
 
     def work(self, runner: Runner) -> ExportResult:
-        return export(self.shown, runner, self.out, self)
+        return export(self.folder if self.strokes else self.shown, runner, self.out, self)
 
 
 def export(project: Project, runner: Runner, out: Path, options: ExportOptions | None = None) -> ExportResult:
@@ -86,7 +88,7 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
     with writing_outputs(project, targets) as scratch:
         writer.write(scratch / out.name, job)
-    if view.shows_labels and writer is not meshes and not (project.is_named or view.level):
+    if view.shows_labels and writer is not meshes and not (project.is_named or view.level or options.strokes):
         keep_exported(project, range(*view.region.ranges[0]))  # They may come back as corrections.
     files = [target for target in targets if target.exists()]
     return ExportResult(output=files[0], files=files, shape=view.shape, level=view.level)
@@ -101,6 +103,8 @@ def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, o
         raise ArgumentError(
             f"--masks, --soft, --bits and --every are for a folder of slices, and {out} is not one. Drop its suffix."
         )
+    if options.strokes and (options.remove or options.soft):
+        raise ArgumentError("--strokes writes your labels. It does not go with --remove or --soft.")
     if options.remove and (options.only or style.masks or writer is meshes):
         raise ArgumentError("--remove gives the scan's grey values. It does not go with --only, --masks or a mesh.")
     if style.soft and (project.is_named or not project.probabilities.exists()):
@@ -110,7 +114,10 @@ def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, o
 
 
 def _view(project: Project, writer: ModuleType, options: ExportOptions) -> ResultView:
-    view, levels = open_view(project, options.region), level_count(project.info().shape)
+    view, levels = (
+        (open_strokes if options.strokes else open_view)(project, options.region),
+        level_count(project.info().shape),
+    )
     if (options.level or 0) >= levels:
         raise ArgumentError(f"--level is {options.level}, but {project.root} has levels 0 to {levels - 1}.")
     view = replace(view, level=options.level or 0)

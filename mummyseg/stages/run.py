@@ -84,9 +84,10 @@ class Run(Ingest, Train, SegmentOptions):
         if "ingest" in self.stages:
             self.check_scan()
         if "train" in self.stages:
-            if not self.labels:
+            if not self.has_labels:
                 raise ArgumentError(
-                    f"{self.project} remembers no labels. Give --labels to train a model, or --model to use one."
+                    f"{self.project} remembers no labels. Give --labels to train a model, or --model to use one. "
+                    "`mummyseg paint` makes labels."
                 )
             self.check_inputs(has_scan="ingest" not in self.stages)
         _ = self._test_labels

@@ -20,7 +20,7 @@ from ..model.file import load_model
 from ..postprocessing.islands import LONGEST_ISLAND
 from ..project.folder import Project
 from ..project.labelling import Labelling
-from ..project.own_labels import adopt_edits
+from ..project.own_labels import adopt_edits, hold_strokes
 from ..project.preview import LARGEST_REGION, preview
 from ..project.remembered import Remembered, Values
 from ..project.result import Result, StageResult
@@ -93,6 +93,7 @@ class Segment(SegmentOptions, Remembering, OnDevice):
 
 def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageResult:
     started, adopted = time.monotonic(), adopt_edits(project)
+    hold_strokes(project)
     setup = options.setup(project, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     return replace(planned_result(setup, setup.labelling(project.staging)), adopted=adopted).publish(runner, started)

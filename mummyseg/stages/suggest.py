@@ -18,6 +18,7 @@ from ..io import ome, store
 from ..project.folder import Project
 from ..project.published import open_segmentation
 from ..project.scan import StoredScan
+from ..project.strokes import Strokes
 from ..project.user_labels import UserLabels
 from ..training.next_slices import first_slices, next_slices, structure
 
@@ -64,7 +65,10 @@ class Suggest(StagedCommand):
 
 
 def suggest_first(scan: StoredScan, count: int) -> Suggestions:
-    shape, labelled = scan.info.shape, UserLabels.of(scan.project.training_labels).planes
+    shape, labelled = (
+        scan.info.shape,
+        UserLabels.of(scan.project.training_labels).planes | _painted_planes(scan.project),
+    )
     levels = range(level_count(shape))
     level = next((at for at in levels if Box.of(shape).coarser(at).size <= _SURVEYED_VOXELS), levels[-1])
     amounts = structure(store.open_level(scan.project.volume, level)[:]).repeat(2**level)[: shape[0]]
@@ -82,8 +86,14 @@ def suggest(project: Project, runner: Runner, count: int) -> Suggestions:
     for index, part in runner.spread("suggest", jobs, _SECONDS_PER_VOXEL * coarse.size):
         sums[boxes[index].slices[0]] += part
     means = (100 / 255 * sums / coarse.planes(0, 1).size).repeat(2**_LEVEL)[:depth]
-    chosen = next_slices(means, list(filter(is_along_z, ome.training_slices(project.segmentation))), count)
+    chosen = next_slices(
+        means, list(filter(is_along_z, {*ome.training_slices(project.segmentation), *_painted_planes(project)})), count
+    )
     return Suggestions(slices=[Suggestion(z=z, number=z + 1, uncertainty=round(means[z], 2)) for z in chosen])
+
+
+def _painted_planes(project: Project) -> set[int]:
+    return {patch.plane for patch in Strokes(project).read().patches}
 
 
 def _sum_by_slice(image: Path, box: Box) -> Array:

@@ -26,7 +26,8 @@ from ..model.history import History
 from ..model.model import Model
 from ..project.folder import Project
 from ..project.kept_models import clear_scratch, replace_model
-from ..project.own_labels import adopt_edits, keep_training_labels, with_edits
+from ..project.own_labels import adopt_edits, hold_strokes, keep_training_labels, with_edits, with_strokes
+from ..project.painted import Painted
 from ..project.remembered import Remembered, Values
 from ..project.scan import StoredScan
 from ..settings.presets import Settings, load_settings
@@ -157,6 +158,7 @@ class Train(SettingsOptions, LearningFromSeveral):
             self.other_scans,
             self.grey_choice,
             before_work,
+            self.painted,
         )
 
 
@@ -170,11 +172,15 @@ def train(
     others: Sequence[LabelledScan] = (),
     grey: GreyChoice = "check",
     before_work: Callable[[], None] = lambda: None,
+    painted: Painted | None = None,
 ) -> TrainResult:
     """`before_work` is called, and may refuse, if the project does not hold the model for these inputs already."""
     started, scan, ledger = time.monotonic(), StoredScan.whole(project), Ledger(project.records, "train")
     adopt_edits(project)
     from_files, labels = labels, with_edits(project, labels)
+    if painted:
+        labels = with_strokes(labels, painted)
+        hold_strokes(project, painted)
     scans = (*others, LabelledScan(scan, labels))
     data = TrainingSet(scans, validation, update.grey if update else grey, update.model if update else None)
     key = work_key(

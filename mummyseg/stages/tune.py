@@ -57,7 +57,7 @@ class Tune(SettingsOptions, Learning):
         self.training_labels.read()
 
     def work(self, runner: Runner) -> TuneResult:
-        file, (labels, validation) = self._asemi_file, self.training_labels.read()
+        file, (labels, validation) = self._asemi_file, self.all_labels()
         trials = self.trials or (file.trials if file else TuneOptions.trials)
         samples = min(file.samples_per_class, _MOST_SAMPLES) if file else TuneOptions.samples_per_class
         options = TuneOptions(file or self.space, trials, self.minutes, self.samples or samples)

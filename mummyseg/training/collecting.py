@@ -51,6 +51,8 @@ def array_labels(labels: Any, zero: Zero) -> Labels:
 
 
 def check_two_classes(labels: Labels) -> None:
+    if not labels.ids:
+        raise InputError(f"{labels.path} holds no labels. Label at least two classes.")
     if len(labels.ids) < 2:
         mend = ", or give `--zero background`." if labels.unlabelled else "."
         raise InputError(f"{labels.path} holds only class {labels.ids[0]}. Label at least two classes{mend}")

@@ -113,6 +113,10 @@ class Labels:
     """What the files, or a class table, call them."""
     digest: str
 
+    @classmethod
+    def none(cls, path: Path, shape: Shape) -> "Labels":
+        return cls(path, shape, [], [], 0, 0, (), "")
+
     def on(self, planes: Collection[int]) -> "Labels":
         patches = [patch for patch in self.patches if patch.plane in planes]
         ids = sorted(totals_of(patches).keys() & set(self.ids))

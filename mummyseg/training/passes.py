@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ..classifiers.base import Classifier, Learner, Samples, thinned
 from ..classifiers.committee import Committee
+from ..core.arrays import Floats, Indexes
 from ..core.devices import GPU
 from ..core.workers import Threads, Workers, job_threads
 from ..features.bank import FeatureBank
@@ -60,14 +61,14 @@ class PassFitter:
     ) -> FittedPasses:
         """`earlier` are from other specimens. The final pass decides the labels, so its volumes are calibrated."""
         model, whole, balance = so_far.model, whole_slices(self.labels), self.settings.balance
-        own = self._samples(self.labels, so_far.blind)
+        own = self.samples(self.labels, so_far.blind)
         samples = Samples.joined([own, earlier.as_samples(model.ids.tolist())]) if earlier else own
         scales = FeatureBank(model.passes[-1].features, model.spacing).column_scales
         learner = learner.suited_to(scales + scales[-1:] * (len(model.columns()) - len(scales)), strokes=not whole)
         weighed, shifts = balanced(samples, balance), usual_shifts(samples.class_sizes, balance)
         (classifier,) = self._fit(learner, weighed, [[]], self.workers.threads)
         model, kept = model.with_last_pass(classifier=classifier), (*so_far.kept, _keep(samples, model))
-        in_scan = functools.cache(partial(survey_scan, self.workers, self.source, model, self.labels.shape))
+        in_scan = functools.cache(partial(self._in_scan, model, classifier))
         # Strokes give no score, so their copies serve only to weigh a committee.
         has_copies = self.settings.folds > 1 and (whole or isinstance(learner, Committee))
         bands = so_far.bands or (self._bands(own, whole, in_scan(), model) if has_copies else None)
@@ -88,7 +89,15 @@ class PassFitter:
         blind = BlindPass(**dict(final), bands=copies.bands, copies=tuple(others), class_count=own.class_count)
         return FittedPasses(_ending_in(model, final), _ending_in(so_far.blind, blind), copies.bands, kept)
 
-    def _samples(self, labels: Labels, model: Model) -> Samples:
+    def survey(self, model: Model) -> tuple[Floats, Indexes]:
+        """This and `samples` are all that read the scan."""
+        return survey_scan(self.workers, self.source, model, self.labels.shape)
+
+    def _in_scan(self, model: Model, classifier: Classifier) -> Samples:
+        rows, positions = self.survey(model)
+        return replace(Samples.taught(rows, classifier.predict(rows)), positions=positions)
+
+    def samples(self, labels: Labels, model: Model) -> Samples:
         cap = sample_cap(self.settings.samples_per_class, len(model.classes), len(model.columns()))
         return sample_features(self.workers, self.source, labels, model, cap)
 
@@ -104,7 +113,7 @@ class PassFitter:
         self, model: Model, learner: Learner, weighed: Samples, in_scan: Samples, teacher: Classifier
     ) -> Classifier:
         rims = rims_of(self.labels)
-        samples = with_guesses(weighed, self._samples(rims, model) if rims.patches else None, in_scan.features, teacher)
+        samples = with_guesses(weighed, self.samples(rims, model) if rims.patches else None, in_scan.features, teacher)
         return self._fit(learner, samples, [[]], self.workers.threads)[0]
 
     def _bands(self, own: Samples, whole: list[int], in_scan: Samples, model: Model) -> Bands | None:

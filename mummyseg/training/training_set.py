@@ -97,4 +97,4 @@ def classes_of(data: TrainingSet, settings: Settings) -> tuple[LabelClass, ...]:
     )
     if len(named) > MOST_CLASSES:
         raise InputError(f"The labels and their names make {len(named)} classes. Name at most {MOST_CLASSES}.")
-    return tuple(LabelClass.unnamed(each.id).model_copy(update=each.model_dump(exclude_none=True)) for each in named)
+    return tuple(map(LabelClass.called, named))

@@ -1,12 +1,10 @@
 """Parts of slices from all over a scan, on which a trained model shows what it will do."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..classifiers.base import Samples
-from ..core.arrays import downloaded
+from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box, Shape, as_shape
 from ..core.workers import Workers
 from ..model.model import Model
@@ -36,20 +34,21 @@ def draw_windows(labels: Labels) -> tuple[list[Box], list[Box]]:
     return [box for index, box in enumerate(windows) if index % 4], windows[::4]
 
 
-def survey_scan(workers: Workers, source: ScanReader, model: Model, shape: Shape) -> Samples:
-    """Voxels drawn evenly from the whole scan, with the model's classes and, as `shares`, its probabilities."""
-    rng, tiles = np.random.default_rng(0), list(Box.of(shape).planes(0, 1).split_evenly(_WINDOW))
+def survey_scan(
+    workers: Workers, source: ScanReader, model: Model, shape: Shape, window: Shape = _WINDOW, drawn: int = _DRAWN
+) -> tuple[Floats, Indexes]:
+    """The feature rows and the positions of voxels from all over the scan, so many being `drawn` from each window."""
+    rng, tiles = np.random.default_rng(0), list(Box.of(shape).planes(0, 1).split_evenly(window))
     heights = ((np.arange(_SURVEYED) + rng.random(_SURVEYED)) * shape[0] / _SURVEYED).astype(int).tolist()
     places = np.resize(rng.permutation(len(tiles)), _SURVEYED)
-    jobs = [
-        partial(_surveyed, source, model, tiles[at].planes(z, z + 1)) for at, z in zip(places, heights, strict=True)
-    ]
-    return Samples.joined(workers.gather("scan", jobs))
+    boxes = [tiles[at].planes(z, z + 1) for at, z in zip(places, heights, strict=True)]
+    rows, positions = zip(
+        *workers.gather("scan", [partial(_surveyed, source, model, box, drawn) for box in boxes]), strict=True
+    )
+    return np.concatenate(rows), np.concatenate(positions)
 
 
-def _surveyed(source: ScanReader, model: Model, box: Box) -> Samples:
-    classifier, voxels = model.passes[-1].classifier, np.random.default_rng(box.start).integers(box.size, size=_DRAWN)
-    assert classifier
+def _surveyed(source: ScanReader, model: Model, box: Box, drawn: int) -> tuple[Floats, Indexes]:
+    voxels = np.random.default_rng(box.start).integers(box.size, size=drawn)
     with source.features(model, box) as features:
-        rows = np.ascontiguousarray(downloaded(features.at(voxels)).T)
-    return replace(Samples.taught(rows, classifier.predict(rows)), positions=positions_in(box, voxels))
+        return np.ascontiguousarray(downloaded(features.at(voxels)).T), positions_in(box, voxels)

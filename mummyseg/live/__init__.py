@@ -1,0 +1,1 @@
+"""Predicting from brush strokes while they are painted. It has no GUI."""
