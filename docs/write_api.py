@@ -11,6 +11,17 @@ PAGE = Path(__file__).with_name("api.md")
 Model = mummyseg.Model
 FOR_ARRAYS = mummyseg.fit, mummyseg.load_model, Model, Model.segment, Model.probabilities, Model.save
 FOR_PROJECTS = mummyseg.open_project, OpenProject
+Live = mummyseg.LiveModel
+FOR_PAINTING = (
+    Live,
+    Live.paint,
+    Live.strokes,
+    Live.segment,
+    Live.uncertainty,
+    Live.name_class,
+    Live.history,
+    Live.restore,
+)
 COMMANDS = [getattr(mummyseg, name) for name in mummyseg.COMMANDS]
 
 
@@ -43,6 +54,8 @@ def page():
         *map(as_markdown, FOR_ARRAYS),
         "## Projects",
         *map(as_markdown, FOR_PROJECTS),
+        "## Painting",
+        *map(as_markdown, FOR_PAINTING),
         "## Commands",
         "Each [command](commands.md) is a function with the same name and options: see `help(mummyseg.train)`. Its "
         "result has the\nfields that `--json` prints, and shows as text and tables in a notebook.",

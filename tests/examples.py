@@ -58,6 +58,10 @@ def run_page(name, run=None, **names):
 
 
 def _run(arguments):
+    if arguments[0] == "paint":  # Its window waits for a user. on_screen.py has one.
+        return
+    if "--strokes" in arguments:
+        mummyseg.LiveModel(arguments[1]).paint(np.s_[3, :5], 1)
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert result.exit_code == 0 and result.stdout, result.output
     if arguments[0] == "check" and "--out" in arguments:  # The reader answers them.

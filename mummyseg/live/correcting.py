@@ -14,7 +14,7 @@ from ..training.patches import positions_in
 from .settling import Settled
 
 _LEARNER = Perceptron(layers=(16,), batches=150, batch_size=192, learning_rate=0.03, penalty=0.03)
-_MOST_NEW = 1500
+_MOST_NEW, _MOST_CORRECTED = 1500, 3000
 # Of the new voxels, the earlier labels and the scan.
 _SHARES = 0.2, 0.35, 0.45
 
@@ -46,6 +46,9 @@ class News:
         positions, ids, axes = map(np.concatenate, zip(*parts, strict=True))
         return cls(positions, ids, axes, len(planes), has_erased)
 
+    def outweighs(self, learnt: Painted) -> bool:
+        return len(self.ids) > max(_MOST_CORRECTED, sum(learnt.counts.values()) // 2)
+
 
 def correction(settled: Settled, news: News) -> Classifier | None:
     """For the settled model's `columns`. Its classes must include the new voxels'."""
@@ -56,11 +59,11 @@ def correction(settled: Settled, news: News) -> Classifier | None:
     certain = np.eye(len(settled.ids), dtype=np.float32)
     new = Samples.taught(rows[:, settled.columns], certain[np.searchsorted(settled.ids, news.ids[drawn])])
     earlier, shape = settled.labelled, settled.painted.shape
-    places = (
+    old, fresh = (
         np.ravel_multi_index(tuple(np.transpose(each)), shape)
         for each in (np.asarray(earlier.positions), news.positions)
     )
-    earlier = earlier[np.isin(*places, invert=True)]
+    earlier = earlier[np.isin(old, fresh, invert=True)]
     parts = (
         replace(new, offsets=settled.scores(np.ascontiguousarray(rows.T)).T),
         replace(earlier, shares=certain[earlier.classes]),

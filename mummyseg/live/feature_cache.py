@@ -29,7 +29,8 @@ class Memory:
     """What was used longest ago goes first. Any thread may use it."""
 
     def __init__(self, most_bytes: int) -> None:
-        self._held, self._lock = LRUCache(most_bytes, lambda entry: entry[1]), threading.Lock()
+        self._held: LRUCache[Hashable, tuple[Any, int]] = LRUCache(most_bytes, lambda entry: entry[1])
+        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Any:
         with self._lock:

@@ -40,10 +40,8 @@ from .feature_cache import FeatureCache, Memory
 from .regions import box_of
 from .settling import Settled, settle
 
-_TILE_BYTES, _ROW_BYTES, _SCORE_BYTES = 640 * 2**20, 160 * 2**20, 96 * 2**20
+_TILE_BYTES, _ROW_BYTES, _SCORE_BYTES = 512 * 2**20, 160 * 2**20, 96 * 2**20
 _MOST_THREADS = 8
-# A correction can stand for so many new voxels, or half as many as were settled on.
-_MOST_CORRECTED = 3000
 _THICK, _MOST_PREFETCHED = 8, 9
 
 
@@ -76,7 +74,7 @@ class LiveModel:
         self._tiles, self._rows, self._scores = map(Memory, (_TILE_BYTES, _ROW_BYTES, _SCORE_BYTES))
         self._basis: _Basis | None = None
         self._settled: dict[int, tuple[Settled, object]] = {}
-        self._corrected: dict[int, tuple[Settled, Painted, Classifier | None]] = {}
+        self._corrected: dict[int, _Corrected] = {}
         self._settling = threading.Lock()
 
     def paint(self, region: Any, strokes: Any) -> None:
@@ -202,25 +200,25 @@ class LiveModel:
             labels = with_strokes(imported_labels(self.project), painted)
             if len(labels.ids) < 2:
                 self._settled.clear()
-                raise InputError(f"{self.project.root} has strokes of fewer than two classes. Paint at least two.")
+                raise InputError(
+                    f"There are strokes of fewer than two classes in {self.project.root.name}. Paint at least two."
+                )
             self._settled[level] = settle(self._features(labels, level), labels, painted, self._settings), files
 
     def _model_for(self, painted: Painted, level: int, hurry: bool) -> tuple[Settled, Classifier | None]:
         settled, files = self._settled.get(level, (None, None))
-        last = self._corrected.get(level)
-        if last and settled and last[:2] == (settled, painted) and (hurry or files == self._files()):
-            return settled, last[2]
-        news = News.between(settled.painted, painted) if settled else None
-        is_usable = settled and news and np.isin(news.ids, settled.ids).all()
-        if settled and news and is_usable and not hurry:
-            is_bulk = News.between(last[1] if last else settled.painted, painted).planes > 1
-            most = max(_MOST_CORRECTED, sum(settled.painted.counts.values()) // 2)
-            is_usable = not (is_bulk or news.has_erased or len(news.ids) > most or files != self._files())
-        if not (settled and news and is_usable):
-            self.settle(level)
-            return self._model_for(self.store.read(), level, hurry=True)
-        self._corrected[level] = settled, painted, (corrector := correction(settled, news))
-        return settled, corrector
+        if settled and (hurry or files == self._files()):
+            last = self._corrected.get(level)
+            if last and last.settled is settled and last.painted is painted and (hurry or not last.is_rough):
+                return settled, last.corrector
+            news = News.between(settled.painted, painted)
+            latest = News.between(last.painted, painted) if last and last.settled is settled else news
+            is_rough = news.has_erased or latest.planes > 1 or news.outweighs(settled.painted)
+            if np.isin(news.ids, settled.ids).all() and (hurry or not is_rough):
+                self._corrected[level] = _Corrected(settled, painted, corrector := correction(settled, news), is_rough)
+                return settled, corrector
+        self.settle(level)
+        return self._model_for(self.store.read(), level, hurry=True)
 
     def _tile_scores(self, settled: Settled, tile: Box) -> Floats:
         def compute() -> Floats:
@@ -249,6 +247,15 @@ class LiveModel:
 
     def _files(self) -> object:
         return [stamp(file) for file in (self.project.training_labels, self.project.edited_labels) if file.exists()]
+
+
+@dataclass(frozen=True)
+class _Corrected:
+    settled: Settled
+    painted: Painted
+    corrector: Classifier | None
+    is_rough: bool
+    """The strokes have changed by more than a correction can stand for."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Painted:
 
     def changed_by(self, box: Box, ids: Array) -> dict[PatchKey, Patch]:
         """The patches that differ once `box` holds these ids, of which 0 erases and `LEFT_OUT` leaves a voxel alone."""
-        is_changed, changed = (ids != LEFT_OUT) & (ids != self.within(box)), {}
+        is_changed, changed = (ids != LEFT_OUT) & (ids != self.within(box)), dict[PatchKey, Patch]()
 
         def write(plane: int, area: Box, where: Array, values: Array) -> None:
             key, shared = (plane, area.start), area.shared_with(box)

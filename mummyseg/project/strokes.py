@@ -59,7 +59,7 @@ class Strokes:
         """In one step. Each box comes with its new ids, as for `Painted.changed_by`."""
 
         def changed(painted: Painted) -> dict[PatchKey, Patch]:
-            patches = {}
+            patches = dict[PatchKey, Patch]()
             for box, ids in changes:
                 patches |= (new := painted.changed_by(box, ids))
                 painted = painted.after(painted.step, new)

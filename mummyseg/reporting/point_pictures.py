@@ -21,7 +21,7 @@ def point_picture(scan: Sliceable, point: Shape, spacing: Spacing, window: tuple
     views = [("around", 0, _WIDE_REACH), *((f"along {name}", axis, _REACH) for axis, name in enumerate("zyx"))]
     planes = [(name, _plane(scan, point, spacing, axis, reach), window) for name, axis, reach in views]
     ranks = rankdata(planes[1][1], nan_policy="omit").reshape(planes[1][1].shape)
-    planes.append(("along z, more contrast", ranks**2, (0, np.count_nonzero(ranks > 0) ** 2)))
+    planes.append(("along z, more contrast", ranks**2, (0, float(np.nanmax(ranks)) ** 2)))
     picture = Image.new("RGB", (len(planes) * (_PANEL + _GAP) - _GAP, _PANEL + _CAPTION))
     pen = ImageDraw.Draw(picture)
     for index, (name, greys, limits) in enumerate(planes):

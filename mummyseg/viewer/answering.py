@@ -21,7 +21,8 @@ _ZOOM, _RING = 10, 3
 
 
 class Answering(QWidget):
-    def __init__(self, session: Session, on_end: Callable[[], None]) -> None:
+    def __init__(self, session: Session, on_end: Callable[[int], None]) -> None:
+        """`on_end` gets the number of answers so far."""
         super().__init__(visible=False)
         self._session, self._on_end, self._file = session, on_end, Path()
         self._points: list[Shape] = []
@@ -75,7 +76,7 @@ class Answering(QWidget):
     def end(self) -> None:
         self.stop()
         self._session.viewer.reset_view()
-        self._on_end()
+        self._on_end(len(Sheet.load(self._file).answered))
 
     def _answer(self, label: int) -> None:
         try:

@@ -11,11 +11,12 @@ from ..core.geometry import Box, as_shape
 from ..live.regions import box_of
 from ..project.strokes import Strokes
 from ..training.labels import LEFT_OUT
+from .background import Background
 from .stored_layers import LazyVolume
 
 # A slice may have this many pixels. napari asks for more only in 3D.
 _MOST_VOXELS = 400_000_000
-_SECONDS_TO_GATHER, _SECONDS_BETWEEN_LOOKS = 0.05, 1
+_SECONDS_BETWEEN_LOOKS = 1
 
 
 class Canvas(LazyVolume):
@@ -27,8 +28,7 @@ class Canvas(LazyVolume):
         """Counts those that were not made here, such as in another window."""
         self._store, self._unsaved = store, list[tuple[Box, Array]]()
         self._seen, self._saving = store.last_read, threading.Lock()
-        self._is_due, self._is_closed = threading.Event(), threading.Event()
-        threading.Thread(target=self._keep_saving, daemon=True).start()
+        self._saver = Background(lambda _: self.save(), _SECONDS_BETWEEN_LOOKS)
 
     def __getitem__(self, where: Any) -> Array:
         box, inside = self._parts(where)
@@ -40,7 +40,7 @@ class Canvas(LazyVolume):
         new = (old := self._within(box)).copy()
         new[inside] = values
         self._unsaved.append((box, np.where(new == old, np.int32(LEFT_OUT), new)))
-        self._is_due.set()
+        self._saver.woken.set()
 
     def save(self) -> bool:
         """Whether all is stored."""
@@ -59,16 +59,8 @@ class Canvas(LazyVolume):
             return not self.fault
 
     def close(self) -> bool:
-        self._is_closed.set()
+        self._saver.close()
         return self.save()
-
-    def _keep_saving(self) -> None:
-        while True:
-            self._is_due.wait(_SECONDS_BETWEEN_LOOKS)
-            if self._is_closed.wait(_SECONDS_TO_GATHER):
-                return
-            self._is_due.clear()
-            self.save()
 
     def _within(self, box: Box) -> Array:
         unsaved = list(self._unsaved)  # First, since what leaves it is in the store by then.

@@ -1,7 +1,6 @@
 """Threads that keep a prediction of the view ready, and train when the brush rests. They know nothing of Qt."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ..core.errors import MummysegError
 from ..core.geometry import Box, Shape, level_shape
 from ..live.live_model import LiveModel
 from ..live.regions import box_of
+from .background import Background
 from .stored_layers import LazyVolume
 
 _SECONDS_OF_REST, _SECONDS_BETWEEN_LOOKS = 1.0, 0.25
@@ -50,29 +50,27 @@ class Follower:
         """What it is doing, or why it cannot predict."""
         self._live = live
         self._asked: tuple[View | None, int] = None, 0
-        self._asked_at, self._is_due, self._is_closed = 0.0, threading.Event(), threading.Event()
-        self._threads = [
-            threading.Thread(target=each, daemon=True) for each in (self._keep_predicting, self._keep_settling)
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._asked_at = 0.0
+        self._failed: object = None
+        self._predictor, self._settler = (
+            Background(step, _SECONDS_BETWEEN_LOOKS) for step in (self._predict_if_due, self._settle_if_due)
+        )
 
     def ask(self, view: View | None, step: int) -> None:
         """It takes the place of whatever was asked before."""
         if (view, step) != self._asked:
             self._asked, self._asked_at = (view, step), time.monotonic()
-            self._is_due.set()
+            self._predictor.woken.set()
 
     def close(self) -> None:
-        self._is_closed.set()
-        self.ask(None, -1)
+        self._asked = None, 0
+        self._predictor.close()
+        self._settler.close()
 
-    def _keep_predicting(self) -> None:
-        while self._is_due.wait() and not self._is_closed.is_set():
-            self._is_due.clear()
-            view, step = self._asked
-            if view:
-                self._guarded(partial(self._predict, view, step))
+    def _predict_if_due(self, is_woken: bool) -> None:
+        view, step = self._asked
+        if is_woken and view:
+            self._guarded(partial(self._predict, view, step))
 
     def _predict(self, view: View, step: int) -> None:
         """A new stroke does not stop it, or nothing would show while the brush moves."""
@@ -88,29 +86,29 @@ class Follower:
         self.state = ""
         if is_whole:
             self.picture = Picture(view, step, *found)
-            self._live.prefetch(view.box, view.level, lambda: not self._is_due.is_set())
+            self._live.prefetch(view.box, view.level, lambda: not self._predictor.woken.is_set())
 
-    def _keep_settling(self) -> None:
-        while not self._is_closed.wait(_SECONDS_BETWEEN_LOOKS):
-            if (view := self._asked[0]) and time.monotonic() - self._asked_at > _SECONDS_OF_REST:
-                self._guarded(partial(self._settle, view.level))
+    def _settle_if_due(self, _: bool) -> None:
+        view, is_at_rest = self._asked[0], time.monotonic() - self._asked_at > _SECONDS_OF_REST
+        if view and is_at_rest and self._asked != self._failed:
+            self._guarded(partial(self._settle, view.level))
 
     def _settle(self, level: int) -> None:
         if self._live.has_model(level) and not self._live.is_settled(level):
             self.state = "Refining…"
             self._live.settle(level)
-            self._is_due.set()
+            self._predictor.woken.set()
 
     def _guarded(self, work: Callable[[], None]) -> None:
         """A fault must not end the thread, since the next stroke may mend it."""
+        asked = self._asked
         try:
             work()
-        except MummysegError as error:
-            self.picture, self.state = None, error.message
         except Exception as error:
-            logger.exception("The live prediction failed.")
-            self.picture, self.state = None, f"The live prediction failed: {error}"
-            self._is_closed.wait(_SECONDS_OF_REST)
+            if not isinstance(error, MummysegError) and self._predictor.goes_on:
+                logger.exception("The live prediction failed.")
+            self.picture, self._failed = None, asked
+            self.state = error.message if isinstance(error, MummysegError) else f"The prediction failed: {error}"
 
 
 class PictureLevel(LazyVolume):

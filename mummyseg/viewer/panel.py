@@ -7,6 +7,7 @@ from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QScrollArea, QVBoxLayout, QWidget
 
 from ..core.errors import MummysegError, ProjectError
+from .opengl import make_layers_safe_to_remove
 from .paint_section import PaintSection
 from .result_section import ResultSection
 from .run_section import RunSection
@@ -32,6 +33,7 @@ class Panel(QScrollArea):
         """In place of any project before."""
         if self.session and not self.session.canvas.save():
             raise ProjectError(str(self.session.canvas.fault))
+        make_layers_safe_to_remove(self.window())
         self._close_project()
         self.session = session = Session(self._viewer, root)
         self.painting, self.result = PaintSection(session), ResultSection(session)

@@ -21,7 +21,8 @@ def _read(root: Path) -> list[tuple[Any, ...]]:
     from .stored_layers import result_layers, scan_layer
     from .window import open_panel
 
+    project = Project.at(root)
     if not (viewer := napari.current_viewer()):
-        return [scan_layer(project := Project.at(root)), *result_layers(project)]
+        return [scan_layer(project), *result_layers(project)]
     open_panel(viewer, root)
     return [(None,)]  # The panel has added the layers.

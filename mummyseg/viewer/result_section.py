@@ -5,9 +5,9 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog
 
-from ..core.readable import figure, percent, with_interval
+from ..core.readable import percent, with_interval
 from ..io.measurements import Measurements
-from ..project.checks import CheckResult
+from ..project.checks import LEAST_ANSWERS, CheckResult
 from .answering import Answering
 from .jobs import Job, command
 from .session import Session
@@ -41,24 +41,27 @@ class ResultSection(Section):
         draw = command("check", self._root, "--points", _POINTS, "--json")
         self.job.start("Drawing points…", [draw], lambda _: self.answering.begin())
 
-    def _score(self) -> None:
+    def _score(self, answered: int) -> None:
         def show(output: str) -> None:
             found = CheckResult.model_validate_json(output)
             lines = [f"Accuracy: {percent(found.accuracy, found.accuracy_interval)}", _heading(found.unit, True)]
             lines += [f"{each.name}: {with_interval(each.volume, each.volume_interval)}" for each in found.classes]
             self.figures.setText("\n".join(lines))
 
-        self.job.start("Scoring…", [command("check", self._root, "--json")], show)
+        if answered < LEAST_ANSWERS:
+            self.job.message.setText(
+                f"Your {answered} answers are kept. A score needs {LEAST_ANSWERS}: check again to go on."
+            )
+        else:
+            self.job.start("Scoring…", [command("check", self._root, "--json")], show)
 
     def _measure(self) -> None:
         def show(output: str) -> None:
             found = Measurements.model_validate_json(output)
             lines = [_heading(found.unit, not found.why_no_interval)]
             for each in found.classes:
-                interval = each.volume_interval
-                lines.append(
-                    f"{each.name}: {with_interval(each.corrected_volume, interval) if interval else figure(each.volume)}"
-                )
+                volume = each.volume if each.corrected_volume is None else each.corrected_volume
+                lines.append(f"{each.name}: {with_interval(volume, each.volume_interval)}")
             self.figures.setText("\n".join([*lines, *["Check gives 95% intervals."] * bool(found.why_no_interval)]))
 
         self.job.start("Measuring…", [command("measure", self._root, "--json")], show)
@@ -72,8 +75,4 @@ class ResultSection(Section):
 
 def _heading(unit: str, is_checked: bool) -> str:
     cubic = "mm³" if unit == "mm" else "voxels"
-    return (
-        f"Corrected volumes in {cubic}, with 95% intervals"
-        if is_checked
-        else f"Volumes of the stored result in {cubic}"
-    )
+    return f"Corrected volumes in {cubic} (95% interval)" if is_checked else f"Volumes of the result in {cubic}"

@@ -11,13 +11,12 @@ from napari.layers import Layer
 from napari.utils import Colormap
 
 from ..core.arrays import Array
-from ..core.geometry import Box, Shape, as_shape, level_shape
-from ..imaging.pyramid import level_count
+from ..core.geometry import Box, Shape, as_shape
 from ..live.live_model import LiveModel
 from ..project.strokes_view import painted_legend
 from .canvas import Canvas
 from .follower import Follower, Picture, PictureLevel, View
-from .stored_layers import colours_of, placed, result_layers, scan_layer
+from .stored_layers import colours_of, placed, result_layers, scan_layer, shown_levels
 
 _MOST_PREDICTED = 1_300_000
 _AMBER = Colormap([(1, 0.75, 0.15, 0), (1, 0.75, 0.15, 1)], name="doubt")
@@ -110,11 +109,11 @@ class Session:
         dims, shape = self.viewer.dims, self.live.shape
         if dims.ndim != 3 or dims.ndisplay != 2 or not (self.prediction.visible or self.uncertainty.visible):
             return None
-        (axis,), level = dims.not_displayed, int(self.scan.data_level)
+        (axis,), level = dims.not_displayed, 0
         index = round(self.scan.world_to_data(dims.point)[axis])
-        start, last = np.array(self.scan.corner_pixels)
-        start[axis] = last[axis] = index >> level
-        box = Box(as_shape(start), as_shape(last + 1)).clipped(level_shape(shape, level))
+        start, stop = np.add(self.scan.corner_pixels, [[0], [1]]) << int(self.scan.data_level)
+        start[axis], stop[axis] = index, index + 1
+        box = Box(as_shape(start), as_shape(stop)).clipped(shape)
         while box.size > _MOST_PREDICTED:
             box, level = box.coarser(1), level + 1
         return View(axis, index, level, box) if min(box.shape) > 0 and box.size > 1 else None
@@ -127,7 +126,7 @@ class Session:
 
     def _levels(self, part: str, dtype: Any) -> list[PictureLevel]:
         shown: Callable[[], tuple[View, Array] | None] = partial(self._shown_part, part)
-        return [PictureLevel(self.live.shape, level, dtype, shown) for level in range(level_count(self.live.shape))]
+        return [PictureLevel(self.live.shape, level, dtype, shown) for level in shown_levels(self.live.shape)]
 
     def _shown_part(self, part: str) -> tuple[View, Array] | None:
         return (picture.view, getattr(picture, part)) if (picture := self.shown) else None

@@ -11,7 +11,7 @@ from napari.utils import DirectLabelColormap
 from ..core.arrays import Array
 from ..core.classes import LabelClass
 from ..core.geometry import Shape
-from ..imaging.pyramid import level_count
+from ..imaging.pyramid import OVERVIEW_SIDE
 from ..io import ome, store
 from ..project.folder import Project
 
@@ -39,6 +39,11 @@ class _Stored(LazyVolume):
         return self._level[where]
 
 
+def shown_levels(shape: Shape) -> range:
+    """napari shows the last one in 3D, so that is no coarser than it must be."""
+    return range(1 + max(((max(shape) - 1) // OVERVIEW_SIDE).bit_length(), 1))  # It takes one level for no pyramid.
+
+
 def placed(project: Project) -> dict[str, Any]:
     """The options that give a layer the scan's true scale."""
     size = project.info().voxel_size_um
@@ -64,4 +69,4 @@ def result_layers(project: Project) -> Iterator[LayerData]:
 
 
 def _pyramid(project: Project, image: Path) -> list[_Stored]:
-    return [_Stored(store.open_level(image, level)) for level in range(level_count(project.info().shape))]
+    return [_Stored(store.open_level(image, level)) for level in shown_levels(project.info().shape)]

@@ -1,0 +1,166 @@
+"""Real napari. These need a display, so test_viewer.py runs them, in a process of their own."""
+
+import shutil
+
+import napari
+import numpy as np
+import pytest
+import tifffile
+import yaml
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QLineEdit
+from screen import User
+from support import QUICK_VALUES, stored
+from test_slurm import profile_file, slurm  # noqa: F401
+
+import mummyseg
+from mummyseg.core.errors import ProjectError
+from mummyseg.project.checks import Sheet, sheet_file
+from mummyseg.project.folder import Project
+from mummyseg.project.status import submitted_jobs
+
+
+@pytest.fixture(scope="module")
+def viewer():
+    yield (viewer := napari.Viewer())
+    viewer.close()
+
+
+@pytest.fixture(scope="module")
+def bare(files, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("bare"))
+    mummyseg.ingest(files.scan, project.root, voxel_size="30,20,20um", workers=1)
+    project.tuned_settings.write_text(yaml.safe_dump(QUICK_VALUES | {"shortcut": None}))
+    return project
+
+
+@pytest.fixture
+def user(viewer, bare, tmp_path):
+    viewer.open(shutil.copytree(bare.root, tmp_path / "project"), plugin="mummyseg")  # As a drop does.
+    viewer.dims.order = 0, 1, 2
+    return User(viewer)
+
+
+def on_disk(user):
+    user.pause(0.4)
+    return mummyseg.LiveModel(user.session.project.root).strokes()
+
+
+def test_brush_eraser_fill_and_undo_are_stored_in_all_three_planes_at_any_zoom(user):
+    assert [layer.name for layer in user.viewer.layers] == ["scan", "live prediction", "uncertainty", "strokes"]
+    assert user.session.scan.multiscale and list(user.session.strokes.scale) == [30, 20, 20]
+    user.add_class("<b>bone</b>")
+    user.in_next_dialog(lambda dialog: dialog.setCurrentColor(QColor("gold")))
+    user.click("Colour…")
+    assert [(each.id, each.name, each.colour) for each in user.session.live.classes] == [
+        (1, "<b>bone</b>", (255, 215, 0))
+    ]
+    for axis, zoom in enumerate((1, 0.2, 1.5)):
+        user.viewer.dims.order = axis, *(at for at in range(3) if at != axis)
+        user.session.go_to((3, 3, 3))
+        user.viewer.reset_view()
+        user.viewer.scene.camera.zoom *= zoom
+        user.drag((20, 15), (20, 25), (20, 35))
+        plane = np.moveaxis(on_disk(user), axis, 0)[3]
+        assert plane[20, 15:36].all() and not plane[25:].any()
+    before = on_disk(user)
+    user.session.strokes.mode = "erase"
+    user.drag((17, 25), (23, 25))
+    assert not on_disk(user)[20, 25, 3]
+    user.session.strokes.mode = "fill"
+    user.drag((40, 25))
+    assert on_disk(user)[:, :, 3].all()
+    for _ in range(2):
+        user.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert np.array_equal(on_disk(user), before)
+
+
+def test_another_window_shows_here_and_earlier_strokes_come_back(user):
+    user.add_class("bone")
+    user.session.go_to((3, 0, 0))
+    user.drag((10, 10), (10, 20))
+    first = on_disk(user)
+    user.pause(1.2)
+    mummyseg.LiveModel(user.session.project.root).paint(np.s_[3, 30:32], 7)
+    user.wait(lambda: user.session.strokes.get_value((3, 30, 5)) == 7 and user.panel.painting.classes.count() == 2)
+    user.in_next_dialog(lambda dialog: dialog.setTextValue(dialog.comboBoxItems()[1]))
+    user.click("Earlier strokes…")
+    assert np.array_equal(on_disk(user), first) and not user.session.strokes.get_value((3, 30, 5))
+
+
+def test_strokes_that_cannot_be_stored_stay_in_view_and_are_stored_later(user, monkeypatch):
+    def refuse(_):
+        raise ProjectError("The disk is full.")
+
+    user.add_class("bone")
+    user.session.go_to((3, 0, 0))
+    monkeypatch.setattr(user.session.live.store, "change", refuse)
+    user.drag((10, 10), (10, 20))
+    user.wait(lambda: user.panel.painting.fault.isVisible() and "disk is full" in user.panel.painting.fault.text())
+    assert user.session.canvas[3, 10, 15] == 1 and not on_disk(user).any()
+    monkeypatch.undo()
+    user.wait(lambda: not user.panel.painting.fault.isVisible())
+    assert on_disk(user)[3, 10, 15] == 1
+
+
+def test_from_a_bare_scan_to_checked_volumes(user, specimen, tmp_path):
+    truth, project = 1 + np.searchsorted([2, 7, 200], specimen.truth), user.session.project
+    for name in ("air", "tissue", "bone"):
+        user.add_class(name)
+    for _ in range(2):
+        user.click("Next slice")
+        user.wait(lambda: not user.panel.painting.job.is_running)
+        z, user.session.strokes.brush_size = user.session.view().index, 1
+        for label in (1, 2, 3):
+            user.choose_class(label - 1)
+            runs = np.lib.stride_tricks.sliding_window_view(truth[z] == label, 6, axis=1).all(axis=2)
+            for y, x in np.random.default_rng(0).permutation(np.argwhere(runs))[:8]:
+                user.drag((y, x), (y, x + 5))
+    strokes = on_disk(user)
+    assert np.array_equal(strokes[strokes > 0], truth[strokes > 0]) and strokes.any(axis=(1, 2)).sum() == 2
+    user.session.go_to((33, 0, 0))
+    user.wait_for_prediction()
+    assert np.mean(user.session.prediction._slice.image.raw == truth[33]) > 0.8
+
+    user.click("Segment here")
+    user.click("Cancel")
+    assert "Cancelled" in user.panel.running.job.message.text() and not project.model.exists()
+    user.click("Segment here")
+    user.session.go_to((50, 0, 0))
+    user.drag((10, 10), (10, 20))  # While it runs.
+    user.wait(lambda: not user.panel.running.job.is_running)
+    assert user.viewer.layers["result: segmentation"].visible and (on_disk(user)[50, 10, 10:21] == 3).all()
+    assert (stored(project.segmentation)[50, 10, 10:21] == 3).all()
+
+    user.click("Check")
+    user.wait((answering := user.panel.result.answering).isVisible)
+    assert [layer.name for layer in user.viewer.layers if layer.visible] == ["scan", "point to check"]
+    for _ in range(40):
+        assert user.session.scan.world_to_data(user.viewer.dims.point) == pytest.approx(answering.point)
+        user.press(Qt.Key(Qt.Key.Key_0 + truth[answering.point]))
+    assert all(each.answer == truth[each.at] for each in Sheet.load(sheet_file(project)).answered)
+    user.click("Finish")
+    user.wait(lambda: "Accuracy" in user.panel.result.figures.text())
+    user.click("Volumes")
+    user.wait(lambda: user.panel.result.figures.text().startswith("Corrected volumes in mm³"))
+    user.in_next_dialog(lambda dialog: dialog.findChild(QLineEdit).setText(str(tmp_path / "strokes")))
+    user.click("Export strokes…")
+    user.wait(lambda: "Written" in user.panel.result.job.message.text())
+    assert mummyseg.check(project.root).answered == 40
+    assert np.array_equal(tifffile.imread(tmp_path / "strokes.tif"), on_disk(user))
+
+
+def test_submit_and_cancel(slurm, user, specimen, tmp_path):  # noqa: F811
+    project, running = user.session.project, user.panel.running
+    user.session.live.paint(..., specimen.sparse)
+    user.panel.painting.is_live.setChecked(False)
+    running.cluster.setText(str(profile_file(tmp_path, jobs=1)))
+    user.click("Submit to SLURM")
+    user.wait(lambda: running.job.message.text().startswith("Job "))
+    user.click("Cancel")
+    user.wait(lambda: not submitted_jobs(project))
+    assert not project.segmentation.exists()
+    user.click("Submit to SLURM")
+    user.wait(lambda: running.job.message.text().startswith("Done"))
+    assert np.mean(user.viewer.layers["result: segmentation"].data[0][:] == specimen.truth) > 0.9
