@@ -14,7 +14,7 @@ from ..training.patches import positions_in
 from .settling import Settled
 
 _LEARNER = Perceptron(layers=(16,), batches=150, batch_size=192, learning_rate=0.03, penalty=0.03)
-_MOST_NEW, _MOST_CORRECTED = 1500, 3000
+_MOST_NEW, _MOST_CORRECTED, _MOST_PLANES = 1500, 3000, 3
 # Of the new voxels, the earlier labels and the scan.
 _SHARES = 0.2, 0.35, 0.45
 
@@ -47,7 +47,7 @@ class News:
         return cls(positions, ids, axes, len(planes), has_erased)
 
     def outweighs(self, learnt: Painted) -> bool:
-        return len(self.ids) > max(_MOST_CORRECTED, sum(learnt.counts.values()) // 2)
+        return self.planes > _MOST_PLANES or len(self.ids) > max(_MOST_CORRECTED, sum(learnt.counts.values()) // 2)
 
 
 def correction(settled: Settled, news: News) -> Classifier | None:

@@ -24,7 +24,7 @@ class PaintSection(Section):
         self._session, self._suggested = session, list[int]()
         self._listed: tuple[LabelClass, ...] | None = None
         self.classes, self.job = QListWidget(toolTip="Double-click a class to name it."), Job()
-        self.classes.setFixedHeight(120)
+        self.classes.setFixedHeight(170)
         self.classes.itemClicked.connect(self._choose)
         self.classes.itemChanged.connect(self._rename)
         self.is_live, self.state, self.fault = QCheckBox("Live prediction", checked=True), plain_label(), plain_label()
