@@ -81,16 +81,19 @@ def test_another_window_shows_here_and_earlier_strokes_come_back(user):
     user.session.go_to((3, 0, 0))
     user.drag((10, 10), (10, 20))
     first = on_disk(user)
-    user.pause(1.2)
     mummyseg.LiveModel(user.session.project.root).paint(np.s_[3, 30:32], 7)
     user.wait(lambda: user.session.strokes.get_value((3, 30, 5)) == 7 and user.panel.painting.classes.count() == 2)
-    user.in_next_dialog(lambda dialog: dialog.setTextValue(dialog.comboBoxItems()[1]))
+    mummyseg.LiveModel(user.session.project.root).paint(np.s_[3, 10, 12:14], 300)
+    user.wait(lambda: user.session.strokes.get_value((3, 10, 12)) == 300)
+    user.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert on_disk(user)[3, 10, 12] == 300
+    user.in_next_dialog(lambda dialog: dialog.setTextValue(dialog.comboBoxItems()[2]))
     user.click("Earlier strokes…")
     assert np.array_equal(on_disk(user), first) and not user.session.strokes.get_value((3, 30, 5))
 
 
 def test_strokes_that_cannot_be_stored_stay_in_view_and_are_stored_later(user, monkeypatch):
-    def refuse(_):
+    def refuse(*_, **__):
         raise ProjectError("The disk is full.")
 
     user.add_class("bone")
@@ -99,6 +102,8 @@ def test_strokes_that_cannot_be_stored_stay_in_view_and_are_stored_later(user, m
     user.drag((10, 10), (10, 20))
     user.wait(lambda: user.panel.painting.fault.isVisible() and "disk is full" in user.panel.painting.fault.text())
     assert user.session.canvas[3, 10, 15] == 1 and not on_disk(user).any()
+    user.in_next_dialog(lambda dialog: dialog.button(dialog.StandardButton.No).click())
+    assert not user.window.close() and user.window.isVisible()
     monkeypatch.undo()
     user.wait(lambda: not user.panel.painting.fault.isVisible())
     assert on_disk(user)[3, 10, 15] == 1

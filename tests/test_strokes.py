@@ -16,7 +16,6 @@ from support import LABELLED, QUICK_VALUES, ingested, stored, write_stack
 
 import mummyseg
 from mummyseg.core.planes import plane_of
-from mummyseg.project import strokes as strokes_module
 from mummyseg.project.folder import Project
 
 
@@ -37,7 +36,6 @@ def quick_file(tmp_path):
 
 
 def test_any_painting_along_any_axis_reads_back_as_in_an_array_and_every_state_returns(live, monkeypatch):
-    monkeypatch.setattr(strokes_module, "_SECONDS_BETWEEN_STATES", -1)
     monkeypatch.setattr("mummyseg.training.labels.SLICE_TILE", (20, 20, 20))
     rng, expected, states = np.random.default_rng(0), np.zeros(live.shape, np.uint16), {}
     for _ in range(40):
@@ -159,6 +157,22 @@ def test_strokes_add_to_labels_from_files_and_win_over_them(live, specimen, quic
     (learnt,) = mummyseg.load_model(live.project.model).history.specimens
     assert sorted(learnt.slices) == LABELLED and learnt.slices[41][200] == np.sum(specimen.truth[41] == 200)
     assert learnt.slices[5][7] == 3 * 53 + np.sum(specimen.truth[5, 3:] == 7)
+
+
+def test_strokes_lie_over_another_models_result_and_over_a_preview(live, finished):
+    root, model = live.project.root, finished.model
+    mummyseg.ingest(live.project.info().source, root, voxel_size="20um", workers=1)
+    live.paint(np.s_[30, :4], 1)
+    preview = mummyseg.segment(root, model=model, region="30:31", workers=1).output
+    assert (tifffile.imread(preview / "labels.tif").squeeze()[:4] == 1).all()
+    mummyseg.segment(root, model=model, workers=1)
+    assert (stored(live.project.segmentation)[30, :4] == 1).all() and [each.id for each in live.classes] == [
+        1,
+        2,
+        7,
+        200,
+    ]
+    assert mummyseg.submit("gone.tif", root, reread=False, dry_run=True).driver_script
 
 
 def test_strokes_are_exported_as_labels(live, specimen, tmp_path):

@@ -4,6 +4,7 @@ and brush strokes. Each wins over those before it."""
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -58,11 +59,11 @@ def with_strokes(labels: Labels, painted: Painted) -> Labels:
     return replace(both, classes=merged(labels.classes, painted.classes)) if painted.classes else both
 
 
-def hold_strokes(project: Project, painted: Painted | None = None) -> None:
+def hold_strokes(project: Project, painted: Painted | None = None, file: Path | None = None) -> None:
     """Put them in a file that stays as it is for the workers, while the painting goes on."""
-    painted = painted or Strokes(project).read()
-    if painted.patches or project.held_strokes.exists():
-        save_patches(project.held_strokes, painted.labels(project.strokes).explicit_patches(), painted.classes)
+    painted, file = painted or Strokes(project).read(), file or project.held_strokes
+    if painted.patches or file.exists():
+        save_patches(file, painted.labels(project.strokes).explicit_patches(), painted.classes)
 
 
 def imported_labels(project: Project) -> Labels:
@@ -93,12 +94,20 @@ def _standing_edits(project: Project, labels: Labels) -> list[Patch]:
     return [patch for patch in standing if patch.counts]
 
 
-def user_labels(project: Project, model: Model, is_own: bool) -> UserLabels:
-    """What a result of this model must hold. Another project's model may mean other things by the same ids."""
-    trained = UserLabels.of(project.training_labels, project.held_strokes)
+def user_labels(project: Project, model: Model, is_own: bool, strokes: Path | None = None) -> UserLabels:
+    """What a result of this model must hold. Another project's model may mean other things by the same ids.
+    `strokes` takes the place of those that the project holds."""
+    trained, painted = UserLabels.of(project.training_labels), UserLabels.of(strokes or project.held_strokes)
     names = {each.id: each.name.casefold() for each in model.classes if each.name != LabelClass.unnamed(each.id).name}
-    is_alike = trained.ids <= set(model.ids.tolist()) and all(
-        names.get(each.id, each.name.casefold()) == each.name.casefold() for each in trained.classes if each.name
-    )
-    every = project.training_labels, project.edited_labels, project.held_strokes
-    return UserLabels.of(*(every if is_own or is_alike else [project.edited_labels]))
+
+    def has_same_names(labels: UserLabels) -> bool:
+        return all(
+            names.get(each.id, each.name.casefold()) == each.name.casefold() for each in labels.classes if each.name
+        )
+
+    if not (is_own or (trained.ids <= set(model.ids.tolist()) and has_same_names(trained))):
+        trained = UserLabels()
+    if not (is_own or has_same_names(painted)):
+        logger.warning("The result will not hold your strokes, since the model has other names for their ids.")
+        painted = UserLabels()
+    return UserLabels.of(*trained.files, project.edited_labels, *painted.files)

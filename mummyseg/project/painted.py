@@ -45,9 +45,9 @@ class Painted:
     def touching(self, box: Box) -> list[Patch]:
         return [self.patches[index] for index in touching(self._corners, box)]
 
-    def within(self, box: Box, level: int = 0, dtype: type[np.unsignedinteger] = np.uint16) -> Array:
+    def within(self, box: Box, level: int = 0) -> Array:
         """The ids in a box of a pyramid level, 0 where nothing is painted. A coarse voxel has any id within it."""
-        ids, fine = np.zeros(box.shape, dtype), box.finer(level)
+        ids, fine = np.zeros(box.shape, np.uint16), box.finer(level)
         for patch in self.touching(fine):
             shared = patch.box.shared_with(fine)
             own = patch.ids()[shared.inside(patch.box)]

@@ -1,6 +1,7 @@
 """Labelling a region alone, into a folder of its own. The full result is left as it is."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ..model.grey import grey_range
 from ..reporting import pictures
 from .folder import Project
 from .labelling import Labelling
+from .own_labels import hold_strokes, user_labels
 from .result import StageResult
 from .segment_setup import Setup
 from .user_files import renew
@@ -33,12 +35,15 @@ def preview(setup: Setup, runner: Runner, region: Box, block: Shape | None = Non
     folder = project.previews / str(region).replace(":", "-").replace(",", "_")
     project.previews.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=project.previews) as scratch:
+        # It has no lock, so the strokes that a run may be reading must stay as they are.
+        hold_strokes(project, file=(strokes := Path(scratch) / "strokes.zip"))
+        setup = replace(setup, given=user_labels(project, setup.model, setup.has_learnt, strokes))
         job = setup.labelling(Project(Path(scratch)))
         labels = np.empty(around.shape, job.outputs.dtype)
         for index, values in runner.each("preview", [partial(_labels, job, box) for box in boxes]):
             labels[boxes[index].inside(around)] = values
-    labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
-    setup.given.written_over(labels, region)
+        labels = (islands.clean(labels, Box.of(around.shape)) if islands else labels)[region.inside(around)]
+        setup.given.written_over(labels, region)
     scan = store.open_level(project.volume, 0)
     middle = region.middle((1, *region.shape[1:]))
     grey = pictures.grey_picture(scan[middle.slices][0], grey_range(setup.scan.profiles))

@@ -34,6 +34,8 @@ class Setup:
     block: Shape
     device: Device
     given: UserLabels
+    has_learnt: bool
+    """The model, from this scan."""
 
     @classmethod
     def of(
@@ -62,7 +64,7 @@ class Setup:
         probabilities = project.probabilities.exists() if probabilities is None else probabilities
         held = _held_block(project, file_digest(model_file) if model.predictor.preferred_block else None)
         block = block or model.block_for(scan.info.shape, device, probabilities, held)
-        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given)
+        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given, has_learnt)
 
     @property
     def worker_memory(self) -> int:

@@ -24,11 +24,11 @@ from .painted import Painted, PatchKey
 
 _FORMAT = 1
 _TABLES = (
-    "steps (step INTEGER PRIMARY KEY, time REAL, voxels INTEGER)",
+    "steps (step INTEGER PRIMARY KEY, time REAL, voxels INTEGER, is_dab INTEGER)",
     "patches (step INTEGER, plane INTEGER, box TEXT, counts TEXT, packed BLOB, PRIMARY KEY (step, plane, box))",
     "classes (id INTEGER PRIMARY KEY, description TEXT)",
 )
-_SECONDS_TO_WAIT = 60
+_SECONDS_TO_WAIT = 10
 _SECONDS_BETWEEN_STATES = 1
 
 
@@ -55,8 +55,9 @@ class Strokes:
             self.last_read = self._present(database) if database else self.last_read
             return self.last_read
 
-    def change(self, changes: Sequence[tuple[Box, Array]]) -> None:
-        """In one step. Each box comes with its new ids, as for `Painted.changed_by`."""
+    def change(self, changes: Sequence[tuple[Box, Array]], is_dab: bool = False) -> None:
+        """In one step. Each box comes with its new ids, as for `Painted.changed_by`. A dab is part of a
+        stroke, so the history passes over the state just before it."""
 
         def changed(painted: Painted) -> dict[PatchKey, Patch]:
             patches = dict[PatchKey, Patch]()
@@ -69,7 +70,7 @@ class Strokes:
                 )
             return patches
 
-        self._step(lambda _, painted: changed(painted))
+        self._step(lambda _, painted: changed(painted), is_dab)
 
     def restore(self, step: int) -> None:
         """Go back to an earlier state, by a new step."""
@@ -91,10 +92,10 @@ class Strokes:
             return []
         with self._transaction(writes=False) as database:
             rows = database.execute("SELECT * FROM steps ORDER BY step").fetchall() if database else []
-        following = [each for _, each, _ in rows[1:]] + [np.inf]
+        following = [moment if is_dab else np.inf for _, moment, _, is_dab in rows[1:]] + [np.inf]
         return [
             State(step, datetime.fromtimestamp(moment), voxels)
-            for (step, moment, voxels), later in zip(rows, following, strict=False)
+            for (step, moment, voxels, _), later in zip(rows, following, strict=False)
             if later - moment > _SECONDS_BETWEEN_STATES
         ]
 
@@ -109,13 +110,16 @@ class Strokes:
             database.execute("REPLACE INTO classes VALUES (?, ?)", (own.id, own.model_dump_json()))
         self.read()
 
-    def _step(self, changed: Callable[[sqlite3.Connection, Painted], dict[PatchKey, Patch]]) -> None:
+    def _step(
+        self, changed: Callable[[sqlite3.Connection, Painted], dict[PatchKey, Patch]], is_dab: bool = False
+    ) -> None:
         with self._transaction(writes=True) as database:
             assert database
             if patches := changed(database, painted := self._present(database)):
                 painted = painted.after(painted.step + 1, patches)
                 database.execute(
-                    "INSERT INTO steps VALUES (?, ?, ?)", (painted.step, time.time(), sum(painted.counts.values()))
+                    "INSERT INTO steps VALUES (?, ?, ?, ?)",
+                    (painted.step, time.time(), sum(painted.counts.values()), is_dab),
                 )
                 rows = (
                     (

@@ -8,6 +8,7 @@ from ..core.classes import ClassName, LabelClass, merged
 from ..core.errors import ProjectError
 from ..core.geometry import Box
 from ..core.units import parse_region
+from ..io import ome, store
 from ..io.result_view import ResultView
 from .folder import Project
 from .painted import Painted
@@ -16,9 +17,12 @@ from .user_labels import UserLabels
 
 
 def painted_legend(project: Project, painted: Painted) -> tuple[LabelClass, ...]:
-    """The classes of the strokes, and of the labels that the project was last trained on."""
+    """The classes of the strokes, of the labels that the project was last trained on, and of its result."""
+    in_result = ome.read_legend(project.segmentation) if (project.segmentation / store.METADATA).exists() else ()
     given = UserLabels.of(project.training_labels)
-    named = merged([ClassName(id=label) for label in (*given.ids, *painted.counts)], given.classes, painted.classes)
+    named = merged(
+        [ClassName(id=label) for label in (*given.ids, *painted.counts)], in_result, given.classes, painted.classes
+    )
     return tuple(map(LabelClass.called, named))
 
 

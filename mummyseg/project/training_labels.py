@@ -57,6 +57,12 @@ class TrainingLabels:
         if not self._read:
             labels, validation = self._both(lambda copies: locate(StoredScan.whole(self.project), copies))
             self._read, labels = (labels, validation), self.with_strokes(labels)
+            painted = {patch.plane for patch in self.painted.patches} if self.painted else set()
+            if validation and (shared := painted & validation.slices.keys()):
+                raise InputError(
+                    f"You have painted on slice {plane_name(min(shared))}, which {validation.path} keeps for "
+                    "validation. Erase those strokes, or give `--forget validation`."
+                )
             if validation and (shared := labels.slices.keys() & validation.slices.keys()):
                 raise InputError(
                     f"{validation.path} and {labels.path} both label slice {plane_name(min(shared))}. Keep it in one."

@@ -48,10 +48,14 @@ class Run(Ingest, Train, SegmentOptions):
     is_always_a_flow = True
 
     test: Where | None = option(None, "Other labels, to score the finished result on.")
+    reread: bool = option(True, "With --no-reread, the scan stays as the project stores it, and SCAN may be gone.")
     stages: tuple[RunStage, ...] = option(get_args(RunStage), "Those to carry out.")
 
     def completed(self) -> Self:
         """With --model, given now or remembered, the `train` stage is left out."""
+        if not self.reread and {"ingest", "pyramid"} & set(self.stages):
+            stages = [each for each in self.stages if each not in ("ingest", "pyramid")]
+            return self.of(**self.values | {"stages": stages, "recall": self.recall}).completed()
         for_training = options_set(self.values, ("labels", "corrections", "validation", "update", "also", *SETTINGS))
         if self.recall and self.model and for_training:
             raise ArgumentError(f"Give either --{next(iter(for_training))} to train a model, or --model to use one.")

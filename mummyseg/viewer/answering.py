@@ -66,6 +66,7 @@ class Answering(QWidget):
         if self._marker in self._session.viewer.layers:
             self._session.viewer.layers.remove(self._marker)
         for layer in self._hidden:
+            self._session.viewer.dims.ndisplay = 2
             layer.visible = True
         for part in self._parts:
             part.setEnabled(False)

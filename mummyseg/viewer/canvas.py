@@ -20,8 +20,8 @@ _SECONDS_BETWEEN_LOOKS = 1
 
 
 class Canvas(LazyVolume):
-    def __init__(self, store: Strokes, dtype: type[np.unsignedinteger]) -> None:
-        super().__init__(store.read().shape, dtype)
+    def __init__(self, store: Strokes) -> None:
+        super().__init__(store.read().shape, np.uint16)
         self.fault: str | None = None
         """Why the latest strokes are not stored yet. They stay in view, and are tried again."""
         self.foreign_changes = 0
@@ -50,7 +50,7 @@ class Canvas(LazyVolume):
                     self.foreign_changes += 1
                 if changes := list(self._unsaved):
                     before = self._store.last_read.step
-                    self._store.change(changes)
+                    self._store.change(changes, is_dab=True)
                     self.foreign_changes += self._store.last_read.step > before + 1
                     del self._unsaved[: len(changes)]
                 self._seen, self.fault = self._store.last_read, None
@@ -64,7 +64,7 @@ class Canvas(LazyVolume):
 
     def _within(self, box: Box) -> Array:
         unsaved = list(self._unsaved)  # First, since what leaves it is in the store by then.
-        ids = self._store.last_read.within(box, dtype=self.dtype.type)
+        ids = self._store.last_read.within(box)
         for area, new in unsaved:
             if (shared := area.shared_with(box)).size:
                 own = new[shared.inside(area)]

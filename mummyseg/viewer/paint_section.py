@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QColorDialog, QInputDialog, QListWidget, Q
 
 from ..core.classes import LabelClass
 from ..core.errors import MummysegError
+from ..project.strokes import State
 from .jobs import Job, command
 from .session import Session
 from .widgets import Section, button, plain_label
@@ -72,12 +73,15 @@ class PaintSection(Section):
         self._paint_with(self._class_of(item).id)
 
     def _paint_with(self, label: int) -> None:
+        self._session.viewer.dims.ndisplay = 2
         strokes = self._session.viewer.layers.selection.active = self._session.strokes
         strokes.selected_label, strokes.visible = label, True
         strokes.mode = strokes.mode if strokes.mode in ("fill", "polygon") else "paint"
 
     def _add(self) -> None:
-        taken = {each.id for each in self._session.live.classes}
+        taken = {each.id for each in self._session.classes} | {
+            each.id for each in self._session.live.store.last_read.classes
+        }
         label = min(set(range(1, len(taken) + 2)) - taken)
         if self._tried(partial(self._session.live.name_class, label)):
             self._paint_with(label)
@@ -107,12 +111,14 @@ class PaintSection(Section):
 
     def _restore(self) -> None:
         self._session.canvas.save()
-        states = self._session.live.history()[::-1]
-        steps = {f"{each.time:%d %b %Y, %H:%M:%S}: {each.voxels:,} voxels": each.step for each in states}
+        states = list[State]()
+        self._tried(lambda: states.extend(self._session.live.history()[::-1]))
+        steps = {
+            f"{each.time:%d %b %Y, %H:%M:%S}: {each.voxels:,} voxels (step {each.step})": each.step for each in states
+        }
         choice, is_chosen = QInputDialog.getItem(self, "Earlier strokes", "Bring back:", list(steps), editable=False)
         if is_chosen and steps and self._tried(partial(self._session.live.restore, steps[choice])):
             self._session.canvas.save()
-            self._session.strokes.data = self._session.canvas  # napari's undo would no longer fit, and this clears it.
 
     def _tried(self, action: Callable[[], None]) -> bool:
         try:

@@ -1,12 +1,13 @@
 """The panel that napari docks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from qtpy.QtCore import QEvent, QTimer
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QFileDialog, QScrollArea, QVBoxLayout, QWidget
 
 from ..core.errors import MummysegError, ProjectError
+from .close_guard import CloseGuard
 from .opengl import make_layers_safe_to_remove
 from .paint_section import PaintSection
 from .result_section import ResultSection
@@ -33,29 +34,14 @@ class Panel(QScrollArea):
         """In place of any project before."""
         if self.session and not self.session.canvas.save():
             raise ProjectError(str(self.session.canvas.fault))
-        make_layers_safe_to_remove(self.window())
         self._close_project()
         self.session = session = Session(self._viewer, root)
         self.painting, self.result = PaintSection(session), ResultSection(session)
         self.running = RunSection(session, on_result=self._prefer_result)
         self._show(self.painting, self.running, self.result)
-        self.window().installEventFilter(self)
+        self._guard = CloseGuard(self, session.canvas)
+        make_layers_safe_to_remove(self._guard.window)
         self._timer.start()
-
-    def eventFilter(self, watched: Any, event: QEvent) -> bool:
-        if event.type() != QEvent.Type.Close or watched is not self.window() or not self.session:
-            return bool(super().eventFilter(watched, event))
-        if not self.session.canvas.save():
-            question = "Your latest strokes could not be stored. Close anyway, and lose them?"
-            if (
-                QMessageBox.question(
-                    self, "Strokes are not stored", question, defaultButton=QMessageBox.StandardButton.No
-                )
-                != QMessageBox.StandardButton.Yes
-            ):
-                event.ignore()
-                return True
-        return False
 
     def _update(self) -> None:
         assert self.session
@@ -83,6 +69,7 @@ class Panel(QScrollArea):
             for section in (self.painting, self.running, self.result):
                 section.job.cancel()
             session.close()
+            self._guard.deleteLater()
             for layer in [each for each in session.layers if each in self._viewer.layers]:
                 self._viewer.layers.remove(layer)
 

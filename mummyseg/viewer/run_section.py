@@ -43,13 +43,16 @@ class RunSection(Section):
 
     def _segment(self) -> None:
         if self._session.canvas.save():
-            commands = [command(name, self._root) for name in ("train", "segment", "report")]
-            self.job.start("Training…", commands, lambda _: self._show_result())
+            skipped = Remembered.of(self._session.project).skipped_stages  # As `run` does with another's model.
+            commands = [command(name, self._root) for name in ("train", "segment", "report") if name not in skipped]
+            self.job.start("Starting…", commands, lambda _: self._show_result())
 
     def _submit(self) -> None:
         if self._session.canvas.save():
             source, cluster = self._session.project.info().source, f"--cluster={self.cluster.text().strip()}"
-            self.job.start("Submitting…", [command("submit", source, self._root, cluster)], lambda _: self._look())
+            self.job.start(
+                "Submitting…", [command("submit", source, self._root, cluster, "--no-reread")], lambda _: self._look()
+            )
 
     def _look(self) -> None:
         self.job.start(self.job.message.text(), [command("status", self._root, "--json")], self._show_status)

@@ -29,8 +29,8 @@ class Session:
         self.project, self.classes = self.live.project, self.live.classes
         self.is_live = True
         self.shown: Picture | None = None
-        is_wide = max((each.id for each in self.classes), default=0) > np.iinfo(np.uint8).max
-        self.canvas, self.follower = Canvas(self.live.store, np.uint16 if is_wide else np.uint8), Follower(self.live)
+        self.canvas, self.follower = Canvas(self.live.store), Follower(self.live)
+        viewer.dims.ndisplay = 2
         self._foreign_changes, self._named = 0, self.live.store.last_read.classes
         self.results: list[Any] = []
         place, colours = placed(self.project), colours_of(self.classes)
@@ -99,7 +99,7 @@ class Session:
                 layer.refresh(extent=False, thumbnail=False)
         if self.canvas.foreign_changes != self._foreign_changes:
             self._foreign_changes = self.canvas.foreign_changes
-            self.strokes.refresh(extent=False)
+            self.strokes.data = self.canvas  # This also clears napari's undo, which would now undo others' work.
         if painted.classes != self._named or painted.counts.keys() - {each.id for each in self.classes}:
             self._named, self.classes = painted.classes, painted_legend(self.project, painted)
             self.strokes.colormap = self.prediction.colormap = colours_of(self.classes)
