@@ -63,8 +63,8 @@ def test_the_estimates_are_those_of_olofsson_et_al():
     assert np.ptp(found.accuracy.interval) / 2 == pytest.approx(1.85, rel=0.15)
 
 
-@pytest.mark.parametrize(("knows_its_doubts", "widest"), [(True, 0.2), (False, 0.25)])
-def test_intervals_hold_the_truth_nineteen_times_in_twenty_and_are_of_use(knows_its_doubts, widest):
+@pytest.mark.parametrize("knows_its_doubts", [True, False])
+def test_intervals_hold_the_truth_nineteen_times_in_twenty_and_are_of_use(knows_its_doubts):
     rng = np.random.default_rng(0)
     field, noise = (ndimage.gaussian_filter(rng.standard_normal((40, 60, 60)), 3) for _ in range(2))
     edges, seen = np.quantile(field, [0.8, 0.95]), field + 0.25 * noise + 0.1 * field.std()
@@ -84,7 +84,9 @@ def test_intervals_hold_the_truth_nineteen_times_in_twenty_and_are_of_use(knows_
         true = np.array([*volumes, 100 * np.mean(truth == labels)])
         held.append((low <= true) & (true <= high))
         widths.append((high - low) / 2 / true)
-    assert 0.9 <= np.mean(held) <= 0.99 and np.median(widths, axis=0).max() < widest
+    share = volumes[2] / truth.size
+    unstratified = 1.96 * np.sqrt((1 - share) / share / 300)  # The rarest class's, from points drawn anywhere.
+    assert 0.9 <= np.mean(held) <= 0.99 and np.median(widths, axis=0).max() < unstratified / 2
 
 
 def test_a_class_that_the_result_lacks_may_still_be_there():

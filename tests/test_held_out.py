@@ -168,7 +168,7 @@ def test_tuning_gives_its_trees_back_to_the_committee():
     base = load_settings()
     wide = space("wide", base)
     trial = Settings.model_validate(base.model_dump(mode="json") | wide.changes(wide.start | {"depth": 3}))
-    *others, tuned = wide.completed(trial).classifier.members
+    tuned = (others := list(wide.completed(trial).classifier.members)).pop(1)
     assert trial.classifier.kind == "xgboost" and tuned.learner.depth == 3
     assert others == [each for at, each in enumerate(base.classifier.members) if at != 1]
 

@@ -105,8 +105,14 @@ def test_the_labels_edits_and_options_of_0_4_0_open_whole(runner, tmp_path):
     assert NamedRequest.of(project.showing("two-greys")).options["classes"] == 2
 
 
-def test_the_answers_of_0_5_0_open_whole(tmp_path):
+def test_the_answers_and_strokes_of_0_5_0_open_whole(tmp_path):
     shutil.unpack_archive(RELEASED / "checked-0.5.0.zip", tmp_path)
     found, expected = mummyseg.check(tmp_path), json.loads((tmp_path / "expected.json").read_text())
     assert (found.answered, found.accuracy) == (expected["answered"], pytest.approx(expected["accuracy"]))
     assert [each.volume for each in found.classes] == pytest.approx([each["volume"] for each in expected["classes"]])
+    live = mummyseg.LiveModel(tmp_path)
+    strokes, labels = live.strokes(), tifffile.imread(tmp_path / "expected.tif")
+    assert np.array_equal(strokes[3, :2], labels[3, :2]) and np.array_equal(strokes[5:9, 7], labels[5:9, 7])
+    assert (live.classes[-1].id, live.classes[-1].name, live.classes[-1].colour) == (300, "amulet", (255, 215, 0))
+    live.restore(live.history()[0].step)
+    assert np.count_nonzero(live.strokes()) == labels[3, :2].size

@@ -25,13 +25,13 @@ def test_points_of_each_space_are_valid_settings(name):
     for _ in range(30):
         seen.append(propose(searched, seen, None, rng))
     candidates = [Settings.model_validate(base.model_dump() | searched.changes(point)) for point in seen]
-    assert (candidates[0] == base) == (name == "wide")
+    assert (searched.completed(candidates[0]) == base) == (name == "wide")
 
 
 def test_the_wide_search_starts_from_the_preset_whatever_its_values():
     base = load_settings("best")
     searched = space("wide", base)
-    assert Settings.model_validate(base.model_dump() | searched.changes(searched.start)) == base
+    assert searched.completed(Settings.model_validate(base.model_dump() | searched.changes(searched.start))) == base
 
 
 def test_tuning_resumes_after_an_interruption_and_picks_the_cheapest_of_the_best(runner, files, project, monkeypatch):

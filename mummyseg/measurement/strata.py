@@ -19,7 +19,7 @@ _UNCERTAINTIES = 2, 24, 100
 _USUAL_ERRORS, _LEAST_ERRORS = np.array([0, 0.03, 0.2, 0.4]), np.array([0, 0.01, 0.05, 0.15])
 # A model is sure of some of its errors: about this many for each one that it doubts.
 _HIDDEN_ERRORS = 0.1
-_EVEN_PART = 0.25
+_EVEN_PART, _LEAST_DOUBT = 0.15, 0.05
 
 
 def strata_of(classes: Bytes, uncertainty: Bytes | None) -> Array:
@@ -109,7 +109,7 @@ def expected_answers(sizes: Indexes, errors: Array) -> Array:
     """(stratum, class): the shares that are expected. Most errors go to the classes with many doubtful voxels."""
     doubtful = (sizes * errors).reshape(-1, GRADES).sum(axis=1) + 1e-9
     is_own = np.eye(len(doubtful)).repeat(GRADES, axis=0)
-    others = (1 - is_own) * (doubtful + _EVEN_PART * np.median(doubtful))
+    others = (1 - is_own) * (doubtful + _LEAST_DOUBT * np.median(doubtful))
     others /= np.maximum(others.sum(axis=1, keepdims=True), 1e-30)
     shares = is_own * (1 - errors)[:, None] + others * errors[:, None]
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

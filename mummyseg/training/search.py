@@ -119,7 +119,8 @@ def _wide(base: Settings) -> Space:
         if not isinstance(base.classifier, Committee):
             return chosen
         tuned = (trees or Member(learner=chosen.classifier)).replaced(learner=chosen.classifier)
-        return chosen.replaced(classifier=Committee(members=(*(each for each in members if each is not trees), tuned)))
+        every = [tuned if each is trees else each for each in members] if trees else [*members, tuned]
+        return chosen.replaced(classifier=base.classifier.replaced(members=every))
 
     def changes(point: Point) -> dict[str, Any]:
         features = [feature for name, feature in own.items() if point.get(name, True)]
