@@ -15,8 +15,8 @@ from .settling import Settled
 
 _LEARNER = Perceptron(layers=(16,), batches=150, batch_size=192, learning_rate=0.03, penalty=0.03)
 _MOST_NEW, _MOST_CORRECTED, _MOST_PLANES = 1500, 3000, 3
-# Of the new voxels, the earlier labels and the scan.
-_SHARES = 0.2, 0.35, 0.45
+# Of the new voxels, the earlier labels and the scan. With less for the scan, one stroke moves borders everywhere.
+_SHARES = 0.08, 0.17, 0.75
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,10 @@ class Session:
                 layer.refresh(extent=False, thumbnail=False)
         if self.canvas.foreign_changes != self._foreign_changes:
             self._foreign_changes = self.canvas.foreign_changes
-            self.strokes.data = self.canvas  # This also clears napari's undo, which would now undo others' work.
+            # Locking the layer clears napari's undo, which would now undo the work of others.
+            mode, self.strokes.editable = self.strokes.mode, False
+            self.strokes.editable, self.strokes.mode = True, mode
+            self.strokes.refresh(extent=False)
         if painted.classes != self._named or painted.counts.keys() - {each.id for each in self.classes}:
             self._named, self.classes = painted.classes, painted_legend(self.project, painted)
             self.strokes.colormap = self.prediction.colormap = colours_of(self.classes)
