@@ -1,5 +1,6 @@
 """Opening a project in napari."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,5 +17,6 @@ def open_panel(viewer: Any, root: Path) -> Panel:
 
 def show(root: Path) -> None:
     """Until the window is closed."""
+    logging.getLogger("mummyseg").setLevel(logging.WARNING)  # Or each prediction would draw progress in the terminal.
     open_panel(napari.Viewer(title=f"{root.name}: mummyseg"), root)
     napari.run()
