@@ -14,12 +14,12 @@ BLUR_HALO: Shape = (4, 4, 4)
 
 # Features may read up to this level, so every scan has it.
 COARSEST_FEATURE_LEVEL = 4
-OVERVIEW_SIDE = 256
+_OVERVIEW_SIDE = 256
 
 
-def level_count(shape: Shape) -> int:
+def level_count(shape: Shape, at_least: int = 1 + COARSEST_FEATURE_LEVEL) -> int:
     """Enough levels for the features, and for a viewer to hold the last one whole."""
-    return 1 + max(COARSEST_FEATURE_LEVEL, ((max(shape) - 1) // OVERVIEW_SIDE).bit_length())
+    return max(at_least, 1 + ((max(shape) - 1) // _OVERVIEW_SIDE).bit_length())
 
 
 def halve_grey(padded: Array) -> Array:

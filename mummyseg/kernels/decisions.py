@@ -29,6 +29,11 @@ def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
     return winners, leads
 
 
+def uncertainty_of(leads: Floats) -> Floats:
+    """From 0 for a sure voxel to 255 for a tie, once cut to bytes."""
+    return 255.5 - 255 * leads
+
+
 @kernel
 def _decide(probabilities: Floats, winners: Bytes, leads: Floats) -> None:
     best, second = probabilities[0].copy(), np.zeros(len(leads), np.float32)

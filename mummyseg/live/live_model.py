@@ -21,7 +21,7 @@ from ..core.system import allocated_cores
 from ..core.workers import Threads
 from ..features.tile import TileFeatures
 from ..io.header import stamp
-from ..kernels.decisions import decide, softmax
+from ..kernels.decisions import decide, softmax, uncertainty_of
 from ..model.passes import slab_by_slab
 from ..project.folder import Project
 from ..project.own_labels import imported_labels, with_strokes
@@ -80,12 +80,8 @@ class LiveModel:
     def paint(self, region: Any, strokes: Any) -> None:
         """Store class ids in a region, at once. Where `strokes` is 0, any earlier stroke is erased."""
         box, shape = box_of(region, self.shape)
-        if (ids := np.asarray(strokes)).dtype.kind not in "biuf" or ids.shape not in (
-            (),
-            shape,
-            box.shape,
-            tuple(side for side in box.shape if side > 1),
-        ):
+        ids, squeezed = np.asarray(strokes), tuple(side for side in box.shape if side > 1)
+        if ids.dtype.kind not in "biuf" or ids.shape not in ((), shape, box.shape, squeezed):
             raise ArgumentError(
                 f"`strokes` is {describe_shape(ids.shape)} {ids.dtype}, but the region is {describe_shape(shape)}. "
                 "Give a class id for each of its voxels, with 0 for no stroke."
@@ -138,10 +134,7 @@ class LiveModel:
         the caller is to `settle` later. Parts are left 0 once the result is no longer wanted."""
         painted = self.store.read()
         settled, corrector = self._model_for(painted, level, hurry)
-        ids = settled.ids.astype(
-            np.promote_types(settled.ids.dtype, np.min_scalar_type(max(painted.counts, default=0)))
-        )
-        labels, uncertainty = np.zeros(box.shape, ids.dtype), np.zeros(box.shape, np.uint8)
+        labels, uncertainty = np.zeros(box.shape, settled.ids.dtype), np.zeros(box.shape, np.uint8)
         is_thick = min(box.shape) >= _THICK
 
         def fill(tile: Box) -> None:
@@ -155,22 +148,21 @@ class LiveModel:
                 scores = scores + (_added(settled, corrector, settled.features.features(tile)) if corrector else 0)
             winners, leads = decide(softmax(scores))
             shared = tile.shared_with(box)
-            labels[shared.inside(box)] = ids[winners[shared.inside(tile)]]
-            uncertainty[shared.inside(box)] = 255.5 - 255 * leads[shared.inside(tile)]
+            labels[shared.inside(box)] = settled.ids[winners[shared.inside(tile)]]
+            uncertainty[shared.inside(box)] = uncertainty_of(leads[shared.inside(tile)])
 
-        thick_tile = settled.features.model.voxel_predictor.tile_shape(CPU)
-        tiles = (
-            box.split_evenly(as_shape(np.minimum(thick_tile, (16, 64, 256))))
-            if is_thick
-            else settled.features.tiles_over(box)
-        )
+        if is_thick:
+            thick_tile = settled.features.model.voxel_predictor.tile_shape(CPU)
+            tiles = list(box.split_evenly(as_shape(np.minimum(thick_tile, (16, 64, 256)))))
+        else:
+            tiles = list(settled.features.tiles_over(box))
         self._workers.gather("predict", [partial(fill, tile) for tile in tiles])
         if not level:
             given = UserLabels.of(self.project.training_labels, self.project.edited_labels).within(box)
             np.copyto(given, strokes := painted.within(box), where=strokes > 0)
             labels = labels.astype(np.promote_types(labels.dtype, np.min_scalar_type(max(given.max(), 0))), copy=False)
-            np.copyto(labels, given, "unsafe", given >= 0)
-            uncertainty[given >= 0] = 0
+            np.copyto(labels, given, "unsafe", is_given := given >= 0)
+            uncertainty[is_given] = 0
         return labels, uncertainty
 
     def prefetch(self, box: Box, level: int = 0, is_wanted: Callable[[], bool] = lambda: True) -> None:

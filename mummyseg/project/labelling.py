@@ -16,7 +16,7 @@ from ..core.keys import digest, file_digest
 from ..execution.runner import Written
 from ..imaging.volumes import Volume
 from ..io import store
-from ..kernels.decisions import decide
+from ..kernels.decisions import decide, uncertainty_of
 from ..model.file import load_model
 from ..model.grey import GreyMap, GreyScale
 from ..model.model import DOCUMENT, Model
@@ -86,7 +86,7 @@ class Labelling:
             where = region.inside(box)
             winners, leads = decide(probabilities)
             labels[where] = ids.take(winners)
-            uncertainty[where] = 255.5 - 255 * leads
+            uncertainty[where] = uncertainty_of(leads)
             for share, probability in zip(shares, probabilities, strict=False):
                 share[where] = 255 * probability + 0.5
         return [labels, uncertainty, *shares]

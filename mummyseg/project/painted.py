@@ -10,7 +10,6 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.classes import ClassName
 from ..core.geometry import Box, Shape
-from ..core.keys import digest
 from ..core.planes import plane_of
 from ..training.labels import LEFT_OUT, Labels, Patch, corners_of, patch_boxes, totals_of, touching
 
@@ -37,6 +36,10 @@ class Painted:
     def counts(self) -> dict[int, int]:
         """Painted voxels by id."""
         return {label: count for label, count in sorted(totals_of(self.patches).items()) if label}
+
+    @property
+    def planes(self) -> set[int]:
+        return {plane for plane, _ in self.by_key}
 
     @cached_property
     def _corners(self) -> Array:
@@ -85,5 +88,5 @@ class Painted:
         return Painted(self.shape, step, patches, self.classes)
 
     def labels(self, path: Path) -> Labels:
-        content = digest([(str(patch.box), patch.packed.hex()) for patch in self.patches])
-        return Labels(path, self.shape, self.patches, list(self.counts), 0, 0, self.classes, content)
+        """To lay over other labels. `Labels.corrected_by` makes the digest of the two, so these need none."""
+        return Labels(path, self.shape, self.patches, list(self.counts), 0, 0, self.classes, "")

@@ -55,10 +55,9 @@ class TrainingLabels:
 
     def read(self) -> tuple[Labels, Labels | None]:
         if not self._read:
-            labels, validation = self._both(lambda copies: locate(StoredScan.whole(self.project), copies))
-            self._read, labels = (labels, validation), self.with_strokes(labels)
-            painted = {patch.plane for patch in self.painted.patches} if self.painted else set()
-            if validation and (shared := painted & validation.slices.keys()):
+            given, validation = self._both(lambda copies: locate(StoredScan.whole(self.project), copies))
+            labels = self.with_strokes(given)
+            if validation and self.painted and (shared := self.painted.planes & validation.slices.keys()):
                 raise InputError(
                     f"You have painted on slice {plane_name(min(shared))}, which {validation.path} keeps for "
                     "validation. Erase those strokes, or give `--forget validation`."
@@ -73,6 +72,7 @@ class TrainingLabels:
             )
             if labels.overlaps:
                 logger.info("labels: left out %s voxels that have several classes", f"{labels.overlaps:,}")
+            self._read = given, validation
         return self._read
 
     def _known_from(self, labels: Labels) -> tuple[ClassName, ...]:

@@ -67,7 +67,7 @@ class Suggest(StagedCommand):
 def suggest_first(scan: StoredScan, count: int) -> Suggestions:
     shape, labelled = (
         scan.info.shape,
-        UserLabels.of(scan.project.training_labels).planes | _painted_planes(scan.project),
+        UserLabels.of(scan.project.training_labels).planes | Strokes(scan.project).read().planes,
     )
     levels = range(level_count(shape))
     level = next((at for at in levels if Box.of(shape).coarser(at).size <= _SURVEYED_VOXELS), levels[-1])
@@ -87,13 +87,11 @@ def suggest(project: Project, runner: Runner, count: int) -> Suggestions:
         sums[boxes[index].slices[0]] += part
     means = (100 / 255 * sums / coarse.planes(0, 1).size).repeat(2**_LEVEL)[:depth]
     chosen = next_slices(
-        means, list(filter(is_along_z, {*ome.training_slices(project.segmentation), *_painted_planes(project)})), count
+        means,
+        list(filter(is_along_z, {*ome.training_slices(project.segmentation), *Strokes(project).read().planes})),
+        count,
     )
     return Suggestions(slices=[Suggestion(z=z, number=z + 1, uncertainty=round(means[z], 2)) for z in chosen])
-
-
-def _painted_planes(project: Project) -> set[int]:
-    return {patch.plane for patch in Strokes(project).read().patches}
 
 
 def _sum_by_slice(image: Path, box: Box) -> Array:

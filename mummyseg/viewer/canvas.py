@@ -58,9 +58,9 @@ class Canvas(LazyVolume):
                 self.fault = error.message
             return not self.fault
 
-    def close(self) -> bool:
+    def close(self) -> None:
         self._saver.close()
-        return self.save()
+        self.save()
 
     def _within(self, box: Box) -> Array:
         unsaved = list(self._unsaved)  # First, since what leaves it is in the store by then.

@@ -121,11 +121,10 @@ class Session:
             box, level = box.coarser(1), level + 1
         return View(axis, index, level, box) if min(box.shape) > 0 and box.size > 1 else None
 
-    def close(self) -> bool:
-        """Whether all strokes are stored."""
+    def close(self) -> None:
         self.follower.close()
         self.viewer.dims.events.ndisplay.disconnect(self._hide_in_3d)
-        return self.canvas.close()
+        self.canvas.close()
 
     def _levels(self, part: str, dtype: Any) -> list[PictureLevel]:
         shown: Callable[[], tuple[View, Array] | None] = partial(self._shown_part, part)

@@ -11,7 +11,7 @@ from napari.utils import DirectLabelColormap
 from ..core.arrays import Array
 from ..core.classes import LabelClass
 from ..core.geometry import Shape
-from ..imaging.pyramid import OVERVIEW_SIDE
+from ..imaging.pyramid import level_count
 from ..io import ome, store
 from ..project.folder import Project
 
@@ -41,7 +41,7 @@ class _Stored(LazyVolume):
 
 def shown_levels(shape: Shape) -> range:
     """napari shows the last one in 3D, so that is no coarser than it must be."""
-    return range(1 + max(((max(shape) - 1) // OVERVIEW_SIDE).bit_length(), 1))  # It takes one level for no pyramid.
+    return range(level_count(shape, at_least=2))  # It takes one level for no pyramid.
 
 
 def placed(project: Project) -> dict[str, Any]:
