@@ -3,13 +3,16 @@
 import csv
 import json
 
+import nrrd
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, spatial
 from skimage import measure as oracle
 from support import project_showing, stored
 
 import mummyseg
+from mummyseg.core.geometry import Box
+from mummyseg.measurement.shells import near_sheared
 from mummyseg.stages import measure
 
 
@@ -41,6 +44,7 @@ def test_a_ball_a_box_and_a_tilted_rod(runner, tmp_path, monkeypatch, sides):
     )
     assert ball.surface == pytest.approx(16 * np.pi, rel=0.025)
     assert (box.surface, rod.surface) == pytest.approx([2 * edges @ np.roll(edges, 1), 19.5 * np.pi], rel=0.05)
+    assert box.extent == pytest.approx(edges[::-1]) and ball.position == pytest.approx((2.51, 2.57, 2.53), abs=0.01)
     assert box.mean_intensity == pytest.approx(stored(project.volume)[labels == 7].mean())
     assert float(rows_of(result.output / "classes.csv")[2]["volume_mm3"]) == pytest.approx(box.volume)
     assert json.loads((result.output / "measurements.json").read_text()) == result.model_dump(mode="json")
@@ -83,3 +87,47 @@ def test_bone_around_a_rod(runner, tmp_path, monkeypatch):
     assert found.bone_implant_contact == pytest.approx(30, abs=0.5)
     with pytest.raises(mummyseg.MummysegError, match="together"):
         mummyseg.measure(project.root, implant="screw")
+
+
+def test_a_ball_and_a_rod_under_a_gantry_tilt(runner, tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "_BLOCK", (20, 48, 64))
+    # The table moves 1.1 mm up for each slice, and the slices lean by 25 degrees.
+    tilt, origin, centre = np.radians(25), np.array([-20, 5, 100]), np.array([-2.1, 23.2, 124.3])
+    steps = np.array([[0, 0, 1.1], [0, 0.5 * np.cos(tilt), -0.5 * np.sin(tilt)], [0.5, 0, 0]])
+    world = np.moveaxis(np.indices((60, 84, 110)), 0, -1) @ steps + origin
+    radius = np.linalg.norm(world - centre, axis=-1)
+    labels = np.select([radius < 12, (radius < 14) & (world[..., 2] > centre[2])], [3, 2], 1).astype(np.uint8)
+    labels[np.hypot(world[..., 0] - 24, world[..., 1] - 24) < 8] = 4  # Along the table, through all slices.
+
+    def write(path, scan):
+        header = {"space": "left-posterior-superior", "space directions": steps[::-1], "space origin": origin}
+        nrrd.write(str(path), scan, header, index_order="C")
+
+    project = project_showing(runner, tmp_path, labels, write=write, suffix=".nrrd")
+    result = mummyseg.measure(project.root, implant=3, bone=2, distance="4mm")
+    (_, _, ball, rod), around = result.classes, result.implant
+    assert (ball.volume, ball.equivalent_diameter) == pytest.approx([4 / 3 * np.pi * 12**3, 24], rel=0.003)
+    assert ball.surface == pytest.approx(4 * np.pi * 12**2, rel=0.025)
+    assert rod.surface == pytest.approx(2 * np.pi * 8 * 60 * 1.1, rel=0.02)
+    assert ball.position == pytest.approx(centre, abs=0.02)
+    assert rod.extent == pytest.approx([16, 16, 60 * 1.1 + 16 * np.tan(tilt)], abs=0.5)
+    assert around.bone_implant_contact == pytest.approx(50, abs=1.5)
+    distances = spatial.KDTree(world[labels == 3]).query(world[(labels != 3) & (radius < 17)], distance_upper_bound=5)[
+        0
+    ]
+    assert around.shell_volume == pytest.approx(np.sum(distances < 4.00004) * abs(np.linalg.det(steps)))
+    row = rows_of(result.output / "objects.csv")[2]
+    assert [float(row[f"position_{axis}_mm"]) for axis in ("left", "back", "up")] == pytest.approx(ball.position)
+    part = mummyseg.measure(project.root, region="7:31,2:,60:").classes[3]
+    assert part.surface == pytest.approx(rod.surface * 24 / 60, rel=0.01)
+    assert part.position == pytest.approx(world[7:31][labels[7:31] == 4].mean(axis=0))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_distances_on_any_sheared_grid_equal_those_between_points(seed):
+    rng = np.random.default_rng(seed)
+    steps, mask = np.diag([2, 0.5, 0.7]) + rng.uniform(-0.3, 0.3, (3, 3)), rng.random((12, 30, 25)) < 0.002
+    mask[4:6, 10:20, :9] = mask[-1, :3, 20:] = True
+    box, points = Box((2, 3, 4), (12, 21, 22)), np.moveaxis(np.indices(mask.shape), 0, -1) @ steps.T
+    expected = spatial.KDTree(points[mask]).query(points[box.slices])[0] <= 2.5
+    assert 0.2 < expected.mean() < 0.8 and np.array_equal(near_sheared(mask, box, steps, 2.5), expected)

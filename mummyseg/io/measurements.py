@@ -11,7 +11,7 @@ from ..core.readable import Lines, Readable, Table, figure, with_interval
 from .spreadsheets import write_csv
 
 _POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
-_BY_AXIS = ("centre", "start", "stop")
+_IN_VOXELS, _IN_THE_WORLD = ("centre", "start", "stop"), ("position", "extent")
 
 
 class Measured(BaseModel):
@@ -37,6 +37,10 @@ class Measured(BaseModel):
     """In voxels of the scan along z, y and x, from 0, as are the bounding box's two corners."""
     start: Shape | None = None
     stop: Shape | None = None
+    position: Spacing | None = None
+    """The centre in the world, where the meshes lie: to the left, back and up (LPS)."""
+    extent: Spacing | None = None
+    """The sides of the smallest box along those axes that holds its voxels."""
 
 
 class Implant(BaseModel):
@@ -82,18 +86,23 @@ class Measurements(Readable):
 
     def _write(self, path: Path, keys: list[str], rows: Iterable[dict[str, Any]]) -> None:
         def titles(key: str) -> list[str]:
+            if key in _IN_VOXELS:
+                return [f"{key}_{axis}" for axis in "zyx"]
+            if key in _IN_THE_WORLD:
+                return [f"{key}_{axis}_{self.unit}" for axis in ("left", "back", "up")]
             power = _POWERS.get(key.rpartition("_")[2])
-            return (
-                [f"{key}_{axis}" for axis in "zyx"]
-                if key in _BY_AXIS
-                else [key if power is None else f"{key}_{self.unit}{power}"]
-            )
+            return [key if power is None else f"{key}_{self.unit}{power}"]
 
-        def cells(row: dict[str, Any]) -> Iterable[object]:
+        def cells(row: dict[str, Any]) -> list[object]:
+            values: list[object] = []
             for key in keys:
-                for value in (row.get(key) or [None] * 3) if key in _BY_AXIS else [row.get(key)]:
-                    yield float(f"{value:.8g}") if isinstance(value, float) else value
+                if key in by_axis:
+                    values += row.get(key) or [None] * 3
+                else:
+                    values.append(row.get(key))
+            return [float(f"{value:.8g}") if isinstance(value, float) else value for value in values]
 
+        by_axis = {*_IN_VOXELS, *_IN_THE_WORLD}
         write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))
 
     def lines(self) -> Lines:

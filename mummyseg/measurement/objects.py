@@ -9,16 +9,17 @@ from scipy import sparse
 
 from ..core.arrays import Array
 from ..core.geometry import Box, Shape, as_shape
-from ..kernels.region_sums import CENTRE, HALO, SUM_COLUMNS, VOXELS, sum_regions
+from ..imaging.volumes import mirror
+from ..kernels.piece_sums import BOUND_COLUMNS, HALO, SUM_COLUMNS, VOXELS, sum_surfaces, sum_voxels
 
 
 @dataclass(frozen=True)
 class Pieces:
     classes: Array
     sums: Array
-    """(piece, column), as `region_sums` names them."""
+    """(piece, column), as `piece_sums` names them."""
     bounds: Array
-    """(piece, first or last, axis)"""
+    """(piece, lowest or highest, column), likewise."""
 
     def __getitem__(self, chosen: Array) -> "Pieces":
         return Pieces(self.classes[chosen], self.sums[chosen], self.bounds[chosen])
@@ -37,7 +38,7 @@ class Pieces:
 
 
 def _blank(count: int) -> Pieces:
-    bounds = np.tile(np.array([[2**30], [-(2**30)]], np.int32), (count, 1, 3))
+    bounds = np.tile(np.array([[np.inf], [-np.inf]]), (count, 1, BOUND_COLUMNS))
     return Pieces(np.zeros(count, np.uint8), np.zeros((count, SUM_COLUMNS)), bounds)
 
 
@@ -50,19 +51,29 @@ class BlockObjects:
     contacts: Array
 
 
-def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, sides: Array, class_count: int) -> BlockObjects:
-    """`classes` has `HALO` around the box. Objects are joined by faces, edges or corners.
+def halo_for(steps: Array) -> int:
+    """What `objects_in` needs around a box."""
+    return HALO * (1 + int(np.abs(_nearest_in_next_slice(steps)).max()))
 
-    Each block also looks at the first voxels of the next, so any two that touch lie in one window.
+
+def _nearest_in_next_slice(steps: Array) -> Array:
+    """How far along y and x. Under a gantry tilt, thick slices lie several voxels to one side of each other."""
+    return np.asarray(np.rint(np.linalg.lstsq(steps[:, 1:], -steps[:, 0])[0]), int)
+
+
+def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, steps: Array, class_count: int) -> BlockObjects:
+    """`classes` has `halo_for(steps)` around the box, mirrored at the border. `steps` is (world axis, zyx).
+
+    Objects are joined by faces, edges or corners. Each block also looks at the first voxels of the next, so any two
+    that touch lie in one window.
     """
     window = Box(box.start, box.grown((1, 1, 1)).stop).clipped(shape)
-    seen = np.ascontiguousarray(classes[window.inside(box.grown((HALO,) * 3))]) + np.uint8(1)
+    seen = np.ascontiguousarray(classes[window.inside(box.grown((halo_for(steps),) * 3))]) + np.uint8(1)
     numbers, count = cc3d.connected_components(seen, connectivity=26, out_dtype=np.uint32, return_N=True)
     pieces, contacts = _blank(count + 1), np.zeros((class_count, class_count))
     pieces.classes[numbers] = seen - np.uint8(1)
-    sum_regions(np.ascontiguousarray(classes), numbers, grey, sides, pieces.sums, pieces.bounds, contacts)
-    pieces.bounds[:] += np.array(box.start, np.int32)
-    pieces.sums[:, CENTRE:] += pieces.sums[:, [VOXELS]] * box.start
+    sum_voxels(numbers, grey, box.start, np.ascontiguousarray(steps), pieces.sums, pieces.bounds)
+    _add_surfaces(classes, numbers, box, shape[0], steps, pieces, contacts)
     seams, is_cut = {}, np.zeros(count + 1, bool)
     for axis in range(3):
         for index, place in ((0, box.start[axis]), (-1, box.stop[axis])):
@@ -75,6 +86,20 @@ def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, sides: Array
     places = np.cumsum(is_cut) - 1
     cut_seams = {key: places[owners] for key, owners in seams.items()}
     return BlockObjects(pieces[~is_cut & (pieces.sums[:, VOXELS] > 0)], pieces[is_cut], cut_seams, contacts)
+
+
+def _add_surfaces(
+    classes: Array, numbers: Array, box: Box, depth: int, steps: Array, pieces: Pieces, contacts: Array
+) -> None:
+    halo, shift = halo_for(steps), _nearest_in_next_slice(steps)
+    classes = np.array(classes, order="C", copy=True if shift.any() else None)
+    # Mirrored slices must line up with their sources, or a cut through an object would count as its surface.
+    for index, z in enumerate(range(box.start[0] - halo, box.stop[0] + halo)):
+        if shift.any() and not 0 <= z < depth:
+            classes[index] = np.roll(classes[index], shift * (z - mirror(np.array(z), depth)), (0, 1))
+    between = np.column_stack([steps @ (1, *shift), steps[:, 1:]])
+    faces = np.linalg.inv(between) * np.linalg.det(between)
+    sum_surfaces(classes, halo, (int(shift[0]), int(shift[1])), numbers, faces @ faces.T, pieces.sums, contacts)
 
 
 def joined_objects(blocks: Sequence[BlockObjects]) -> Pieces:

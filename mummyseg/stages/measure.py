@@ -12,14 +12,16 @@ from ..core.arrays import Array
 from ..core.classes import chosen_classes
 from ..core.errors import ArgumentError
 from ..core.geometry import Box, Shape, as_shape
+from ..core.tilt import tilt_degrees, voxel_steps
 from ..core.units import parse_distance
 from ..driver.options import Names, Options, Where, option
 from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..io.measurements import Implant, Measured, Measurements
 from ..io.result_view import ResultView
-from ..kernels.region_sums import CENTRE, GREY, HALO, SURFACE, VOXELS
-from ..measurement.objects import BlockObjects, Pieces, joined_objects, objects_in
+from ..kernels.piece_sums import CENTRE, GREY, SURFACE, VOXELS, WORLD
+from ..measurement.objects import BlockObjects, Pieces, halo_for, joined_objects, objects_in
+from ..measurement.shells import near_sheared, near_upright, voxels_within
 from ..project.checks import CheckResult, checked
 from ..project.folder import Project
 from ..project.published import open_view
@@ -28,6 +30,7 @@ from ..project.user_files import writing_outputs
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 4e-8
 _FARTHEST_VOXELS = 200
+_ROWS_AT_ONCE = 2**14
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
 
 
@@ -78,7 +81,9 @@ def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measur
             blocks[index] = replace(block, whole=block.whole[np.zeros(0, int)], contacts=np.zeros(0))
         take(joined_objects([block for _, block in sorted(blocks.items())]))
         objects = Pieces.listed(kept)
-        objects = objects[np.lexsort((*objects.bounds[:, 0].T[::-1], -objects.sums[:, VOXELS], objects.classes))]
+        objects = objects[
+            np.lexsort((*objects.bounds[:, 0, :WORLD].T[::-1], -objects.sums[:, VOXELS], objects.classes))
+        ]
         numbers = 1 + np.arange(len(objects.classes)) - np.searchsorted(objects.classes, objects.classes)
         largest = numbers <= options.largest
         check = _WHOLE_SCAN_ONLY if view.shape != view.info.shape else checked(project, legend)
@@ -126,24 +131,27 @@ def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
 
 def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[BlockObjects, tuple[int, int]]:
     """The border is mirrored, so where it cuts an object there is no surface."""
-    classes, sides = view.places_around(box, HALO), view.info.placement.sides_mm
-    objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, sides, len(view.legend))
+    steps = voxel_steps(view.info.placement)
+    classes = view.places_around(box, halo_for(steps))
+    objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, steps, len(view.legend))
     return objects, _in_shell(view, box, shell) if shell else (0, 0)
 
 
 def _in_shell(view: ResultView, box: Box, shell: _Shell) -> tuple[int, int]:
     """Voxels near the implant: all, and those of bone."""
-    import edt
-
-    sides = view.info.placement.sides_mm
+    placement = view.info.placement
     reach = shell.distance * (1 + 1e-5)  # A whole number of voxels must not be lost to rounding.
-    around = box.grown(as_shape(reach / sides)).clipped(view.shape)
-    labels = view.labels(around)
-    if (outside := np.isin(labels, shell.implant, invert=True)).all():
+    steps = voxel_steps(placement) if (is_tilted := tilt_degrees(placement)) else np.diag(placement.sides_mm)
+    around = box.grown(voxels_within(reach, steps)).clipped(view.shape)
+    labels, inner = view.labels(around), box.moved(as_shape(-at for at in around.start))
+    if not (implant := np.isin(labels, shell.implant)).any():
         return 0, 0
-    squares = edt.edtsq(outside, anisotropy=tuple(sides / sides.min()))[box.inside(around)]
-    near = (squares > 0) & (squares <= (reach / sides.min()) ** 2)
-    return int(near.sum()), int(np.isin(labels[box.inside(around)][near], shell.bone).sum())
+    near = (
+        near_sheared(implant, inner, steps, reach)
+        if is_tilted
+        else near_upright(implant, inner, placement.sides_mm, reach)
+    ) & ~implant[inner.slices]
+    return int(near.sum()), int(np.isin(labels[inner.slices][near], shell.bone).sum())
 
 
 def _implant(view: ResultView, shell: _Shell, by_class: Pieces, contacts: Array, near: Array) -> Implant:
@@ -163,12 +171,29 @@ def _implant(view: ResultView, shell: _Shell, by_class: Pieces, contacts: Array,
 
 
 def _rows(view: ResultView, pieces: Pieces, key: str, numbers: Array) -> Iterator[dict[str, Any]]:
-    voxel, corner = float(view.info.placement.sides_mm.prod()), np.array(view.box.start)
-    for index, sums, bounds, number in zip(pieces.classes, pieces.sums, pieces.bounds, numbers, strict=True):
-        each, voxels = view.legend[index], int(sums[VOXELS])
-        row = {"id": each.id, "name": each.name, key: int(number), "voxels": voxels, "volume": voxels * voxel}
-        row |= {"surface": float(sums[SURFACE]), "equivalent_diameter": (6 * voxels * voxel / math.pi) ** (1 / 3)}
-        if voxels:
-            row |= {"mean_intensity": float(sums[GREY]) / voxels, "centre": (sums[CENTRE:] / voxels + corner).tolist()}
-            row |= {"start": (bounds[0] + corner).tolist(), "stop": (bounds[1] + corner + 1).tolist()}
-        yield row
+    voxel = float(view.info.placement.sides_mm.prod())
+    for first in range(0, len(numbers), _ROWS_AT_ONCE):
+        some = np.arange(first, min(first + _ROWS_AT_ONCE, len(numbers)))
+        own = pieces[some]
+        places = _places(view, own[own.sums[:, VOXELS] > 0])
+        for index, sums, number in zip(own.classes.tolist(), own.sums.tolist(), numbers[some].tolist(), strict=True):
+            each, voxels = view.legend[index], int(sums[VOXELS])
+            row = {"id": each.id, "name": each.name, key: number, "voxels": voxels, "volume": voxels * voxel}
+            row |= {"surface": sums[SURFACE], "equivalent_diameter": (6 * voxels * voxel / math.pi) ** (1 / 3)}
+            if voxels:
+                row |= {"mean_intensity": sums[GREY] / voxels, **next(places)}
+            yield row
+
+
+def _places(view: ResultView, pieces: Pieces) -> Iterator[dict[str, Any]]:
+    """Where each lies, in the scan and in the world."""
+    placement, (low, high) = view.info.placement, pieces.bounds.transpose(1, 0, 2)
+    steps, centres = voxel_steps(placement), pieces.sums[:, CENTRE:] / pieces.sums[:, [VOXELS]] + view.box.start
+    columns = {
+        "centre": centres,
+        "start": low[:, :WORLD].astype(int) + view.box.start,
+        "stop": high[:, :WORLD].astype(int) + view.box.start + 1,
+        "position": centres @ steps.T + placement.affine[:3, 3],
+        "extent": (high - low)[:, WORLD:] + np.abs(steps).sum(axis=1),
+    }
+    return (dict(zip(columns, row, strict=True)) for row in zip(*map(np.ndarray.tolist, columns.values()), strict=True))

@@ -1,0 +1,100 @@
+"""Summing up the voxels and the surface of each piece of a label volume, whose grid may be sheared."""
+
+import math
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.geometry import Shape
+from .compiled import inlined, kernel
+
+HALO = 2
+VOXELS, GREY, SURFACE, CENTRE = 0, 1, 2, 3
+SUM_COLUMNS = CENTRE + 3
+WORLD = 3
+BOUND_COLUMNS = WORLD + 3
+_SMOOTH = np.array([1, 4, 6, 4, 1], np.float32) / 16
+_SLOPE = np.array([-1, -2, 0, 2, 1], np.float32) / 8
+
+
+@kernel
+def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Array, bounds: Array) -> None:
+    """For the voxels of `grey`, with which `pieces` starts. They lie from `start` on, and `steps` is (world axis, zyx).
+
+    By piece, add to `sums`, and widen `bounds`: the lowest and highest centre of a voxel along z, y and x, and from
+    the column `WORLD` on, along the world's axes. Only the ends of a run along x can be either.
+    """
+    for z in range(grey.shape[0]):
+        for y in range(grey.shape[1]):
+            x = 0
+            while x < grey.shape[2]:
+                piece, first, total = pieces[z, y, x], x, 0.0
+                while x < grey.shape[2] and pieces[z, y, x] == piece:
+                    total += grey[z, y, x]
+                    x += 1
+                sums[piece, VOXELS] += x - first
+                sums[piece, GREY] += total
+                for end in (first, x - 1):
+                    place = (start[0] + z, start[1] + y, start[2] + end)
+                    for axis in range(3):
+                        sums[piece, CENTRE + axis] += place[axis] * (x - first) / 2
+                        along = steps[axis, 0] * place[0] + steps[axis, 1] * place[1] + steps[axis, 2] * place[2]
+                        _widen(bounds, piece, axis, place[axis])
+                        _widen(bounds, piece, WORLD + axis, along)
+
+
+@inlined
+def _widen(bounds: Array, piece: int, column: int, value: float) -> None:
+    bounds[piece, 0, column] = min(bounds[piece, 0, column], value)
+    bounds[piece, 1, column] = max(bounds[piece, 1, column], value)
+
+
+@kernel
+def sum_surfaces(
+    classes: Array, halo: int, shift: tuple[int, int], pieces: Array, faces: Array, sums: Array, contacts: Array
+) -> None:
+    """For the voxels of `classes` within its halo, with which `pieces` starts.
+
+    A voxel's neighbour in the next slice lies `shift` further along y and x. `faces` is (zyx, zyx): the dot products
+    of a voxel's faces, each as its normal times its area. Add each piece's surface to `sums`, and to `contacts[a, b]`
+    the surface of class a that touches class b.
+    """
+    flat, (depth, height, width) = classes.ravel(), classes.shape
+    strides = ((height + shift[0]) * width + shift[1], width, 1)
+    for z in range(depth - 2 * halo):
+        for y in range(height - 2 * halo):
+            row = ((z + halo) * height + y + halo) * width + halo
+            for at in range(row, row + width - 2 * halo):
+                own, differing = flat[np.uint64(at)], 0
+                for stride in strides:
+                    differing |= (flat[np.uint64(at - stride)] ^ own) | (flat[np.uint64(at + stride)] ^ own)
+                for axis in range(3 if differing else 0):
+                    for step in (-strides[axis], strides[axis]):
+                        if flat[at + step] != own:
+                            area = _area(flat, at, step, axis, strides, faces)
+                            sums[pieces[z, y, at - row], SURFACE] += area
+                            contacts[own, flat[at + step]] += area
+
+
+@inlined
+def _area(flat: Array, at: int, step: int, axis: int, strides: tuple[int, int, int], faces: Array) -> float:
+    """What a voxel's face stands for: a plane's area over its number of faces, at the slope that is seen around it."""
+    one, other = (axis + 1) % 3, (axis + 2) % 3
+    across = along_one = along_other = np.float32(0)
+    for i in range(5):
+        for j in range(5):
+            place = at + (i - HALO) * strides[one] + (j - HALO) * strides[other]
+            near, far = (
+                np.float32(flat[np.uint64(place)] == flat[at]),
+                np.float32(flat[np.uint64(place + step)] == flat[at]),
+            )
+            across += _SMOOTH[i] * _SMOOTH[j] * (near - far)
+            along_one += _SLOPE[i] * _SMOOTH[j] * (near + far)
+            along_other += _SMOOTH[i] * _SLOPE[j] * (near + far)
+    # On a sheared grid, a slope and its opposite have different areas, so the signs count.
+    a, b, c = float(across if step < 0 else -across), float(along_one) / 2, float(along_other) / 2
+    if not (a or b or c):
+        a = 1.0
+    square = a * a * faces[axis, axis] + b * b * faces[one, one] + c * c * faces[other, other]
+    square += 2 * (a * b * faces[axis, one] + a * c * faces[axis, other] + b * c * faces[one, other])
+    return math.sqrt(square) / (abs(a) + abs(b) + abs(c))
