@@ -32,6 +32,7 @@ COMMANDS = (
     "segment",
     "unwrap",
     "classical",
+    "import_labels",
     "evaluate",
     "check",
     "export",

@@ -88,7 +88,7 @@ def test_slicer_segments_in_layers(placed, tmp_path):
 def test_a_cropped_volume_lies_where_its_header_says(placed, tmp_path, name, flips):
     sitk.WriteImage(cropped := sitk.Flip(itk_image(LABELS)[3:15, 1:9, 1:5], flips), tmp_path / name)
     assert np.array_equal(volume_of(tmp_path / name, placed), LABELS)
-    cropped.SetSpacing((0.5, 0.7, 2.5))
+    cropped.SetOrigin(np.add(cropped.GetOrigin(), 50).tolist())
     sitk.WriteImage(cropped, tmp_path / name)
     with pytest.raises(MummysegError, match="does not place it within the scan"):
         read(tmp_path / name, placed)
@@ -125,7 +125,9 @@ def test_dicom_segmentations(placed, tmp_path, way):
     with pytest.raises(MummysegError, match="segmentation, not a scan"):
         open_stack(path)
     with pytest.raises(MummysegError, match="do not lie on the scan's slices"):
-        read(path, placed.model_copy(update={"voxel_size_um": (1700, 700, 400)}))
+        read(path, placed.model_copy(update={"orientation": None}))
+    with pytest.raises(MummysegError, match="does not place it within the scan"):
+        read(path, placed.model_copy(update={"voxel_size_um": (1700, 700, 400), "size_is_given": True}))
 
 
 def test_nifti_labels_that_are_scaled_or_follow_the_scans_other_transform(tmp_path):

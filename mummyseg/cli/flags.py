@@ -54,7 +54,7 @@ def _as_typed(annotation: Any) -> Any:
     """The type to read from the command line. Pydantic checks the rest."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin in (Annotated, Union, UnionType):
-        return _as_typed(next(each for each in parts if each is not NoneType))
+        return str if str in parts else _as_typed(next(each for each in parts if each is not NoneType))
     if origin is Literal and not isinstance(parts[0], str):
         return type(parts[0])
     return list[str] if origin in (tuple, dict) else annotation

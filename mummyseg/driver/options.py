@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from ..core.addresses import source_of
 from ..core.errors import ArgumentError
 from ..project.remembered import Values
 
@@ -46,6 +47,14 @@ def absolute(path: Path) -> Path:
     return path.parent.resolve() / path.name if ".." in path.parts and path.name != ".." else path.absolute()
 
 
+def _scan_source(given: Any) -> Any:
+    """Plain text for an address, so that JSON can hold it."""
+    if not isinstance(given, str | os.PathLike):
+        return given
+    source = source_of(given if isinstance(given, str) else Path(given))
+    return absolute(source) if isinstance(source, Path) else str(source)
+
+
 def _one_or_more(given: Any) -> Any:
     listed = given if isinstance(given, list | tuple | set | range) else () if given is None else [given]
     return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
@@ -59,6 +68,10 @@ def _result_name(name: str) -> str:
 
 ANY_CASE = BeforeValidator(lambda given: given.strip().lower() if isinstance(given, str) else given)
 Where = Annotated[Path, AfterValidator(absolute)]
+ScanSource = Annotated[Path | str, BeforeValidator(_scan_source)]
+"""A path, or an address."""
+Sides = Annotated[str, BeforeValidator(lambda given: ",".join(map(str, _one_or_more(given))))]
+"""Such as "1,2,2". Python may give the numbers."""
 Paths = Annotated[tuple[Where, ...], BeforeValidator(_one_or_more)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_more)]
 """One, or several."""

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..core.addresses import is_gone
 from ..core.errors import ArgumentError, InputError
 from ..project.folder import Project
 from ..project.named_request import MARKERS
@@ -64,7 +65,7 @@ def _give_way(held: Values, new: Values) -> Values:
 def _check_files(old: Values, project: Project) -> None:
     for name, value in options_set(old, PATHS).items():
         for key, path in _entries(value):
-            if not Path(path).exists():
+            if is_gone(path):
                 drop = shlex.quote(key) if isinstance(value, list | dict) else name
                 raise InputError(
                     f"{path} has gone, and {project.root} remembers it as --{name}. Put it back, or give its new "

@@ -1,6 +1,7 @@
 """What a file declares about itself, and which part of it the user picks."""
 
 import math
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from ..core.addresses import Source
 from ..core.classes import ClassName
 from ..core.errors import InputError, MummysegError
 from ..core.placement import Placement
@@ -25,6 +27,16 @@ class SeveralSeriesError(InputError):
     """The user must pick one."""
 
 
+class BareLayout(NamedTuple):
+    """What the user says of raw data that has no header."""
+
+    shape: tuple[int, ...]
+    """(z, y, x), or (y, x) for a folder of slices."""
+    dtype: str
+    byte_order: str | None
+    header_bytes: int | None
+
+
 @dataclass(frozen=True)
 class Selection:
     """Channels and time points count from 1."""
@@ -34,13 +46,16 @@ class Selection:
     time: int | None = None
     nan: float | None = None
     """What takes the place of NaN and other marks of missing data, instead of a value from the scan."""
+    bare: BareLayout | None = None
+    window: tuple[tuple[int, int], ...] | None = None
+    """Start and stop of the rows and of the columns that are wanted. A reader may give those alone, or all."""
 
     @property
     def key(self) -> str | None:
         """None by default. Projects store keys that hold this text, so it must not change."""
         series = self.series and f"'{self.series}'"
         text = f"Pick(series={series}, channel={self.channel}, time={self.time}, nan={self.nan})"
-        return None if self == Selection() else text
+        return None if self == Selection() else text + (str(list(self.bare)) if self.bare else "")
 
 
 class Segment(NamedTuple):
@@ -86,6 +101,8 @@ class Header:
     """Changes with any other files that hold its values."""
     reader_bytes: int = field(default=0, compare=False)
     """What reading takes beyond one slice."""
+    fetched_depth: int = field(default=1, compare=False)
+    """The slices that come over the network together, and so should be read together."""
     is_stream: bool = field(default=False, compare=False)
     """A slice can only be reached through all those before it."""
     layout: Any = field(default=None, compare=False)
@@ -100,7 +117,7 @@ class Axes:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, path: Path, names: Sequence[str], shape: Sequence[int]) -> Self:
+    def of(cls, path: Source, names: Sequence[str], shape: Sequence[int]) -> Self:
         if len(names) != len(shape) or len(set(names)) < len(names) or not {*"yx"} <= set(names) <= {*"tczyxs"}:
             raise InputError(f"{path} holds an array of shape {tuple(shape)}, not a volume. Export it as z, y, x.")
         return cls("".join(names), tuple(map(int, shape)))
@@ -116,17 +133,47 @@ class Axes:
         chosen = {"t": (pick.time or 1) - 1, "c": (pick.channel or 1) - 1 if self["c"] > 1 else 0, "z": z}
         return tuple(chosen.get(name, slice(None)) for name in self.names)
 
-    def pages(self, array: Any, pages: range, pick: Selection) -> Iterator[Any]:
-        """From an array that is sliced like NumPy's, many at a time, since its chunks may be deep."""
+    def pages(self, array: Any, pages: range, pick: Selection, chunks: Sequence[int] | None = None) -> Iterator[Any]:
+        """From an array that is sliced like NumPy's, many at a time, since its chunks may be deep.
+
+        With the shape of its `chunks`, none is read twice, even if a layer of them does not fit in memory.
+        """
         kept = [name for name in self.names if name not in "tc"]
         order = [kept.index(name) for name in "zyxs" if name in kept]
-        step = max(READ_AT_ONCE // (self["y"] * self["x"] * self["s"] * array.dtype.itemsize), 1)
-        for start in pages[::step]:
-            part = np.asarray(array[self.index(slice(start, min(start + step, pages.stop)), pick)]).transpose(order)
-            yield from part if "z" in self.names else [part]
+        rows, columns = (range(*each) for each in pick.window or ((0, self["y"]), (0, self["x"])))
+        row_bytes = len(columns) * self["s"] * array.dtype.itemsize
+
+        def part(heights: range, rows: range) -> Any:
+            spans = {
+                name: slice(each.start, each.stop) for name, each in zip("zyx", (heights, rows, columns), strict=True)
+            }
+            index = tuple(spans.get(name, at) for name, at in zip(self.names, self.index(0, pick), strict=True))
+            values = np.asarray(array[index]).transpose(order)
+            return values if "z" in self.names else values[None]
+
+        chunk = Axes(self.names, tuple(chunks)) if chunks else Axes("", ())
+        for heights in _in_steps(pages, READ_AT_ONCE // (len(rows) * row_bytes), chunk["z"]):
+            if not chunks or len(heights) * len(rows) * row_bytes <= READ_AT_ONCE:
+                yield from part(heights, rows)
+                continue
+            with tempfile.TemporaryFile() as spool:
+                for band in _in_steps(rows, READ_AT_ONCE // (len(heights) * row_bytes), chunk["y"]):
+                    for z, values in enumerate(part(heights, band)):
+                        spool.seek((z * len(rows) + band.start - rows.start) * row_bytes)
+                        spool.write(values.tobytes())
+                spool.seek(0)
+                for _ in heights:
+                    yield np.frombuffer(spool.read(len(rows) * row_bytes), array.dtype).reshape(-1, *values.shape[1:])
 
     def bytes_read_at_once(self, dtype: Any) -> int:
         return min(READ_AT_ONCE, math.prod(self.shape) * np.dtype(dtype).itemsize)
+
+
+def _in_steps(span: range, most: int, multiple: int) -> Iterator[range]:
+    """Parts that end on multiples of `multiple`, and are at most `most` long if that allows."""
+    step = max(most // multiple, 1) * multiple
+    for start in range(span.start - span.start % multiple, span.stop, step):
+        yield range(max(start, span.start), min(start + step, span.stop))
 
 
 def smallest_type(low: float, high: float) -> str:
@@ -141,12 +188,12 @@ def stamp(path: Path) -> tuple[int, int, int]:
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def damaged(path: Path, cause: object) -> MummysegError:
+def damaged(path: Source, cause: object) -> MummysegError:
     return InputError(f"{path} is damaged ({cause}). Copy or export it again.")
 
 
 @contextmanager
-def parsing(path: Path, kind: str) -> Iterator[None]:
+def parsing(path: Source, kind: str) -> Iterator[None]:
     try:
         yield
     except (MummysegError, PermissionError, MemoryError):
@@ -156,7 +203,7 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
         raise damaged(path, f"unreadable as {kind}: {cause}") from error
 
 
-def chosen_series(path: Path, names: Sequence[str], choice: str | None) -> int:
+def chosen_series(path: Source, names: Sequence[str], choice: str | None) -> int:
     """The place of the one that `--series` gives by its name or its number."""
     keys = [[name.casefold().strip("/") for name in names], [str(index + 1) for index in range(len(names))]]
     wanted = (choice or "").casefold().strip("/ ")

@@ -11,13 +11,17 @@ import zarr
 from ..core.classes import LabelClass
 from ..core.geometry import Shape, Spacing
 from ..imaging.pyramid import level_count
+from .scan_info import ScanInfo
 from .store import METADATA, reading
 
 
-def describe_image(image: Path, shape: Shape, voxel_size: Spacing | None, **ome: Any) -> None:
-    """Write the metadata that makes the levels an image. `voxel_size` is in micrometres."""
-    levels = [(level, (0, 0, 0)) for level in range(level_count(shape))]
-    _describe(image, {"multiscales": [multiscale(image.name.removesuffix(".ome.zarr"), levels, voxel_size)], **ome})
+def describe_image(image: Path, scan: ScanInfo, **ome: Any) -> None:
+    """Write the metadata that makes the levels an image on the scan's grid."""
+    levels, name = (
+        [(level, (0, 0, 0)) for level in range(level_count(scan.shape))],
+        image.name.removesuffix(".ome.zarr"),
+    )
+    _describe(image, {"multiscales": [multiscale(name, levels, scan.voxel_size_um, scan.offset_um)], **ome})
 
 
 def multiscale(

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.addresses import Address, Source
 from ..core.errors import InputError, MummysegError
 from ..core.geometry import describe_shape
 from . import dicom_series, numbering
 from .header import Header, Selection, chosen_series, damaged
-from .readers import dicom, format_of, omezarr, reader_named, tiff
+from .readers import bare, dicom, format_of, omezarr, reader_named, tiff
 from .scanners import ScannerFiles
 from .stack import Pages, Stack, is_grey
 
@@ -27,6 +28,7 @@ SLICE_FORMATS = ("jpeg2000", "tiff", "png", "bmp")
 _RANKS = {"jpeg2000": 0, "tiff": 0, "dicom": 1, "png": 3, "bmp": 3}
 _VOLUME_RANK, _LONE_IMAGE_RANK = 2, 4
 _DICOM_DEPTH, _RECONSTRUCTION_DEPTH = 4, 2
+_BARE_SUFFIXES = (".raw", ".bin", ".dat")
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +43,16 @@ class _Candidate:
     """The scanner's file that shows these images to be radiographs."""
 
 
-def open_stack(path: Path, pick: Selection | None = None, colours: bool = False) -> Stack:
+def open_stack(path: Source, pick: Selection | None = None, colours: bool = False) -> Stack:
     """With `colours`, these stay together instead of being picked from."""
-    path, pick = path.absolute(), pick or Selection()
-    if not path.exists():
+    path, pick = path.absolute() if isinstance(path, Path) else path, pick or Selection()
+    if isinstance(path, Address):
+        stack = _of_file(path, "omezarr", pick)
+    elif not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if omezarr.is_zarr(path):
+    elif pick.bare:
+        stack = _of_bare(path, pick)
+    elif omezarr.is_zarr(path):
         stack = _of_file(path, "omezarr", pick)
     elif path.is_dir():
         candidates = _candidates(path)
@@ -100,7 +106,26 @@ def _of_any_file(path: Path, pick: Selection) -> Stack:
     raise _nothing_in(path)
 
 
-def _of_file(path: Path, kind: str, pick: Selection) -> Stack:
+def _of_bare(path: Path, pick: Selection) -> Stack:
+    assert pick.bare
+    if path.is_dir():
+        pick = replace(pick, bare=pick.bare._replace(shape=pick.bare.shape[-2:]))
+        found = numbering.split_series(file for file in visible_files(path) if file.suffix.lower() in _BARE_SUFFIXES)
+        if not (found := [each for each in found if len(each.numbers) > 1]):
+            raise InputError(
+                f"{path} holds no numbered {' or '.join(_BARE_SUFFIXES)} slices. Give the raw file itself."
+            )
+        series = found[chosen_series(path, [each.pattern for each in found], pick.series)]
+        runs = [_of_file(file, "bare", pick).runs[0] for file in series.in_order()]
+        stack = Stack(path, runs, runs[0].header, series.numbering)
+    else:
+        stack = _of_file(path, "bare", pick)
+    assert pick.bare
+    bare.check_reading(stack.runs[len(stack.runs) // 2].header.layout, pick.bare)
+    return stack
+
+
+def _of_file(path: Source, kind: str, pick: Selection) -> Stack:
     header = reader_named(kind).survey(path, pick)
     return Stack(path, [Pages(path, kind, range(header.pages), header, pick)], header)
 
@@ -251,14 +276,15 @@ def _nothing_in(path: Path) -> MummysegError:
     return InputError(
         f"{path} {'holds no volume' if path.is_dir() else 'is in no format'} that mummyseg reads. Give a folder of "
         "JPEG 2000, TIFF, PNG, BMP or DICOM slices, or TIFF, "
-        "NIfTI, NRRD, MetaImage, HDF5, OME-Zarr, or raw data with its .vgi or .vol.info."
+        "NIfTI, NRRD, MetaImage, HDF5, OME-Zarr, or raw data with its .vgi or .vol.info. For other raw data, give "
+        "--shape and --dtype."
     )
 
 
 def _check_size(stack: Stack, colours: bool) -> None:
     header, file = stack.header, stack.runs[0].path
     if not colours and stack.shape[0] == 1 < header.declared_pages and header.channels * header.times == 1:
-        raise tiff.cut_short(file, 1, header.declared_pages)
+        raise tiff.cut_short(Path(file), 1, header.declared_pages)
     if colours and header.samples > 4 and not header.segments:
         raise InputError(f"{file} holds {header.samples} values per voxel. Save the labels with one id for each.")
     if np.dtype(header.dtype).kind not in "iuf":
@@ -288,5 +314,9 @@ def _check_pick(stack: Stack, pick: Selection, colours: bool) -> None:
     ]
     if faults:
         held, options = (" and ".join(parts) for parts in zip(*faults, strict=True))
-        mend = "Save the labels as a single volume" if colours else f"Pick one with {options}"
+        mend = (
+            "Save one id for each voxel, as ilastik's Simple Segmentation does"
+            if colours
+            else f"Pick one with {options}"
+        )
         raise InputError(f"{file} holds {held}. {mend}.")

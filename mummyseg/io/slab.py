@@ -9,6 +9,7 @@ from typing import Self
 from ..core.arrays import Array
 from ..core.keys import digest
 from ..imaging.no_data import GreyLimits, fill_no_data, surveyed_slices
+from .cut import Cut
 from .readers import dicom
 from .stack import Pages, Stack
 
@@ -21,22 +22,29 @@ class Slab:
     """It is small enough to send to a worker, however many files the scan has."""
 
     heights: range
+    """In the files."""
     sources: list[Pages]
     single: dict[int, Pages]
     """By z: its own slices, one on each side, and the surveyed ones."""
     surveyed: list[int]
+    cut: Cut | None
 
     @classmethod
     def of(cls, stack: Stack, start: int, stop: int) -> Self:
-        depth = stack.shape[0]
+        """`start` and `stop` count the project's slices."""
+        every, own = stack.heights(0, stack.stored_shape[0]), stack.heights(start, stop)
+        sources = stack.part(own.start, own.stop)
         if stack.header.dtype.startswith("uint"):  # These have no gaps.
-            return cls(range(start, stop), stack.part(start, stop), {}, [])
-        surveyed = surveyed_slices(depth)
-        single = {z: stack.part(z, z + 1)[0] for z in (*range(max(start - 1, 0), min(stop + 1, depth)), *surveyed)}
-        return cls(range(start, stop), stack.part(start, stop), single, surveyed)
+            return cls(own, sources, {}, [], stack.cut)
+        surveyed = [every[z] for z in surveyed_slices(len(every))]
+        near = range(max(own.start - 1, every.start), min(own.stop + 1, every.stop))
+        return cls(own, sources, {z: stack.part(z, z + 1)[0] for z in (*near, *surveyed)}, surveyed, stack.cut)
 
     def slices(self) -> Iterator[Array]:
         """Each as (y, x)."""
+        return self.cut.binned(self._filled()) if self.cut else self._filled()
+
+    def _filled(self) -> Iterator[Array]:
         images = (image for source in self.sources for image in _unpadded(source))
         if not self.single:
             yield from images

@@ -206,6 +206,16 @@ class Project:
         """Where a result grows until it is whole. It is laid out like the project."""
         return Project(self.records / "staging" / self.result if self.is_named else self.root / "staging", self.result)
 
+    @contextmanager
+    def scratch_folder(self) -> Iterator[Path]:
+        """For the project's one writer, and visible to its workers. What a killed run left there goes."""
+        shutil.rmtree(folder := self.records / "scratch", ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
     def clear_staging(self) -> None:
         shutil.rmtree(self.staging.root, ignore_errors=True)
 

@@ -17,8 +17,9 @@ Values = dict[str, Any]
 
 SETTINGS = ("preset", "config")
 LABELLING = ("labels", "corrections", "validation", "classes", "zero")
+BARE = ("shape", "dtype", "byte_order", "header_bytes")
 REMEMBERED = {
-    "ingest": ("scan", "voxel_size", "series", "channel", "time", "nan"),
+    "ingest": ("scan", "voxel_size", "series", "channel", "time", "nan", "region", "bin", *BARE),
     "tune": SETTINGS,
     "train": (*LABELLING, *SETTINGS, "update", "also", "grey"),
     "segment": ("model", "grey", "block_size", "probabilities"),
@@ -114,7 +115,7 @@ def _moved(value: Any, old: Path, new: Path) -> Any:
         return [_moved(each, old, new) for each in value]
     if isinstance(value, dict):
         return {_moved(key, old, new): _moved(each, old, new) for key, each in value.items()}
-    if old == new:
+    if old == new or not Path(value).is_absolute():  # An address stays.
         return value
     relative = Path(os.path.relpath(value, old))
     there = os.path.normpath(new / relative)

@@ -110,13 +110,11 @@ class Result:
     def _describe(self) -> list[Path]:
         """Write what viewers and later commands read about the images, and give those files."""
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
-        ome.describe_image(
-            self._labels, info.shape, info.voxel_size_um, **ome.label_legend(self.classes, version="0.5")
-        )
+        ome.describe_image(self._labels, info, **ome.label_legend(self.classes, version="0.5"))
         held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
         ome.note_provenance(self._labels, self.training_slices, held, metadata.version("mummyseg"), self._needs)
         for image in shown:
             window = ome.display_window(0, 255) if image.dtype == "uint8" else {}
-            ome.describe_image(image.path, info.shape, info.voxel_size_um, **window)
+            ome.describe_image(image.path, info, **window)
         paths = self._labels, *(image.path for image in shown)
         return [file for path in paths for file in (path / store.METADATA, *store.level_metadata(path))]

@@ -6,25 +6,28 @@ import time
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from ..core.addresses import source_of
 from ..core.arrays import Array
 from ..core.errors import ArgumentError, InputError, OverwriteError
 from ..core.geometry import Box, Spacing, describe_shape
 from ..core.keys import work_key
 from ..core.readable import Lines, Readable
 from ..core.units import parse_voxel_size
-from ..driver.options import Options, Where, option
+from ..driver.options import ANY_CASE, Options, ScanSource, Sides, option
 from ..driver.staged import OnDevice, Remembering, Stage
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.ledger import Done, Failed, Ledger
 from ..execution.runner import Block, Runner, Written, keys_of
 from ..imaging.no_data import no_data_in
 from ..io import ome, store
+from ..io.cut import Cut
 from ..io.header import Selection
 from ..io.opening import open_stack
+from ..io.readers import bare
 from ..io.scan_info import ScanInfo
 from ..io.slab import Slab
 from ..io.stack import Stack
@@ -55,11 +58,21 @@ class ScanOptions(Options):
     nan: float | None = option(
         None, "The grey for voxels without data. By default it is taken from the scan.", gt=-1e38, lt=1e38
     )
+    region: str | None = option(None, "Store only this part of the scan: z,y,x such as 100:600,0:512,0:512.")
+    bin: Sides | None = option(
+        None, "Store a smaller copy, with the mean of 2×2×2 voxels for 2. Or z,y,x such as 1,2,2."
+    )
+    shape: Sides | None = option(None, "Of raw data without a header: z,y,x such as 900,2048,2048.")
+    dtype: str | None = option(None, "Of raw data: such as uint16, int16 or float32.")
+    byte_order: Annotated[Literal["little", "big"], ANY_CASE] | None = option(None, "Of raw data. By default little.")
+    header_bytes: int | None = option(None, "Of raw data: how many bytes come before the voxels.", ge=0)
 
-    def opened(self, scan: Path | None) -> Stack:
+    def opened(self, scan: Path | str | None) -> Stack:
         if not scan:
             raise ArgumentError("These stages need a scan. Give its path.")
-        return open_stack(scan, Selection(self.series, self.channel, self.time, self.nan))
+        layout = bare.parse_layout(self.shape, self.dtype, self.byte_order, self.header_bytes)
+        stack = open_stack(source_of(scan), Selection(self.series, self.channel, self.time, self.nan, layout))
+        return stack.cut_to(Cut.of(stack.shape, self.region, self.bin))
 
 
 class IngestResult(Readable):
@@ -79,8 +92,10 @@ class Ingest(ScanOptions, Remembering, OnDevice):
 
     arguments = "scan", "project"
 
-    scan: Where | None = option(None, "A folder of slices or DICOM files, or a volume file, such as TIFF or NIfTI.")
-    voxel_size: str | None = option(None, "Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x. By default the file's.")
+    scan: ScanSource | None = option(None, "A folder of slices, a volume file, or the https or s3 address of OME-Zarr.")
+    voxel_size: str | None = option(
+        None, "Such as 24.19um, or 2.78,2.08,2.08mm for z,y,x, before any --bin. By default the file's."
+    )
 
     @property
     def writes(self) -> bool:
@@ -124,21 +139,25 @@ class Ingest(ScanOptions, Remembering, OnDevice):
 def check_same_scan(stack: Stack, project: Project) -> None:
     """A scan may be moved or have slices mended, but another scan must not overwrite a project's work."""
     project.check_usable()
-    if stack.path.resolve().is_relative_to(project.volume.resolve()):
+    if isinstance(stack.path, Path) and stack.path.resolve().is_relative_to(project.volume.resolve()):
         raise ArgumentError(f"{stack.path} is the project's own copy of the scan. Name a new folder for the project.")
     records = Ledger(project.records, "ingest").done.values()
     middles = sorted(done.notes["first"] + len(done.notes["profiles"]) // 2 for done in records)
     if not project.info_file.exists() or not (middles or project.model.exists() or project.segmentation.exists()):
         return
-    held = project.info()
-    same = (held.shape, held.dtype) == (stack.shape, stack.header.dtype)
+    held, shape = project.info(), stack.stored_shape
+    same = (held.shape, held.dtype) == (shape, stack.header.dtype)
+    if held.source == stack.path and held.cut != stack.cut:
+        raise OverwriteError(
+            f"{project.root} holds {stack.path} with another --region or --bin. Name a new folder for the project."
+        )
     if (held.source, held.pick) == (stack.path, stack.pick):
-        same |= held.shape == stack.shape and bool(stack.header.calibration)  # It may be held uncalibrated.
+        same |= held.shape == shape and bool(stack.header.calibration)  # It may be held uncalibrated.
         # With the same bits in another type, no checksum would tell what is out of date.
         if not same:
             raise OverwriteError(
                 f"{project.root} holds another scan ({describe_shape(held.shape)} {held.dtype}) than {stack.path} now "
-                f"gives ({describe_shape(stack.shape)} {stack.header.dtype}). Either the files have changed, or an "
+                f"gives ({describe_shape(shape)} {stack.header.dtype}). Either the files have changed, or an "
                 "earlier release misread them. Name a new folder for the project."
             )
     elif same:
@@ -148,34 +167,38 @@ def check_same_scan(stack: Stack, project: Project) -> None:
     if not same:
         raise OverwriteError(
             f"{project.root} holds another scan ({held.source}, {describe_shape(held.shape)} {held.dtype}) than "
-            f"{stack.path} ({describe_shape(stack.shape)} {stack.header.dtype}). Name a new folder for the project."
+            f"{stack.path} ({describe_shape(shape)} {stack.header.dtype}). Name a new folder for the project."
         )
 
 
 def _is_stored(stack: Stack, z: int, stored: Array) -> bool:
     """Gaps do not count, since they may have been filled otherwise."""
-    (filled,), (own,) = Slab.of(stack, z, z + 1).slices(), stack.part(z, z + 1)[0].read()
+    (filled,) = Slab.of(stack, z, z + 1).slices()
+    (own,) = [filled] if stack.cut else stack.part(z, z + 1)[0].read()
     values = stored[has_data := filled == (own[..., 0] if own.ndim > 2 else own)]
     return bool(values.size and values.min() < values.max() and np.array_equal(values, filled[has_data]))
 
 
 def worker_memory(stack: Stack) -> int:
     """An estimate of a worker's peak, in bytes: a slab, and a slice or a shard on its way."""
-    shard, item = store.Layout.for_slices(stack.shape, stack.header.dtype).shard, np.dtype(stack.header.dtype).itemsize
+    shard, item = (
+        store.Layout.for_slices(stack.stored_shape, stack.header.dtype).shard,
+        np.dtype(stack.header.dtype).itemsize,
+    )
     pixels = math.prod(stack.header.size)
     filling = 0 if stack.header.dtype.startswith("uint") else _FILLING_SLICES
     return (
         IDLE_WORKER_MEMORY
         + stack.header.reader_bytes
-        + (shard[0] + filling) * pixels * item
+        + (shard[0] * math.prod(stack.stored_shape[1:]) + filling * pixels) * item
         + max(_DECODER_BYTES_PER_PIXEL * pixels, math.prod(shard) * item)
     )
 
 
 def scan_info(project: Project, stack: Stack, voxel_size_um: Spacing | None) -> ScanInfo:
     """A voxel size given now or earlier takes the place of the files' own."""
-    if voxel_size_um is None and project.info_file.exists() and project.info().size_is_given:
-        voxel_size_um = project.info().voxel_size_um
+    if voxel_size_um is None and project.info_file.exists() and (held := project.info()).size_is_given:
+        voxel_size_um = (held.whole or held).voxel_size_um
     if stack.header.size_conflict and not voxel_size_um:
         raise InputError(f"{stack.path} disagrees with itself: {stack.header.size_conflict}. Give --voxel-size.")
     placement = stack.header.placement
@@ -188,21 +211,22 @@ def scan_info(project: Project, stack: Stack, voxel_size_um: Spacing | None) -> 
         orientation=placement.orientation,
         numbering=stack.numbering,
         pick=stack.pick,
-    )
+    ).cut_to(stack.cut)
 
 
 def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacing | None = None) -> StageResult:
     started = time.monotonic()
     check_same_scan(stack, project)
-    shape, dtype = stack.shape, stack.header.dtype
+    shape, dtype = stack.stored_shape, stack.header.dtype
     project.save_info(scan_info(project, stack, voxel_size_um))
     layout = store.Layout.for_slices(shape, dtype)
     store.create_levels(project.volume, shape, dtype, layout)
     blocks, slabs = [], {}
-    for box in Box.of(shape).split((layout.shard[0], *shape[1:])):
+    for box in Box.of(shape).split((block_depth(stack, layout), *shape[1:])):
         slabs[str(box)] = slab = Slab.of(stack, *box.ranges[0])
         key = work_key(_VERSION, layout=layout.key, dtype=dtype, files=[source.identity() for source in slab.sources])
-        blocks.append(Block(str(box), key, partial(_write_slab, project.volume, box, slab)))
+        key = work_key(_VERSION, files=key, cut=stack.cut.model_dump()) if stack.cut else key
+        blocks.append(Block(str(box), key, partial(_write_slab, project.volume, box, slab, layout.shard[0])))
     ledger = Ledger(project.records, "ingest")
     if np.dtype(dtype).kind != "u":
         _drop_slabs_with_gaps(project, runner, ledger, ledger.holding(keys_of([blocks]), project.root), slabs)
@@ -212,6 +236,12 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     sides = f"{describe_shape(f'{side:g}' for side in size)} µm" if size else "unknown size"
     logger.info("scan: %s voxels (z, y, x) of %s, %s", describe_shape(shape), sides, dtype)
     return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
+
+
+def block_depth(stack: Stack, layout: store.Layout) -> int:
+    """Whole shards, and enough of them that what comes over a network is not fetched for several blocks."""
+    in_files = len(stack.heights(0, layout.shard[0]))
+    return layout.shard[0] * math.ceil(stack.header.fetched_depth / in_files)
 
 
 def _drop_slabs_with_gaps(
@@ -234,13 +264,19 @@ def _has_gaps(image: Path, slab: Slab) -> bool:
     return any(no_data_in(picture, slab.limits) is not None for picture in stored)
 
 
-def _write_slab(image: Path, box: Box, slab: Slab) -> Written:
-    values = np.empty(box.shape, slab.sources[0].header.dtype)
-    for z, decoded in enumerate(slab.slices()):
-        values[z] = decoded
-    notes = {"first": box.start[0], "profiles": [slice_profile(picture) for picture in values], _FILLED: True}
-    notes["digests"] = [slice_digest(picture) for picture in values]
-    return Written(store.write_shards(image, 0, box, values), notes)
+def _write_slab(image: Path, box: Box, slab: Slab, shard_depth: int) -> Written:
+    slices, files, profiles, digests = slab.slices(), [], [], []
+    buffer = np.empty((min(shard_depth, box.shape[0]), *box.shape[1:]), slab.sources[0].header.dtype)
+    for part in box.split((shard_depth, *box.shape[1:])):
+        values = buffer[: part.shape[0]]
+        for picture in values:
+            picture[:] = next(slices)
+            profiles.append(slice_profile(picture))
+            digests.append(slice_digest(picture))
+        if part.stop == box.stop:
+            next(slices, None)  # A reader makes its last checks as it ends.
+        files += store.write_shards(image, 0, part, values)
+    return Written(files, {"first": box.start[0], "profiles": profiles, _FILLED: True, "digests": digests})
 
 
 def build_pyramid(project: Project, runner: Runner) -> StageResult:
@@ -250,6 +286,6 @@ def build_pyramid(project: Project, runner: Runner) -> StageResult:
     computed = runner.write_blocks(ledger, project.root, phases, needs={"ingest": scan.digest})
     store.remove_torn_shards(project.volume)
     window = ome.display_window(*grey_range(scan.profiles))
-    ome.describe_image(project.volume, scan.info.shape, scan.info.voxel_size_um, **window)
+    ome.describe_image(project.volume, scan.info, **window)
     ledger.finish(started, computed, Done.of_metadata(project.root, [project.volume / store.METADATA]))
     return StageResult(output=project.volume, blocks=len(ledger.done), computed=computed)

@@ -16,7 +16,7 @@ from ..core.devices import CPU, Device
 from ..core.errors import ArgumentError, MummysegError
 from ..core.geometry import Box, Shape, describe_shape
 from ..core.readable import Lines, Readable, Table
-from ..driver.options import Where, option
+from ..driver.options import ScanSource, option
 from ..driver.staged import OnDevice, Remembering
 from ..execution.base import Cluster
 from ..execution.local import allocated_memory
@@ -91,7 +91,7 @@ class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
     >>> estimate = mummyseg.plan("project")
     """
 
-    scan: Where | None = option(None, "Plan for this scan before it is ingested.")
+    scan: ScanSource | None = option(None, "Plan for this scan before it is ingested.")
 
     def earlier_options(self, memory: Remembered) -> Values:
         of_scan = memory.of_stage("ingest", *ingest.ScanOptions.model_fields) if self.scan else {}
@@ -113,7 +113,7 @@ class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
 def plan(project: Project, cluster: Cluster, options: SegmentOptions, stack: Stack | None = None) -> Estimate:
     """With a `stack`, plan for a project that does not hold it yet."""
     workers = cluster.present_workers()
-    shape, dtype = (stack.shape, stack.header.dtype) if stack else (project.info().shape, project.info().dtype)
+    shape, dtype = (stack.stored_shape, stack.header.dtype) if stack else (project.info().shape, project.info().dtype)
     stages = {"ingest": _ingesting(stack, workers)} if stack else {}
     if stack or not (options.model or project.model.exists()):
         stages["segment"] = _untimed(shape, options, cluster.device)
@@ -139,10 +139,10 @@ def _refusals(project: Project, cluster: Cluster, stages: dict[str, StageEstimat
 
 def _ingesting(stack: Stack, workers: int) -> StageEstimate:
     """From the middle slice. A band of its rows, folded into a box, stands in for the store's work."""
-    whole, layout = Box.of(stack.shape), store.Layout.for_slices(stack.shape, stack.header.dtype)
-    started = time.process_time()
-    image = stack.grey_slice(0 if stack.header.is_stream else stack.shape[0] // 2)
-    seconds = (time.process_time() - started) * stack.shape[0]
+    whole, layout = Box.of(stack.stored_shape), store.Layout.for_slices(stack.stored_shape, stack.header.dtype)
+    started, heights = time.process_time(), stack.heights(0, whole.shape[0])
+    image = stack.grey_slice(0 if stack.header.is_stream else heights[len(heights) // 2])
+    seconds = (time.process_time() - started) * len(heights) / stack.header.fetched_depth
     depth = min(_SAMPLE[0], len(image))
     rows = min(_SAMPLE[1], len(image) // depth)
     sample = image[: len(image) // depth * depth].reshape(depth, -1, image.shape[1])[:, :rows, : 4 * _SAMPLE[2]]
@@ -155,7 +155,7 @@ def _ingesting(stack: Stack, workers: int) -> StageEstimate:
         halved_grey(store.open_level(Path(folder), 0), box.coarser(1))
         scale = whole.size / box.size * _WITH_PYRAMID
         seconds += (time.process_time() - started) * scale
-    block = (layout.shard[0], *stack.shape[1:])
+    block = (ingest.block_depth(stack, layout), *whole.shape[1:])
     return StageEstimate(
         block=block,
         blocks=whole.count(block),

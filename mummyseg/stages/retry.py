@@ -1,9 +1,9 @@
 """Recompute failed and missing blocks."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import cast
 
+from ..core.addresses import is_gone
 from ..core.errors import ProjectError
 from ..driver.command import ProjectCommand, command_named
 from ..driver.staged import DeviceOption, StagedCommand, WorkerOptions
@@ -38,7 +38,7 @@ class Retry(ProjectCommand, DeviceOption, WorkerOptions):
         memory = Remembered.of(project)
         if stages := _unfinished_stages(project, memory):
             options = memory.of_stage("ingest", "scan", "voxel_size") if "ingest" in stages else {}
-            if "scan" in options and not Path(options["scan"]).exists():
+            if "scan" in options and is_gone(options["scan"]):
                 raise ProjectError(
                     f"The scan is no longer at {options['scan']}. Give its new place to `mummyseg run` or `ingest`."
                 )

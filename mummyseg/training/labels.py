@@ -183,6 +183,6 @@ def zero_is_class(path: Path, counts: Mapping[int, int], zero: Zero | None) -> b
     return zero == "background" and share > 0
 
 
-def check_id_count(path: Path, count: int) -> None:
+def check_id_count(path: object, count: int) -> None:
     if count > MOST_CLASSES:
         raise InputError(f"{path} has over {MOST_CLASSES} different values. Give class ids, not grey values.")

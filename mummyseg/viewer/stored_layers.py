@@ -45,9 +45,11 @@ def shown_levels(shape: Shape) -> range:
 
 
 def placed(project: Project) -> dict[str, Any]:
-    """The options that give a layer the scan's true scale."""
-    size = project.info().voxel_size_um
-    return {"axis_labels": ("z", "y", "x")} | ({"scale": size, "units": ("um",) * 3} if size else {})
+    """The options that give a layer the scan's true scale and place."""
+    size, offset = project.info().voxel_size_um, tuple(project.info().offset_um)
+    return {"axis_labels": ("z", "y", "x"), "translate": offset} | (
+        {"scale": size, "units": ("um",) * 3} if size else {}
+    )
 
 
 def colours_of(classes: Sequence[LabelClass]) -> DirectLabelColormap:

@@ -1,83 +1,116 @@
-"""A DICOM segmentation: a frame for each segment on each slice where it has voxels, placed by its position."""
+"""A DICOM segmentation: frames for the slices that hold any segment, each placed by its position."""
 
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import InputError, MummysegError
-from ..header import Selection, parsing
+from ...core.placement import Placement
+from ..header import Header, Selection, parsing
 from ..readers import dicom, format_of
 from ..scan_info import ScanInfo
+from .placing import Grid
+from .segments import Segments, SliceMasks
 
 _TOLERANCE = 0.25
 """In voxels."""
+_SAME_PLACE_MM, _MOST_SLICES = 1e-3, 100_000
 
 
-@dataclass(frozen=True)
-class DicomSegmentation:
-    path: Path
-    classes: tuple[ClassName, ...]
-    frames: dict[int, list[tuple[int, int]]]
-    """By z in the scan: the index of each frame, and its segment's number."""
-    flipped: tuple[int, ...]
-    """The axes of a frame that run against the scan's."""
+def found_in(path: Path, scan: ScanInfo) -> Segments | None:
+    """`path` is the file, or a folder that holds nothing else."""
+    files = list(path.glob("[!.]*")) if path.is_dir() else [path]
+    if len(files) != 1 or not files[0].is_file() or not dicom.is_dicom(file := files[0], format_of(files[0])):
+        return None
+    if not (header := dicom.survey(file, Selection())).pages or not header.layout.is_segmentation:
+        return None
+    with parsing(file, "a DICOM segmentation"):
+        data = _data_set(file, stop_before_pixels=True)
+        if (kind := data.get("SegmentationType")) not in ("BINARY", "FRACTIONAL", "LABELMAP"):
+            raise InputError(f"{file} is a segmentation of the type {kind}. Export it as NRRD or NIfTI.")
+        blank = (0, data.get("PixelPaddingValue")) if kind == "LABELMAP" else ()
+        classes = tuple(_class_of(each) for each in data.SegmentSequence if each.SegmentNumber not in blank)
+        spacing = float(dicom.frame_group(data, 0, "PixelMeasuresSequence").get("SpacingBetweenSlices") or 0)
+    heights, placement = _slices(file, header, abs(spacing), scan.whole or scan)
+    frames = defaultdict(list)
+    for index, z in enumerate(heights):
+        frames[z].append(index)
+    grid = Grid(file, (max(heights) + 1, *header.size), placement, is_placed=True)
+    return Segments(grid, classes, partial(_masks, file, dict(sorted(frames.items())), [each.id for each in classes]))
 
-    @classmethod
-    def found_in(cls, path: Path, scan: ScanInfo) -> Self | None:
-        """`path` is the file, or a folder that holds nothing else."""
-        files = list(path.glob("[!.]*")) if path.is_dir() else [path]
-        if len(files) != 1 or not files[0].is_file() or not dicom.is_dicom(file := files[0], format_of(files[0])):
-            return None
-        if not (header := dicom.survey(file, Selection())).pages or not header.layout.is_segmentation:
-            return None
-        with parsing(file, "a DICOM segmentation"):
-            data = _data_set(file, stop_before_pixels=True)
-            if (kind := data.get("SegmentationType")) not in ("BINARY", "FRACTIONAL"):
-                raise InputError(f"{file} is a segmentation of the type {kind}. Export it as NRRD or NIfTI.")
-            classes = tuple(
-                ClassName(id=each.SegmentNumber, name=str(each.get("SegmentLabel") or "")[:200] or None)
-                for each in data.SegmentSequence
+
+def _class_of(segment: Any) -> ClassName:
+    from skimage.color import lab2rgb
+
+    colour = None
+    if scaled := segment.get("RecommendedDisplayCIELabValue"):
+        with warnings.catch_warnings(action="ignore"):  # For colours that a screen cannot show.
+            colour = (
+                np.rint(255 * lab2rgb(np.array(scaled) / 65535 * (100, 255, 255) - (0, 128, 128))).astype(int).tolist()
             )
-            numbers = [
-                int(dicom.frame_group(data, index, "SegmentIdentificationSequence").ReferencedSegmentNumber)
-                for index in range(header.pages)
-            ]
-        frames, flips = defaultdict(list), set()
-        for index, frame in enumerate(header.layout.frames):
-            z, flipped = _place(file, frame, header.size, scan)
-            frames[z].append((index, numbers[index]))
-            flips.add(flipped)
-        if len(flips) > 1:
-            raise _off_the_grid(file)
-        return cls(file, classes, dict(sorted(frames.items())), flips.pop())
+    return ClassName(id=segment.SegmentNumber, name=str(segment.get("SegmentLabel") or "")[:200] or None, colour=colour)
 
-    def masks(self) -> Iterator[tuple[int, list[tuple[int, Array]]]]:
-        """Each z with its ids and their (y, x) masks. A fraction counts from a half."""
-        import pydicom
 
-        with parsing(self.path, "a DICOM segmentation"):
-            data = _data_set(self.path)
-            syntax, pixels = data.file_meta.get("TransferSyntaxUID"), data.Rows * data.Columns
+def _slices(path: Path, header: Header, spacing_mm: float, scan: ScanInfo) -> tuple[list[int], Placement]:
+    """Each frame's z on a grid that they all lie on. Blank frames may be left out, so its step must be found."""
+    frames, first = header.layout.frames, header.layout.frames[0]
+    fields = [(*each.directions, *each.pixel_spacing, *each.position) for each in frames]
+    if not scan.orientation or {*map(len, fields)} != {11} or not all(first.pixel_spacing):
+        raise _off_the_grid(path)
+    along_x, along_y = np.reshape(first.directions, (2, 3))
+    normal, positions, scans = np.cross(along_x, along_y), np.array(fields)[:, 8:], scan.placement.affine[:3, 2]
+    lowest, highest = positions[(heights := positions @ normal).argmin()], positions[heights.argmax()]
+    heights -= heights.min()
+    gaps = [gap for gap in np.diff(np.sort(heights)) if gap > _SAME_PLACE_MM]
+    for step in filter(None, (spacing_mm, abs(scans @ normal), header.layout.thickness, min(gaps, default=0))):
+        if heights.max() < step * _MOST_SLICES and np.allclose(
+            heights / step, slices := np.rint(heights / step), 0, _TOLERANCE
+        ):
+            break
+    else:
+        raise _off_the_grid(path)
+    along_z = (highest - lowest) / slices.max() if slices.any() else normal * step
+    strays = np.linalg.norm(lowest + slices[:, None] * along_z - positions, axis=1).max()
+    if strays > _TOLERANCE * max(step, *first.pixel_spacing) or not np.allclose(
+        np.array(fields)[:, :8], fields[0][:8], atol=1e-3
+    ):
+        raise _off_the_grid(path)
+    row, column = first.pixel_spacing
+    affine = np.vstack([np.column_stack([along_x * column, along_y * row, along_z, lowest]), [0, 0, 0, 1]])
+    return slices.astype(int).tolist(), Placement.of_affine(affine)
 
-            def mask(index: int) -> Array:
-                if data.BitsAllocated == 1 and not (syntax and syntax.is_compressed):  # Frames may start mid-byte.
-                    start, skipped = divmod(index * pixels, 8)
-                    packed = np.frombuffer(data.PixelData, np.uint8, (skipped + pixels + 7) // 8, start)
-                    image = np.unpackbits(packed, bitorder="little")[skipped : skipped + pixels]
-                else:
-                    image = pydicom.pixels.pixel_array(data, index=index)
-                inside = image.reshape(data.Rows, data.Columns) >= int(data.get("MaximumFractionalValue") or 1) / 2
-                return np.flip(inside, self.flipped)
 
-            for z, frames in self.frames.items():
-                yield z, [(number, mask(index)) for index, number in frames]
+def _masks(path: Path, frames: dict[int, list[int]], ids: list[int]) -> Iterator[SliceMasks]:
+    """A fraction counts from a half."""
+    import pydicom
+
+    with parsing(path, "a DICOM segmentation"):
+        data = _data_set(path)
+        syntax, pixels = data.file_meta.get("TransferSyntaxUID"), data.Rows * data.Columns
+
+        def masks(index: int) -> Iterator[tuple[int, Array]]:
+            if data.BitsAllocated == 1 and not (syntax and syntax.is_compressed):  # Frames may start mid-byte.
+                start, skipped = divmod(index * pixels, 8)
+                packed = np.frombuffer(data.PixelData, np.uint8, (skipped + pixels + 7) // 8, start)
+                image = np.unpackbits(packed, bitorder="little")[skipped : skipped + pixels]
+            else:
+                image = pydicom.pixels.pixel_array(data, index=index)
+            image = image.reshape(data.Rows, data.Columns)
+            if data.SegmentationType == "LABELMAP":
+                yield from ((label, image == label) for label in ids)
+            else:
+                label = int(dicom.frame_group(data, index, "SegmentIdentificationSequence").ReferencedSegmentNumber)
+                yield label, image >= (int(data.get("MaximumFractionalValue") or 1) + 1) // 2
+
+        for z, indexes in frames.items():
+            yield z, [each for index in indexes for each in masks(index)]
 
 
 def _data_set(path: Path, **options: Any) -> Any:
@@ -85,23 +118,6 @@ def _data_set(path: Path, **options: Any) -> Any:
 
     with warnings.catch_warnings(action="ignore"):
         return pydicom.dcmread(path, force=True, **options)
-
-
-def _place(path: Path, frame: dicom.Frame, size: tuple[int, int], scan: ScanInfo) -> tuple[int, tuple[int, ...]]:
-    """A frame's z in the scan, and its axes that run against the scan's."""
-    is_placed = (len(frame.position), len(frame.directions), len(frame.pixel_spacing)) == (3, 6, 2)
-    if not is_placed or not scan.orientation or size != scan.shape[1:]:
-        raise _off_the_grid(path)
-    last = np.subtract(size, 1)
-    sides = np.reshape(frame.directions, (2, 3))[::-1] * (last * frame.pixel_spacing)[:, None]
-    # The first pixel, and the ends of its column and of its row, as z, y and x in the scan.
-    ends = np.vstack([np.zeros(3), sides]) + frame.position
-    corners = np.linalg.solve(scan.placement.affine, np.vstack([ends.T, np.ones(3)]))[2::-1].T
-    z, is_flipped = round(corners[0, 0]), np.diag(corners[1:, 1:]) < corners[0, 1:]
-    expected = np.column_stack([[z] * 3, (np.eye(3, 2, -1, dtype=bool) ^ is_flipped) * last])
-    if np.abs(corners - expected).max() > _TOLERANCE or not 0 <= z < scan.shape[0]:
-        raise _off_the_grid(path)
-    return z, tuple(np.flatnonzero(is_flipped).tolist())
 
 
 def _off_the_grid(path: Path) -> MummysegError:

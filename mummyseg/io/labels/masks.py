@@ -1,6 +1,5 @@
 """A folder of masks for each class, as ASEMI's users keep them."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.classes import LARGEST_ID, MOST_CLASSES, ClassName, LabelClass, file_names
+from ...core.classes import MOST_CLASSES, ClassName
 from ...core.errors import InputError
 from ...core.planes import plane_name
 from ..numbering import numbers_in
@@ -19,8 +18,7 @@ from .colours import Picture
 from .edges import painted
 from .images import by_plane, images_in, open_slice
 from .overlaps import Overlaps
-
-logger = logging.getLogger(__name__)
+from .segments import ids_by_name
 
 Locator = Callable[[Sequence[Pages]], list[int]]
 """Finds each image's z in the scan, by its content."""
@@ -55,35 +53,17 @@ class Masks:
         return cls(masks, [open_slice(file, 0, scan) for file in slices])
 
     def classes(self, known: Sequence[ClassName], path: Path) -> tuple[ClassName, ...]:
-        """A known name keeps its id, and a number is one. If no class has a name, the folders count in their order."""
-        ids = {name.casefold(): label for label, name in file_names(known).items()}
-        ids |= {each.name.casefold(): each.id for each in known if each.name}
-        ids |= {name: int(name) for name in self.by_class if name.isdecimal() and int(name) <= LARGEST_ID}
-        new = [name for name in self.by_class if name.casefold() not in ids]
-        if new and any(each.name not in (None, LabelClass.unnamed(each.id).name) for each in known):
-            names = ", ".join(each.name for each in known if each.name)
-            raise InputError(
-                f"{path} has the folder {new[0]}, but the classes are {names}. Rename it, or list it in --classes."
-            )
-        taken = {ids[name.casefold()] for name in self.by_class if name not in new}
-        ids |= dict(
-            zip(map(str.casefold, new), (label for label in range(1, LARGEST_ID) if label not in taken), strict=False)
-        )
-        if new and known:
-            pairs = ", ".join(f"{name} for {ids[name.casefold()]}" for name in new)
-            logger.warning(
-                "The classes have no names, so the folders count in order: %s. --classes can say otherwise.", pairs
-            )
-        return tuple(ClassName(id=ids[name.casefold()], name=name[:200]) for name in self.by_class)
+        ids = ids_by_name(list(self.by_class), known, path, "folder")
+        return tuple(ClassName(id=label, name=name[:200]) for label, name in zip(ids, self.by_class, strict=True))
 
-    def planes(self, ids: Sequence[int], locate: Locator) -> Iterator[tuple[int, Array]]:
+    def planes(self, ids: Sequence[int], locate: Locator, overlaps: Overlaps) -> Iterator[tuple[int, Array]]:
         """Voxels in no mask are 0, and those in several `LEFT_OUT`."""
         keys = sorted({key for masks in self.by_class.values() for key in masks})
         planes = locate(self.subvolume) if self.subvolume else keys
         if len(set(planes)) < len(planes):
             one, other, *_ = (self.subvolume[at].path for at in keys if planes.count(planes[at]) > 1)
             raise InputError(f"{one} and {other.name} are the same slice of the scan. Remove one, with its masks.")
-        backgrounds, overlaps = self._backgrounds(), Overlaps()
+        backgrounds = self._backgrounds()
         for plane, key in sorted(zip(planes, keys, strict=True)):
             if name := next((name for name, masks in self.by_class.items() if key not in masks), None):
                 other = next(each[key].path for each in self.by_class.values() if key in each)
@@ -95,7 +75,7 @@ class Masks:
         if (label := overlaps.swallowed()) is not None:
             first, *_ = list(self.by_class.values())[ids.index(label)].values()
             raise InputError(
-                f"The masks in {first.path.parent} lie almost wholly within other classes. "
+                f"The masks in {Path(first.path).parent} lie almost wholly within other classes. "
                 "Each folder must hold the masks of one class, brighter than their background."
             )
 

@@ -1,7 +1,9 @@
 """Telling the forms of labels apart, and bringing each to patches."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -20,20 +22,23 @@ from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..readers import format_of, omezarr
 from ..scan_info import ScanInfo
 from ..stack import Pages
+from . import dicom_seg, ilastik, imagej_rois, labkit, napari_shapes
 from .colours import Legend, Picture
-from .dicom_seg import DicomSegmentation
 from .images import by_plane, images_in, is_crossing
 from .masks import Locator, Masks
-from .overlaps import Overlaps
+from .overlaps import Overlaps, Winner
+from .placing import Grid, regridding_for
+from .regridding import Plane, Regridding, refuse_oblique_slices
+from .segments import Segments, SliceMasks, ids_by_name
 from .table import TABLE_NAMES, read_table
 from .volume import LabelVolume, whole_numbers
 
 _ALL_CHECKED = 32
 """Slices checked for soft edges. Of denser labels, one in as many more is enough."""
 
-Planes = Callable[[], Iterator[tuple[int, Array]]]
+Planes = Callable[[], Iterator[Plane]]
 """Gives each labelled plane with its ids, and can do so again."""
-Content = LabelVolume | Masks | DicomSegmentation | dict[int, Pages]
+Content = LabelVolume | Masks | Segments | dict[int, Pages]
 
 
 def anywhere(images: Sequence[Pages]) -> list[int]:
@@ -47,6 +52,8 @@ class LabelFiles:
     path: Path
     shape: Shape
     content: Content
+    regridding: Regridding | None
+    """From the content's grid to the project's, if they differ."""
     table: tuple[ClassName, ...]
 
     @classmethod
@@ -55,7 +62,7 @@ class LabelFiles:
         path = path.absolute()
         beside = [file for folder in (path, path / "labels") if folder.is_dir() for file in visible_files(folder)]
         table = table or next((file for file in beside if file.name.casefold() in TABLE_NAMES), None)
-        return cls(path, scan.shape, _content(path, scan), read_table(table) if table else ())
+        return cls(path, scan.shape, *_content(path, scan), read_table(table) if table else ())
 
     @property
     def needs_scan(self) -> bool:
@@ -68,29 +75,46 @@ class LabelFiles:
         if not isinstance(volume := self.content, LabelVolume) or volume.stack.header.samples > 1:
             return None
         is_coded = any(run.header.palette or run.header.segments for run in volume.stack.runs)
-        return None if is_coded or volume.crop else replace(volume, listed=(*self.table, *volume.stack.header.classes))
+        return (
+            None if is_coded or self.regridding else replace(volume, listed=(*self.table, *volume.stack.header.classes))
+        )
 
     def read(self, zero: Zero | None, known: Sequence[ClassName] = (), locate: Locator = anywhere) -> Labels:
         """Names and colours that are `known` keep their ids. Without `locate`, a subvolume's files are only checked."""
-        planes, named = self._planes(merged(known, self.table), locate)
+        planes, named = self._planes(merged(known, self.table), locate, None)
         if isinstance(self.content, Masks) and not zero:
             zero = "background" if any(each.id == 0 for each in named) else "unlabelled"
-        labels = collect_labels(self.path, self.shape, planes(), zero, isinstance(self.content, LabelVolume))
+        if isinstance(self.content, Segments) and self.content.are_strokes:
+            zero = zero or "unlabelled"
+        if self.regridding and self.regridding.is_oblique and zero == "background":
+            refuse_oblique_slices(self.path, planes())
+        moved = self.regridding.planes(planes(), may_be_sparse=True) if self.regridding else planes()
+        labels = collect_labels(self.path, self.shape, moved, zero, isinstance(self.content, LabelVolume | Segments))
         listed = [each for each in self.table if each.id or 0 in labels.ids]
         return replace(labels, classes=merged([each for each in named if each.id in labels.ids], listed))
 
-    def _planes(self, known: Sequence[ClassName], locate: Locator) -> tuple[Planes, Sequence[ClassName]]:
+    def finished(self, locate: Locator, winner: Winner | None) -> tuple[Iterator[Plane], tuple[ClassName, ...]]:
+        """Of a whole segmentation, which is never held: each plane that is not blank, and what is said of the ids."""
+        planes, named = self._planes(self.table, locate, winner)
+        moved = self.regridding.planes(planes(), may_be_sparse=False) if self.regridding else planes()
+        return moved, merged(named, self.table)
+
+    def _planes(
+        self, known: Sequence[ClassName], locate: Locator, winner: Winner | None
+    ) -> tuple[Planes, Sequence[ClassName]]:
+        """On the content's own grid."""
         content = self.content
         if isinstance(content, Masks):
             classes = content.classes(known, self.path)
             ids = [each.id for each in classes]
             is_crossed = not all(is_along_z(key) for masks in content.by_class.values() for key in masks)
-            return _agreed(lambda: content.planes(ids, locate), is_crossed), classes
-        if isinstance(content, DicomSegmentation):
-            return lambda: _joined(self.path, content.classes, content.masks()), content.classes
+            return _agreed(lambda: content.planes(ids, locate, Overlaps(winner)), is_crossed), classes
+        if isinstance(content, Segments):
+            own = _renumbered(content, known, self.path) if content.goes_by_name else content
+            return lambda: _joined(self.path, own.classes, own.masks(), winner), own.classes
         if isinstance(content, LabelVolume) and content.stack.header.segments:
             listed = content.stack.header.classes
-            return lambda: _joined(self.path, listed, content.masks()), listed
+            return lambda: _joined(self.path, listed, content.masks(), winner), listed
         if isinstance(content, LabelVolume):
 
             def pictures() -> Iterator[tuple[int, Picture]]:
@@ -114,21 +138,31 @@ class LabelFiles:
                     picture.check_edges((*known, *named))
                 yield plane, picture
 
-        is_plain = bool(self.plain_volume)
+        is_plain = bool(replace(self, regridding=None).plain_volume)
         legend = Legend() if is_plain else Legend.of((picture for _, picture in checked()), known)
 
-        def planes() -> Iterator[tuple[int, Array]]:
+        def planes() -> Iterator[Plane]:
             source = checked() if is_plain else pictures()
             return ((plane, ids) for plane, picture in source if (ids := legend.ids_of(picture)).any())
 
         return _agreed(planes, is_crossed), merged(legend.classes, named)
 
 
+def _renumbered(segments: Segments, known: Sequence[ClassName], path: Path) -> Segments:
+    named = ids_by_name([each.name or "" for each in segments.classes], known, path, "class")
+    ids = dict(zip((each.id for each in segments.classes), named, strict=True))
+    return replace(
+        segments,
+        classes=tuple(each.replaced(id=ids[each.id]) for each in segments.classes),
+        masks=lambda: ((z, ((ids[label], mask) for label, mask in own)) for z, own in segments.masks()),
+    )
+
+
 def _joined(
-    path: Path, classes: Sequence[ClassName], masks: Iterable[tuple[int, Iterable[tuple[int, Array]]]]
-) -> Iterator[tuple[int, Array]]:
+    path: Path, classes: Sequence[ClassName], masks: Iterable[SliceMasks], winner: Winner | None
+) -> Iterator[Plane]:
     """Each slice's ids, from the masks of its segments."""
-    overlaps = Overlaps()
+    overlaps = Overlaps(winner)
     for z, of_slice in masks:
         if (ids := overlaps.joined(of_slice)).any():
             yield z, ids
@@ -136,31 +170,57 @@ def _joined(
         name = next((each.name for each in classes if each.id == label), None) or label
         raise InputError(
             f"The segment {name} of {path} lies almost wholly within others, and a voxel can have only one class. "
-            "Subtract it from them."
+            "Subtract it from them, or with `import-labels` give --overlaps."
         )
 
 
-def _content(path: Path, scan: ScanInfo) -> Content:
-    if segmentation := DicomSegmentation.found_in(path, scan):
-        return segmentation
-    if path.is_dir() and not omezarr.is_zarr(path):
-        if masks := Masks.found_in(path, scan):
-            return masks
-        images = images_in(path)
-        is_whole = any(len(series.numbers) == scan.shape[0] for series in split_series(images))
-        if (names := scan.numbering) and (
-            names.reordered is not None or any(is_crossing(each, names) for each in images)
+def _content(path: Path, scan: ScanInfo) -> tuple[Content, Regridding | None]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    for form in (dicom_seg, imagej_rois, napari_shapes, labkit, ilastik):
+        if segments := form.found_in(path, scan):
+            return segments, regridding_for(segments.grid, scan)
+    if is_folder := path.is_dir() and not omezarr.is_zarr(path):
+        if found := _on_either_grid(partial(Masks.found_in, path), scan):
+            return found
+        if not _is_volume(images := images_in(path), scan) and (
+            found := _on_either_grid(partial(by_plane, images), scan)
         ):
-            is_whole = False
-        if images and not is_whole and (len(images) > 1 or open_stack(images[0], colours=True).shape[0] == 1):
-            return by_plane(images, scan)
+            return found
     try:
         stack = open_stack(path, colours=True)
     except SeveralSeriesError as error:
         raise InputError(f"{path} holds several volumes. Keep the labels in a file or folder of their own.") from error
-    if stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS:
-        return by_plane([path], scan)
-    return LabelVolume.of(stack, scan)
+    is_slice = not is_folder and stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS
+    if is_slice and (found := _on_either_grid(partial(by_plane, [path]), scan)):
+        return found
+    is_slicers = stack.runs[0].format == "nrrd" and bool(stack.header.classes)
+    regridding = regridding_for(
+        Grid(path, stack.shape, stack.header.placement, stack.header.is_in_project_order, is_slicers), scan
+    )
+    # Mirrored slices can be read in any order, and so in parts.
+    flipped = regridding.flipped
+    return LabelVolume(stack, flipped or (False,) * 3, stack.shape[0]), None if flipped else regridding
+
+
+def _is_volume(images: list[Path], scan: ScanInfo) -> bool:
+    """Whether a folder's images go by their order, and not by the numbers in their names."""
+    if len(images) <= 1:
+        return not images or open_stack(images[0], colours=True).shape[0] > 1
+    if (names := scan.numbering) and (names.reordered is not None or any(is_crossing(each, names) for each in images)):
+        return False
+    return any(len(series.numbers) in (scan.shape[0], (scan.whole or scan).shape[0]) for series in split_series(images))
+
+
+def _on_either_grid(
+    found_on: Callable[[ScanInfo], Masks | dict[int, Pages] | None], scan: ScanInfo
+) -> tuple[Content, Regridding | None] | None:
+    """Slices keep their numbers in a project that holds a part of the scan, so their size tells what they are of."""
+    if scan.cut and scan.whole:
+        with contextlib.suppress(InputError):
+            if (found := found_on(scan.whole)) and not (isinstance(found, Masks) and found.subvolume):
+                return found, Regridding(scan.whole.shape, scan.shape, scan.cut.to_files)
+    return (found, None) if (found := found_on(scan)) else None
 
 
 def _agreed(planes: Planes, is_crossed: bool) -> Planes:
@@ -178,7 +238,7 @@ def _agreed(planes: Planes, is_crossed: bool) -> Planes:
     }
     lines = {(plane, other): line(ids, plane, other).copy() for plane, ids in planes() for other in crossing[plane]}
 
-    def agreed() -> Iterator[tuple[int, Array]]:
+    def agreed() -> Iterator[Plane]:
         for plane, given in planes():
             ids = given.astype(np.int32)
             for other in crossing[plane]:

@@ -1,4 +1,4 @@
-"""A class table: the ids, names and colours of the classes, as CSV or YAML."""
+"""A class table: the ids, names and colours of the classes, as CSV or YAML, or as ITK-SNAP or Slicer write it."""
 
 import difflib
 import re
@@ -11,10 +11,10 @@ from pydantic import Field
 from ...core.classes import MOST_CLASSES, ClassNames, LabelClass
 from ...core.errors import InputError
 from ...core.records import Record
-from ...core.text_files import checked, read_values
+from ...core.text_files import checked, read_text, read_values
 from ..spreadsheets import as_typed, read_rows, write_csv
 
-TABLE_NAMES = ("classes.csv", "classes.yaml", "classes.yml")
+TABLE_NAMES = ("classes.csv", "classes.yaml", "classes.yml", "classes.txt", "classes.label", "classes.ctbl")
 _COLUMNS = ("id", "name", "colour", "r", "g", "b")
 _NOTES = "notes"
 _WHOLE_NUMBER = re.compile(r"\d+(\.0*)?")
@@ -53,12 +53,22 @@ _TITLES = {
 }
 
 
+_RGB = r"(?P<r>\d+)\s+(?P<g>\d+)\s+(?P<b>\d+)"
+_ITK_SNAP = re.compile(rf'(?P<id>\d+)\s+{_RGB}\s+[\d.,]+\s+[01]\s+[01]\s+"+(?P<name>.*?)"+')
+_SLICER = re.compile(rf"(?P<id>\d+)\s+(?P<name>\S+)\s+{_RGB}\s+\d+")
+_PLACEHOLDER = re.compile(r"Label \d+|Clear( Label)?", re.I)
+
+
 class _Table(Record):
     classes: ClassNames = Field(max_length=MOST_CLASSES)
 
 
 def read_table(path: Path) -> ClassNames:
-    values: Any = read_values(path) if path.suffix.lower() in (".yaml", ".yml", ".json") else list(_rows(path))
+    values: Any = (
+        read_values(path)
+        if path.suffix.lower() in (".yaml", ".yml", ".json")
+        else _described(path) or list(_rows(path))
+    )
     if not values:
         raise InputError(f"{path} lists no class. Write a row such as `2,bone,#ffe119` for each.")
     is_whole = isinstance(values, dict) and not all(str(key).isdecimal() for key in values)
@@ -69,6 +79,22 @@ def write_table(path: Path, classes: Sequence[LabelClass]) -> None:
     write_csv(
         path, ("id", "name", "colour"), ((each.id, each.name, f"#{bytes(each.colour).hex()}") for each in classes)
     )
+
+
+def _described(path: Path) -> list[dict[str, Any]]:
+    """The classes of ITK-SNAP's label descriptions or of Slicer's colour table. Empty if it is neither."""
+    lines = [(number, line.strip()) for number, line in enumerate(read_text(path).splitlines(), 1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    if not (form := next((each for each in (_ITK_SNAP, _SLICER) if lines and each.fullmatch(lines[0][1])), None)):
+        return []
+    classes = []
+    for number, line in lines:
+        if not (found := form.fullmatch(line)):
+            raise InputError(f"Line {number} of {path} does not have the columns of those before. Mend or remove it.")
+        name = found["name"].strip() if form is _ITK_SNAP else found["name"].replace("_", " ")
+        name = None if _PLACEHOLDER.fullmatch(name) else name or None
+        classes.append({"id": found["id"], "name": name, "colour": found.group("r", "g", "b")})
+    return classes
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:

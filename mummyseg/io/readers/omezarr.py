@@ -1,5 +1,6 @@
-"""The finest level of OME-Zarr 0.4 or 0.5, or a plain Zarr array."""
+"""OME-Zarr 0.4 or 0.5, or a plain Zarr array, in a folder or on a server."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 import zarr
 
+from ...core.addresses import Address, Source
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import InputError
+from ...core.errors import InputError, MummysegError
 from ...core.keys import digest
 from ...core.placement import MICROMETRES, Orientation, Placement
 from ..header import Axes, Header, Selection, chosen_series, parsing, stamp
@@ -22,32 +24,78 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def survey(path: Path, pick: Selection) -> Header:
+def survey(path: Source, pick: Selection) -> Header:
+    """Of the finest level, unless `path` is another."""
     with parsing(path, "OME-Zarr"):
-        folder, node = path, zarr.open(path, mode="r")
+        place, node = path, _open(path)
         if isinstance(node, zarr.Group) and "multiscales" not in _ome(node):
-            if not (names := sorted(name for name in node.keys() if name != "OME")):  # noqa: SIM118
-                raise InputError(f"{path} holds no image. Give the folder of one.")
-            folder = path / names[chosen_series(path, names, pick.series)]
-            node = zarr.open(folder, mode="r")
-        ome, placement = _ome(node), Placement()
+            place = _within(path, _chosen_image(path, node, pick.series))
+            node = _open(place)
         if isinstance(node, zarr.Group):
-            image = ome["multiscales"][0]
-            folder /= image["datasets"][0]["path"]
-            names = [_letter(axis) for axis in image.get("axes", "tczyx")]
-            node, placement = zarr.open_array(folder, mode="r"), _placement(image, names)
+            ome, level = _ome(node), 0
+            place = _within(place, ome["multiscales"][0]["datasets"][0]["path"])
+            node = _open(place)
         else:
-            names = list("tczyx"[-node.ndim :])
+            ome, level = _pyramid_around(place)
+        names, placement = list("tczyx"[-node.ndim :]), Placement()
+        if ome:
+            image = ome["multiscales"][0]
+            names = [_letter(axis) for axis in image.get("axes", "tczyx")]
+            placement = _placement(image, level, names)
         axes = Axes.of(path, names, node.shape)
+        if isinstance(place, Address):
+            depth = node.chunks[names.index("z")] if "z" in names else 1
+            version = node.store.stamp("zarr.json" if node.metadata.zarr_format == 3 else ".zarray")
+        else:
+            depth, version = 1, digest(sorted(stamp(file) for file in place.rglob("*") if file.is_file()))
         return axes.header(
             node.dtype,
             placement=placement,
             classes=_classes(ome.get("image-label", {})),
             is_in_project_order="image-label" in ome,
-            companions=digest(sorted(stamp(file) for file in folder.rglob("*") if file.is_file())),
+            companions=version,
             reader_bytes=axes.bytes_read_at_once(node.dtype),
-            layout=(folder, axes),
+            fetched_depth=depth,
+            layout=(place, axes),
         )
+
+
+def _open(place: Source, is_patient: bool = False) -> Any:
+    if isinstance(place, Path):
+        return zarr.open(place, mode="r")
+    from ..remote import RemoteStore, access_mend
+
+    try:
+        return zarr.open(RemoteStore.at(place, is_patient), mode="r")
+    except FileNotFoundError:
+        raise InputError(
+            f"{place} is no OME-Zarr image, or may not be read. {access_mend(place)} Other formats must be downloaded."
+        ) from None
+
+
+def _within(place: Source, name: str) -> Source:
+    return place / name if isinstance(place, Path) else Address(f"{place}/{name.strip('/')}")
+
+
+def _chosen_image(path: Source, group: Any, choice: str | None) -> str:
+    """A web server lists no folders, so there bioformats2raw's own list must do."""
+    if isinstance(path, Path):
+        names = sorted(name for name in group.keys() if name != "OME")  # noqa: SIM118
+    elif "bioformats2raw.layout" in _ome(group):
+        names = _ome(listing).get("series", ["0"]) if (listing := group.get("OME")) is not None else ["0"]
+    else:
+        names = [choice] if choice else []
+    if not names:
+        raise InputError(f"{path} is no image itself. Give the folder of one.")
+    return str(names[chosen_series(path, names, choice)])
+
+
+def _pyramid_around(array: Source) -> tuple[Any, int]:
+    """The metadata of the image of which an array is a level, and which one it is. Empty if it is none."""
+    with contextlib.suppress(MummysegError, OSError, ValueError, LookupError):
+        ome = _ome(_open(array.parent if isinstance(array, Path) else Address(array.rpartition("/")[0])))
+        return ome, [each["path"] for each in ome["multiscales"][0]["datasets"]].index(array.name)
+    return {}, 0
 
 
 def _ome(node: Any) -> Any:
@@ -60,11 +108,11 @@ def _letter(axis: Any) -> str:
     return {"time": "t", "channel": "c"}.get(axis.get("type"), str(axis["name"]).lower())
 
 
-def _placement(image: Any, names: list[str]) -> Placement:
+def _placement(image: Any, level: int, names: list[str]) -> Placement:
     if "z" not in names:
         return Placement()
     scale, shift = np.ones(len(names)), np.zeros(len(names))
-    for holder in (image["datasets"][0], image):
+    for holder in (image["datasets"][level], image):
         for step in holder.get("coordinateTransformations", []):
             factor = step.get("scale", 1)
             scale, shift = scale * factor, shift * factor + step.get("translation", 0)
@@ -81,7 +129,8 @@ def _classes(legend: Any) -> tuple[ClassName, ...]:
     return tuple(ClassName(id=label, name=names.get(label), colour=colours.get(label)) for label in colours | names)
 
 
-def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
-    folder, axes = header.layout
+def read(path: Source, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
+    place, axes = header.layout
     with parsing(path, "OME-Zarr"):
-        yield from axes.pages(zarr.open_array(folder, mode="r"), pages, pick)
+        array = _open(place, is_patient=True)
+        yield from axes.pages(array, pages, pick, array.chunks if isinstance(place, Address) else None)

@@ -1,0 +1,113 @@
+"""`ingest --region` and `--bin`, and raw data without a header."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import zarr
+from PIL import Image
+from scipy import ndimage
+from skimage.transform import downscale_local_mean
+from support import stored, write_slices, write_stack
+from test_label_kinds import volume_of
+from test_scan_formats import itk_image
+
+import mummyseg
+from mummyseg import MummysegError
+from mummyseg.project.folder import Project
+from mummyseg.stages.ingest import ScanOptions, build_pyramid, ingest, scan_info
+
+RANDOM = np.random.default_rng(0)
+SCAN = (30_000 + 40_000 * ndimage.gaussian_filter(RANDOM.standard_normal((75, 40, 53)), 2)).astype(np.uint16)
+LABELS = RANDOM.integers(1, 4, (15, 8, 11), np.uint8).repeat(5, 0).repeat(5, 1).repeat(5, 2)[..., :53]
+
+
+def info_of(scan, size=None, **options):
+    return scan_info(Project(scan.with_name("none")), ScanOptions(**options).opened(scan), size)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "float32"])
+@pytest.mark.parametrize("factors", [(1, 1, 1), (2, 2, 2), (1, 3, 2)])
+def test_a_binned_region_has_the_values_and_the_place_that_itk_gives(runner, tmp_path, dtype, factors):
+    whole = itk_image((SCAN // 2).astype(dtype))
+    sitk.WriteImage(whole, path := tmp_path / "a.nii.gz")
+    ingest(project := Project(tmp_path / "p"), runner, ScanOptions(region="3:74,5:38,7:50", bin=factors).opened(path))
+    part = sitk.Cast(whole, sitk.sitkFloat64)[7:50, 5:38, 3:74]
+    part = sitk.RegionOfInterest(part, (np.array(part.GetSize()) // factors[::-1] * factors[::-1]).tolist())
+    expected, affine = sitk.BinShrink(part, factors[::-1]), project.info().placement.affine
+    assert np.abs(stored(project.volume) - sitk.GetArrayFromImage(expected)).max() <= (0.01 if "f" in dtype else 0.5)
+    for index in ((0, 0, 0), (5, 2, 9)):
+        assert (affine @ [*index, 1])[:3] == pytest.approx(expected.TransformIndexToPhysicalPoint(index), abs=1e-3)
+
+
+def test_a_part_lies_on_the_whole_in_viewers_and_is_remembered(runner, tmp_path):
+    write_slices(scan := tmp_path / "scan", SCAN, "a_{}.tif", 100)
+    mummyseg.ingest(scan, root := tmp_path / "p", region="10:50,4:,:", bin=2, voxel_size="10um", workers=1)
+    assert np.array_equal(stored(Project(root).volume), np.rint(downscale_local_mean(SCAN[10:50, 4:, :52], 2)))
+    scale, shift = zarr.open(Project(root).volume).attrs["ome"]["multiscales"][0]["datasets"][0][
+        "coordinateTransformations"
+    ]
+    assert (scale["scale"], shift["translation"]) == ([20] * 3, [105, 45, 5])
+    assert mummyseg.ingest(scan, root).ingest.computed == 0 and Project(root).info().voxel_size_um == (20,) * 3
+    for other in ({"region": "12:52,4:,:"}, {"forget": "bin"}):
+        with pytest.raises(MummysegError, match="another `region` or `bin`"):
+            mummyseg.ingest(scan, root, **other)
+    with pytest.raises(MummysegError, match="leaves nothing"):
+        info_of(scan, bin=41)
+
+
+def test_gaps_are_filled_before_binning(runner, tmp_path):
+    scan = np.full((8, 8, 8), 5, np.float32) + np.arange(8, dtype=np.float32)[:, None, None] // 4
+    scan[1, 3, 3] = np.nan
+    ingest(project := Project(tmp_path / "p"), runner, ScanOptions(bin=4).opened(write_stack(tmp_path / "a.tif", scan)))
+    build_pyramid(project, runner)
+    assert np.array_equal(stored(project.volume), np.full((2, 2, 2), [[[5]], [[6]]]))
+
+
+def test_labels_may_be_of_the_whole_scan_or_of_the_part(tmp_path):
+    write_slices(scan := tmp_path / "scan", SCAN, "a_{}.tif", 100)
+    info, expected = info_of(scan, region="10:70,5:35,10:", bin=3), LABELS[11:70:3, 6:35:3, 11:52:3]
+    for labels in (LABELS, expected):
+        assert np.array_equal(volume_of(write_stack(tmp_path / "a.tif", labels), info), expected)
+    (folder := tmp_path / "drawn").mkdir()
+    for number in (103, 113, 131):  # Outside the region, off the middle of a bin, and another.
+        Image.fromarray(LABELS[number - 100]).save(folder / f"mask_{number}.png")
+    found = volume_of(folder, info)
+    assert np.flatnonzero(found.any(axis=(1, 2))).tolist() == [1, 7]
+    assert np.array_equal(found[[1, 7]], LABELS[[13, 31], 6:35:3, 11:52:3])
+    Image.fromarray(expected[2]).save(tmp_path / "116.png")
+    assert np.array_equal(volume_of(tmp_path / "116.png", info)[2], expected[2])
+
+
+def read_raw(path, **options):
+    return np.array(list(ScanOptions(**options).opened(path).slices()))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_raw_data_is_read_as_the_user_says_unless_it_shows_otherwise(tmp_path, dtype):
+    scan, said = SCAN.astype(dtype), {"shape": SCAN.shape, "dtype": dtype.upper()}
+    scan.tofile(path := tmp_path / "a.raw")
+    assert np.array_equal(read_raw(path, **said), scan)
+    for wrong, mend in (
+        ({"shape": "53x40x75"}, "75,40,53"),
+        ({"shape": "70,40,53"}, "75 such slices"),
+        ({"dtype": None}, "dtype"),
+    ):
+        with pytest.raises(MummysegError, match=mend):
+            read_raw(path, **said | wrong)
+    path.write_bytes(b"header" + scan.byteswap().tobytes())
+    with pytest.raises(MummysegError, match="header_bytes=6"):
+        read_raw(path, **said)
+    with pytest.raises(MummysegError, match="big-endian"):
+        read_raw(path, **said, header_bytes=6)
+    assert np.array_equal(read_raw(path, **said, header_bytes=6, byte_order="Big"), scan)
+    for z, image in enumerate(scan):
+        image.tofile(tmp_path / f"slice{z}.RAW")
+    assert np.array_equal(read_raw(tmp_path, shape="40,53", dtype=dtype), scan)
+
+
+def test_real_scans_as_raw_data_are_never_doubted(shared, tmp_path):
+    for file in shared.glob("data/*/volume.tif"):
+        scan = read_raw(file)[:, :-3, 5:]
+        for turned in (scan, scan.T):
+            np.ascontiguousarray(turned).tofile(tmp_path / "a.raw")
+            assert np.array_equal(read_raw(tmp_path / "a.raw", shape=turned.shape, dtype=scan.dtype.name), turned)
