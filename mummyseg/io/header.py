@@ -27,6 +27,10 @@ class SeveralSeriesError(InputError):
     """The user must pick one."""
 
 
+class RadiographsError(InputError):
+    """A file holds projections, not slices."""
+
+
 class BareLayout(NamedTuple):
     """What the user says of raw data that has no header."""
 

@@ -1,26 +1,29 @@
 """Voxels that lie one after another in a file, plain or as one compressed stream."""
 
-import bz2
 import math
+import operator
 import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 import numpy as np
-from zlib_ng import gzip_ng, zlib_ng
 
 from ..core.arrays import Array
 from ..core.errors import InputError
+from ..core.geometry import describe_shape
+from ..core.placement import Placement
 from .header import Axes, Header, Selection, damaged, parsing, stamp
+from .streams import BEST_RATIOS, Packing, unpacked
 
-_BEST_DEFLATE_RATIO = 1100
-_PIECE, _ANY_HEADER = 2**20, 47
-_LONGEST_DESCRIPTION = 2**20
+_LONGEST_DESCRIPTION = 2**23
+_USUAL_TYPES = ("uint8", "uint16", "float32")
 # A worker's blocks come in rising order, so with the stream kept open it passes through the file only once.
 _kept = threading.local()
+
+Sections = dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Raw:
     """With its byte order."""
     start: int = 0
     """Of the values, or of the compressed stream."""
-    compression: Literal["gzip", "bzip2", "zlib"] | None = None
+    compression: Packing | None = None
     skipped: int = 0
     """Bytes before the values within the stream."""
 
@@ -42,32 +45,44 @@ class Raw:
 
     def header(self, dtype: Any = None, **others: Any) -> Header:
         held = self.path.stat().st_size - self.start
-        if held * {None: 1, "bzip2": math.inf}.get(self.compression, _BEST_DEFLATE_RATIO) < self.bytes:
+        if held * BEST_RATIOS[self.compression] < self.bytes:
             raise damaged(self.path, f"it has {held:,} bytes for {self.bytes:,} of declared voxels")
         others = {"companions": str(stamp(self.path)), "is_stream": bool(self.compression), "layout": self} | others
         return self.axes.header(dtype or self.dtype, **others)
 
     def read(self, pages: range, pick: Selection) -> Iterator[Array]:
+        """Each as (y, x) or (y, x, s)."""
         outer = self.axes.names.index("y")
-        shape, key = self.axes.shape[outer:], (self, stamp(self.path))
+        shape = self.axes.shape[outer:]
         size = math.prod(shape) * np.dtype(self.dtype).itemsize
+        strides = [size * math.prod(self.axes.shape[after:outer]) for after in range(1, outer + 1)]
+        offsets = [sum(map(operator.mul, self.axes.index(z, pick), strides)) for z in pages]
         with parsing(self.path, self.compression or "raw data"):
-            for z in pages:
-                place = np.ravel_multi_index(self.axes.index(z, pick)[:outer], self.axes.shape[:outer]) if outer else 0
-                if len(data := self._bytes_at(key, int(place) * size, size)) < size:
+            for data in self._unpacked(offsets, size) if self.compression else self._plain(offsets, size):
+                if len(data) < size:
                     raise damaged(self.path, "it is cut short")
                 yield np.frombuffer(data, self.dtype).reshape(shape)
 
-    def _bytes_at(self, key: object, offset: int, size: int) -> Any:
-        if not self.compression:
-            return np.fromfile(self.path, np.uint8, size, offset=self.start + offset)
+    def _plain(self, offsets: list[int], size: int) -> Iterator[Array]:
+        with self.path.open("rb") as file:
+            for offset in offsets:
+                data = np.empty(size, np.uint8)
+                file.seek(self.start + offset)
+                yield data[: file.readinto(data.data)]
+
+    def _unpacked(self, offsets: list[int], size: int) -> Iterator[Any]:
+        key = self, stamp(self.path)
+        return (self._unpacked_at(key, offset, size) for offset in offsets)
+
+    def _unpacked_at(self, key: object, offset: int, size: int) -> Any:
+        assert self.compression
         held = vars(_kept).pop("stream", None)
         if held and (held[0] != key or held[2].tell() > self.skipped + offset):
             held = held[1].close()
         if not held:
             file = self.path.open("rb")
             file.seek(self.start)
-            held = key, file, _DECOMPRESSORS[self.compression](file)
+            held = key, file, unpacked(file, self.compression, self.dtype)
         held[2].seek(self.skipped + offset)
         data = held[2].read(size)
         if offset + size < self.bytes:
@@ -78,39 +93,32 @@ class Raw:
         return data
 
 
-class _ZlibFile:
-    """What `gzip.open` gives, for a stream without gzip's header. It seeks forwards only."""
+class StatedVolume(NamedTuple):
+    """What a scanner's text file says of a reconstruction."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._stream, self._place = file, zlib_ng.decompressobj(_ANY_HEADER), 0
+    shape: tuple[int, ...]
+    """(z, y, x)."""
+    placement: Placement
 
-    def tell(self) -> int:
-        return self._place
-
-    def seek(self, place: int) -> None:
-        while self._place < place and self.read(min(place - self._place, _PIECE)):
-            pass
-
-    def read(self, size: int) -> bytearray:
-        data = bytearray()
-        while len(data) < size and not self._stream.eof:
-            packed = self._stream.unconsumed_tail or self._file.read(_PIECE)
-            data += (unpacked := self._stream.decompress(packed, size - len(data)))
-            if not packed and not unpacked and not self._stream.eof:
-                raise EOFError("it is cut short")
-        self._place += len(data)
-        return data
+    def header(self, description: Path, data: Path, dtype: str | None) -> Header:
+        """Of a file with nothing but its voxels, little-endian. Without `dtype`, the size of the file gives it."""
+        axes, size = Axes.of(description, "zyx", self.shape), data.stat().st_size
+        for name in [dtype] if dtype else _USUAL_TYPES:
+            if (raw := Raw(data, axes, np.dtype(name).newbyteorder("<").str)).bytes == size:
+                return raw.header(placement=self.placement)
+        voxels = " ".join(filter(None, (describe_shape(self.shape), dtype, "voxels")))
+        raise InputError(
+            f"{data} has {size:,} bytes, which does not fit the {voxels} in {description.name}. "
+            "Copy it again if it is cut short, or else give --shape and --dtype."
+        )
 
 
-_DECOMPRESSORS: dict[str, Any] = {"gzip": gzip_ng.open, "bzip2": bz2.open, "zlib": _ZlibFile}
-
-
-def read_sections(path: Path) -> dict[str, dict[str, str]]:
+def read_sections(path: Path) -> Sections:
     """The `key=value` lines of a scanner's text file, by section and key in lower case. The first section is "".
 
     configparser would stop at the free text between them. Scanners write in Windows' own encoding.
     """
-    sections: dict[str, dict[str, str]] = {"": {}}
+    sections: Sections = {"": {}}
     fields = sections[""]
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for line in map(str.strip, file.read(_LONGEST_DESCRIPTION).splitlines()):
@@ -122,13 +130,21 @@ def read_sections(path: Path) -> dict[str, dict[str, str]]:
     return sections
 
 
-def data_file(header: Path, name: str) -> Path:
-    """The file that a header names. It must lie in or below the header's folder, where a path from another
-    computer is looked for by its last part, in any letter case."""
-    named, last = header.parent / name, name.replace("\\", "/").rpartition("/")[2].casefold()
-    if named.is_file() and not Path(name).is_absolute() and ".." not in Path(name).parts:
-        return named
-    for file in sorted(header.parent.iterdir()):
-        if file.name.casefold() == last and file.is_file():
-            return file
-    raise InputError(f"{header} keeps its voxels in {name}, which is not beside it. Copy that file there.")
+def numbers(text: str) -> list[float]:
+    """Those of a field, which Windows may have written with decimal commas."""
+    return [float(word) for word in text.replace(",", ".").split()]
+
+
+def data_file(header: Path, *names: str) -> Path:
+    """The file that a header names, or the first that there is of several. It must lie in or below the header's
+    folder, where a path from another computer is looked for by its last parts, or by its name in any letter case."""
+    for name in names:
+        parts = PureWindowsPath(name.strip()).parts
+        for end in (parts, parts[-1:], parts[-2:]):
+            is_below = ".." not in end and not PureWindowsPath(*end).anchor
+            if is_below and (file := header.parent.joinpath(*end)).is_file():
+                return file
+        for file in sorted(header.parent.iterdir()):
+            if file.name.casefold() == "".join(parts[-1:]).casefold() and file.is_file():
+                return file
+    raise InputError(f"{header} keeps its voxels in {names[0]}, which is not beside it. Copy that file there.")

@@ -3,6 +3,7 @@
 - `SUFFIXES`, in lower case.
 - `survey(path, pick)`, which gives a `Header` and decodes nothing.
 - `read(path, header, pages, pick)`, which gives those slices one by one.
+- Optionally `voxel_files(path)`, the files that hold its voxels, if they may be others or its suffix has other uses.
 
 They import their libraries only when called, since all are loaded to learn their suffixes.
 """

@@ -1,87 +1,98 @@
 """A data set in an HDF5 file, by h5py."""
 
-import contextlib
 import json
 import logging
 import math
-import re
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import InputError
 from ...core.placement import Placement
-from ..header import Axes, Header, Selection, chosen_series, damaged, parsing, stamp
+from ..bigdataviewer import View
+from ..header import Axes, Header, RadiographsError, Selection, chosen_series, damaged, parsing, stamp
+from ..nexus import Surroundings, texts
 
-SUFFIXES = (".h5", ".hdf", ".hdf5", ".nxs")
+SUFFIXES = (".h5", ".hdf", ".hdf5", ".nxs", ".nx", ".nx5")
 _ASEMI_VOLUME = "volume/scale_0"
 _MOST_COLOURS = 4
-_BIGDATAVIEWER = re.compile(r"t\d+/s(?P<setup>\d+)/(?P<level>\d+)/cells")
-# Beside the radiographs of NXtomo and of Data Exchange.
-_RADIOGRAPH_MARKS = {"image_key", "data_white", "data_dark"}
 
 logger = logging.getLogger(__name__)
 
 
-def survey(path: Path, pick: Selection) -> Header:
+def survey(path: Path, pick: Selection, description: Path | None = None) -> Header:
+    """`description` is BigDataViewer's XML file, if that has another stem."""
     import h5py
 
     with parsing(path, "HDF5"), h5py.File(path, locking=False) as file:
-        found = dict(_data_sets(path, file, "", set()))
-        images = {name: each for name, each in found.items() if each.ndim >= 2 and each.dtype.kind in "biuf"}
-        names = [name for name in images if images[name].ndim >= 3] or list(images)
-        if not names:
-            raise InputError(f"{path} holds no data set of grey values. Give the file with the volume.")
-        name = names[chosen_series(path, names, pick.series or _usual_volume(names))]
-        data = images[name]
-        if not pick.series and (marks := _RADIOGRAPH_MARKS.intersection(data.parent)):
-            raise InputError(
-                f"{path} holds radiographs, not slices: {name} has {min(marks)} beside it. Give the reconstruction, "
+        images = _images(path, file)
+        name, channels, times = _chosen(path, images, pick)
+        data = (around := images[name]).data
+        if not pick.series and (mark := around.radiograph_mark):
+            raise RadiographsError(
+                f"{path} holds radiographs, not slices: {name} has {mark} beside it. Give the reconstruction, "
                 f"or `--series {name}` if this is one."
             )
-        _check_is_stored(path, data)
+        _check_is_stored(data)
         _check_filters(path, data)
         axes = Axes.of(path, _axis_names(data), data.shape)
         placement = Placement.of(data.attrs.get("element_size_um", ()), "um")
-        is_unsigned = _text(data, "_Unsigned", "false") == "true"
-        if (cells := _BIGDATAVIEWER.fullmatch(name)) and (setup := file.get(f"s{cells['setup']}")) is not None:
+        is_unsigned = "".join(texts(data, "_Unsigned")).lower() == "true"
+        if view := View.called(name):
             # It keeps 16 unsigned bits as signed, unless it names another type.
-            is_unsigned = _text(setup, "dataType", "uint16").startswith("u")
-            placement = placement if placement.voxel_size_um else _bigdataviewer_placement(path, setup, cells)
+            kinds = [] if (setup := view.group(file)) is None else texts(setup, "dataType")
+            is_unsigned = all(kind.lower().startswith("u") for kind in kinds)
+        if not placement.voxel_size_um:
+            placement = view.placement(file, description or path.with_suffix(".xml")) if view else around.placement
         is_unsigned &= data.dtype.kind == "i"
-        buffer = axes.bytes_read_at_once(data.dtype)
-        return axes.header(
+        header = axes.header(
             f"u{data.dtype.itemsize}" if is_unsigned else data.dtype,
             placement=placement,
             conversion="unsigned" if is_unsigned else "",
             companions=str(stamp(Path(data.file.filename))),
-            reader_bytes=buffer,
+            reader_bytes=axes.bytes_read_at_once(data.dtype),
             layout=(name, axes),
         )
+        return replace(header, channels=header.channels * channels, times=header.times * times)
 
 
-def _text(item: Any, attribute: str, default: str) -> str:
-    return str(np.ravel(item.attrs.get(attribute, default)).astype(str)[0]).lower()
+def _images(path: Path, file: Any) -> dict[str, Surroundings]:
+    """The data sets that may be the scan, each by the first of its names."""
+    names: dict[Any, str] = {}
+    groups = defaultdict(list)
+    for name, group, data in _data_sets(path, file, "", set()):
+        if data.ndim >= 2 and data.dtype.kind in "biuf":
+            names.setdefault(data, name)
+            groups[data].append(group)
+    if not (chosen := [data for data in names if data.ndim >= 3] or list(names)):
+        raise InputError(f"{path} holds no data set of grey values. Give the file with the volume.")
+    return {names[data]: Surroundings.of(data, groups[data]) for data in chosen}
 
 
-def _usual_volume(names: list[str]) -> str | None:
-    """The finest level of ASEMI's or BigDataViewer's pyramid."""
-    finest = [name for name in names if (cells := _BIGDATAVIEWER.fullmatch(name)) and cells["level"] == "0"]
-    return _ASEMI_VOLUME if _ASEMI_VOLUME in names else finest[0] if len(finest) == 1 else None
+def _chosen(path: Path, images: dict[str, Surroundings], pick: Selection) -> tuple[str, int, int]:
+    """A name, and the numbers of BigDataViewer's setups and time points that `--channel` and `--time` pick it from."""
+    names = list(images)
+    if not pick.series and (views := [view for name in names if (view := View.called(name)) and not view.level]):
+        setups, times = sorted({view.setup for view in views}), sorted({view.time for view in views})
+        # A choice beyond the last is refused once the header is known.
+        wanted = [every[min(at or 1, len(every)) - 1] for every, at in ((times, pick.time), (setups, pick.channel))]
+        if len(views) == len(setups) * len(times):
+            return next(view.name for view in views if [view.time, view.setup] == wanted), len(setups), len(times)
+    return names[chosen_series(path, names, pick.series or _usual_volume(images))], 1, 1
 
 
-def _bigdataviewer_placement(path: Path, setup: Any, cells: re.Match[str]) -> Placement:
-    """From the XML file beside it, if there is one."""
-    with contextlib.suppress(OSError, ElementTree.ParseError, ValueError, KeyError):
-        size = ElementTree.parse(path.with_suffix(".xml")).find(f".//ViewSetup[id='{int(cells['setup'])}']/voxelSize")
-        if size is not None:
-            sides = np.array(size.findtext("size", "").split(), float) * setup["resolutions"][int(cells["level"])]
-            return Placement.of(sides[::-1], size.findtext("unit", ""))
-    return Placement()
+def _usual_volume(images: dict[str, Surroundings]) -> str | None:
+    """The finest level of ASEMI's pyramid, the only signal of a NeXus file, or its radiographs if that is all."""
+    if _ASEMI_VOLUME in images:
+        return _ASEMI_VOLUME
+    slices = [name for name, each in images.items() if not each.radiograph_mark]
+    signals = [name for name in slices if images[name].is_signal]
+    return signals[0] if len(signals) == 1 else None if slices else next(iter(images))
 
 
 def _check_filters(path: Path, data: Any) -> None:
@@ -97,24 +108,24 @@ def _check_filters(path: Path, data: Any) -> None:
             )
 
 
-def _data_sets(path: Path, group: Any, prefix: str, met: set[Any]) -> Iterator[tuple[str, Any]]:
-    """Each once, also behind links to other files."""
+def _data_sets(path: Path, group: Any, prefix: str, met: set[Any]) -> Iterator[tuple[str, Any, Any]]:
+    """Each with its name and its group, also behind links to other files. Each group is entered once."""
     import h5py
 
     for name in group:
         if (item := group.get(name)) is None:
             if isinstance(link := group.get(name, getlink=True), h5py.ExternalLink):
                 raise InputError(f"{path} keeps {prefix}{name} in {link.filename}, which is missing. Copy it there.")
-        elif item not in met:
+        elif isinstance(item, h5py.Dataset):
+            yield prefix + name, group, item
+        elif isinstance(item, h5py.Group) and item not in met:
             met.add(item)
-            if isinstance(item, h5py.Group):
-                yield from _data_sets(path, item, f"{prefix}{name}/", met)
-            elif isinstance(item, h5py.Dataset):
-                yield prefix + name, item
+            yield from _data_sets(path, item, f"{prefix}{name}/", met)
 
 
-def _check_is_stored(path: Path, data: Any) -> None:
+def _check_is_stored(data: Any) -> None:
     """HDF5 gives zeros for what is not there."""
+    path = Path(data.file.filename)
     if data.is_virtual:
         for source in data.virtual_sources():
             if source.file_name != "." and not (path.parent / source.file_name).exists():
@@ -141,4 +152,4 @@ def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[
 
     name, axes = header.layout
     with parsing(path, "HDF5"), h5py.File(path, locking=False) as file:
-        yield from axes.pages(file[name], pages, pick)
+        yield from axes.pages(file[name], pages, pick, file[name].chunks)
