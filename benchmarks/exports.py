@@ -1,4 +1,4 @@
-"""Time each export, `measure`, and ingest from what was exported, on a mirrored mummy of two sizes."""
+"""Time each export, `measure`, and ingest and import of what was exported, on a mirrored mummy of two sizes."""
 
 import math
 import shutil
@@ -20,6 +20,9 @@ COMMANDS = {
     "`measure`": ["measure"],
     "Ingest that NIfTI": ["ingest", "scan.nii.gz"],
     "Ingest that OME-Zarr": ["ingest", "a.ome.zarr"],
+    "The same, `--bin 2`": ["ingest", "a.ome.zarr", "--bin", "2"],
+    "The same, a `--region` of 96×256×256": ["ingest", "a.ome.zarr", "--region", ":96,:256,:256"],
+    "`import-labels` of that `.seg.nrrd`": ["import-labels", "a.seg.nrrd"],
 }
 
 
@@ -35,6 +38,7 @@ def main() -> None:
         column = []
         for index, (command, *rest) in enumerate(COMMANDS.values()):
             paths = {"export": [project, out / "".join(rest[:1])], "measure": [project]}
+            paths["import-labels"] = paths["export"]
             run = mummyseg(command, *paths.get(command, [out / "".join(rest[:1]), out / f"project-{index}"]), *rest[1:])
             column.append(f"{run.seconds:.1f} s, {math.prod(shape) / run.seconds / 1e6:.0f}, {run.peaks()[1]:.2f} GiB")
         columns.append(column)

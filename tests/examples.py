@@ -106,6 +106,7 @@ def prepare_folder(runner, folder):
                 (folder / name / place).mkdir(parents=True, exist_ok=True)
                 write_slice(folder / name / place / f"{z}.tif", image.astype(np.uint16))
     np.save(folder / "truth.npy", truth)
+    write_stack(folder / "theirs.tif", truth)
     (folder / "classes.csv").write_text("id,name\n" + "\n".join(f"{at},{name}" for at, name in enumerate(_CLASSES, 1)))
     write_stack(folder / "part.tif", scan[:20])
     write_stack(folder / "ct.tif", generate_wrapped_human((40, 128))[0])

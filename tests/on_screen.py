@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 import tifffile
 import yaml
+from napari_builtins.io import napari_write_labels, napari_write_shapes
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QLineEdit
 from screen import User
+from skimage.draw import polygon2mask
 from support import QUICK_VALUES, stored
+from test_label_kinds import LABELS, volume_of
+from test_label_programs import names_of, scan_of
+from test_labels import as_volume, read
 from test_slurm import profile_file, slurm  # noqa: F401
 
 import mummyseg
@@ -169,3 +174,22 @@ def test_submit_and_cancel(slurm, user, specimen, tmp_path):  # noqa: F811
     user.click("Submit to SLURM")
     user.wait(lambda: running.job.message.text().startswith("Done"))
     assert np.mean(user.viewer.layers["result: segmentation"].data[0][:] == specimen.truth) > 0.9
+
+
+def test_what_napari_saves(tmp_path):
+    napari_write_labels(
+        str(tmp_path / "a.tif"), *napari.layers.Labels(LABELS.astype(np.int64)).as_layer_data_tuple()[:2]
+    )
+    assert np.array_equal(volume_of(tmp_path / "a.tif", scan_of(LABELS.shape)), LABELS)
+    np.save(tmp_path / "a.npy", LABELS.astype(np.int32))
+    assert np.array_equal(volume_of(tmp_path / "a.npy", scan_of(LABELS.shape)), LABELS)
+    star, frame = (
+        np.random.default_rng(0).uniform(-5, 60, (7, 2)),
+        [[10.2, 5.1], [10.2, 45.1], [40.2, 45.1], [40.2, 5.1]],
+    )
+    corners = [np.insert(each, 0, z, axis=1) for z, each in ((1, star), (3, frame))]
+    shapes = napari.layers.Shapes(corners, shape_type=["polygon", "ellipse"])
+    napari_write_shapes(str(tmp_path / "bone.csv"), *shapes.as_layer_data_tuple()[:2])
+    labels, (y, x) = read(tmp_path / "bone.csv", scan_of((4, 50, 55)), "unlabelled"), np.indices((50, 55))
+    assert np.array_equal(as_volume(labels)[1], polygon2mask((50, 55), star)) and names_of(labels) == {1: "bone"}
+    assert np.array_equal(as_volume(labels)[3], np.hypot((y - 25.2) / 15, (x - 25.1) / 20) < 1)

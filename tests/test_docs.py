@@ -80,8 +80,9 @@ def test_every_link_leads_somewhere():
 
 @pytest.mark.parametrize("name", mummyseg.COMMANDS)
 def test_a_command_is_listed_and_is_a_function_with_the_same_options(name):
-    assert re.search(rf"`{name}[ `]", (ROOT / "docs/commands.md").read_text())
-    shown = CliRunner().invoke(app, [name, "--help"], env={"COLUMNS": "200"}).stdout.lower().replace("_", "-")
+    typed = name.replace("_", "-")
+    assert re.search(rf"`{typed}[ `]", (ROOT / "docs/commands.md").read_text())
+    shown = CliRunner().invoke(app, [typed, "--help"], env={"COLUMNS": "200"}).stdout.lower().replace("_", "-")
     for parameter in inspect.signature(function := getattr(mummyseg, name)).parameters:
         assert parameter.replace("_", "-") in shown and f"\n{parameter} : " in function.__doc__
 

@@ -48,6 +48,7 @@ def test_strokes_correct_it_by_the_names_of_their_classes(runner, project, tmp_p
     (table := tmp_path / "a.csv").write_text("7,bone\n300,linen")
     first = imported(runner, project, write_stack(tmp_path / "a.tif", THEIRS), classes=table)
     live, strokes = mummyseg.LiveModel(project.root), np.zeros((1, 40, 53), np.uint8)
+    assert [each.name for each in live.classes] == ["background", "bone", "linen"]
     strokes[0, :4] = np.array([[1], [2], [7], [3]])
     live.paint(np.s_[40:41], strokes)
     for label, name in {1: "Linen", 2: "background", 7: "resin"}.items():

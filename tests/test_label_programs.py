@@ -1,4 +1,4 @@
-"""Labels and tables as ImageJ, napari, Labkit, ilastik, ITK-SNAP and Slicer save them."""
+"""Labels and tables as ImageJ, Labkit, ilastik, ITK-SNAP and Slicer save them. on_screen.py has napari's."""
 
 import json
 import shutil
@@ -11,7 +11,6 @@ import pytest
 import roifile
 import tifffile
 from roifile import ROI_TYPE, ImagejRoi
-from skimage.draw import polygon2mask
 from support import write_stack
 from test_label_kinds import LABELS, volume_of
 from test_labels import as_volume, read
@@ -42,7 +41,9 @@ def test_selections_cover_what_imagej_fills(tmp_path):
     subprocess.run(["java", "-Djava.awt.headless=true", "-cp", IMAGEJ, source, folder], check=True, timeout=300)
     expected = tifffile.imread(tmp_path / "rois.tif")
     labels = read(Path(shutil.make_archive(tmp_path / "RoiSet", "zip", folder)), scan_of(expected.shape), "unlabelled")
-    assert names_of(labels) == {1: "bone"} and np.array_equal(as_volume(labels), volume_of(folder, scan_of(expected.shape)))
+    assert names_of(labels) == {1: "bone"} and np.array_equal(
+        as_volume(labels), volume_of(folder, scan_of(expected.shape))
+    )
     differing = (as_volume(labels) != expected).sum(axis=(1, 2)) / expected.sum(axis=(1, 2))
     assert differing.max() < 0.01, differing
 
@@ -81,8 +82,6 @@ def test_selections_that_are_unclear_are_refused(tmp_path, rois, cause):
     roifile.roiwrite(tmp_path / "a.zip", rois)
     with pytest.raises(MummysegError, match=cause):
         read(tmp_path / "a.zip", scan_of(LABELS.shape), "unlabelled")
-
-
 
 
 def test_labkit_as_a_list_and_as_an_image(tmp_path):
@@ -126,13 +125,16 @@ def test_ilastiks_exports_and_its_project(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        '# IDX -R- -G- -B- -A-- VIS MSH LABEL\r\n  0  0 0 0  0  0 0  "Clear Label"\r\n\r\n  7\t255 9 0  0.50 1 1  "left femur"',
+        '# IDX R G B A VIS MSH LABEL\r\n  0  0 0 0  0  0 0  "Clear Label"\r\n\r\n  7\t255 9 0  0.50 1 1  "left femur"',
         "# Color table file\n0 Clear 0 0 0 0\n7 left_femur 255 9 0 255\n",
     ],
 )
 def test_tables_of_itk_snap_and_slicer(tmp_path, text):
     (path := tmp_path / "a.txt").write_text(text)
-    assert read_table(path) == (ClassName(id=0, colour=(0, 0, 0)), ClassName(id=7, name="left femur", colour=(255, 9, 0)))
+    assert read_table(path) == (
+        ClassName(id=0, colour=(0, 0, 0)),
+        ClassName(id=7, name="left femur", colour=(255, 9, 0)),
+    )
     path.write_text(text + "\n8 bone")
     with pytest.raises(MummysegError, match="does not have the columns"):
         read_table(path)

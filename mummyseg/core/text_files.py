@@ -15,7 +15,6 @@ from pydantic import ValidationError
 from .errors import InputError
 from .records import Record
 
-_LARGEST_FILE = 2**20
 _MOST_VALUES, _DEEPEST = 100_000, 32
 # YAML would take it for a comment.
 _BARE_COLOUR = re.compile(r"(\bcolou?r *:[ \t]+)(#[0-9a-f]{3,8})\b", re.IGNORECASE)
@@ -46,11 +45,11 @@ def checked(kind: type[Kind], values: Any, path: str | Path | None) -> Kind:
         raise InputError(f"{path}: {_explain(error)}") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, largest_mib: int = 1) -> str:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError(f"{path} is not a text file of at most 1 MiB. Check the path.")
+    if path.stat().st_size > largest_mib << 20:
+        raise InputError(f"{path} is not a text file of at most {largest_mib} MiB. Check the path.")
     try:
         return (content := path.read_bytes()).decode(json.detect_encoding(content))
     except UnicodeDecodeError:

@@ -11,9 +11,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SEPARATORS = ";\t|,"  # The comma comes last, since it may be a decimal mark.
 
 
-def read_rows(path: Path) -> list[list[str]]:
+def read_rows(path: Path, largest_mib: int = 1) -> list[list[str]]:
     """Split by the separator that most lines have. `csv.Sniffer` fails on rows of different lengths."""
-    lines = read_text(path).splitlines(keepends=True)
+    lines = read_text(path, largest_mib).splitlines(keepends=True)
     separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in lines))
     try:
         return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]

@@ -63,7 +63,8 @@ class Packed:
             )
         if not slices:
             raise InputError(f"{source} holds only zeros within the scan. Give a segmentation of this scan.")
-        if shape[0] > 1 and are_lone(set(slices)):
+        # A small thing in thick slices may lie on one or two.
+        if shape[0] > 1 and are_lone(set(slices)) and (len(slices) > 2 or 0 not in ids):
             raise _only_slices(source)
         return cls(file, slices, ids | ({0} if len(slices) < shape[0] else set()))
 

@@ -1,5 +1,6 @@
 """A project's strokes in the place of a result, so that they can be exported as one."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +12,19 @@ from ..core.units import parse_region
 from ..io import ome, store
 from ..io.result_view import ResultView
 from .folder import Project
+from .named_request import NamedRequest
 from .painted import Painted
 from .strokes import Strokes
 from .user_labels import UserLabels
 
 
 def painted_legend(project: Project, painted: Painted) -> tuple[LabelClass, ...]:
-    """The classes of the strokes, of the labels that the project was last trained on, and of its result."""
-    in_result = ome.read_legend(project.segmentation) if (project.segmentation / store.METADATA).exists() else ()
+    """The classes of the strokes, of the labels that the project was last trained on, and of its result.
+    Failing a result of `segment`, an imported one offers its classes, to be corrected."""
+    named_results = map(project.showing, project.named_results())
+    imported = (each for each in named_results if (last := NamedRequest.of(each)) and last.command == "import_labels")
+    images = (each.segmentation for each in itertools.chain([project], imported))
+    in_result = next((ome.read_legend(image) for image in images if (image / store.METADATA).exists()), [])
     given = UserLabels.of(project.training_labels)
     named = merged(
         [ClassName(id=label) for label in (*given.ids, *painted.counts)], in_result, given.classes, painted.classes

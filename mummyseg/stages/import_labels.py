@@ -56,7 +56,7 @@ class ImportLabels(ImportOptions, NamesResult):
 
     Examples
     --------
-    >>> theirs = mummyseg.import_labels("project", "truth.tif", result="theirs")
+    >>> theirs = mummyseg.import_labels("project", "theirs.tif", result="theirs")
     """
 
     arguments = "project", "labels"

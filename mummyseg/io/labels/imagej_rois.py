@@ -12,9 +12,8 @@ from ...core.arrays import Array
 from ...core.classes import MOST_CLASSES, ClassName
 from ...core.errors import InputError
 from ..header import parsing
-from ..opening import visible_files
 from ..scan_info import ScanInfo
-from .outlines import Outline, as_segments, ellipse
+from .outlines import Outline, as_segments, drawn_files, ellipse
 from .segments import Segments
 
 _LARGEST_SET = 2**28
@@ -25,8 +24,7 @@ _POINTS_PER_KNOT = 32
 
 
 def found_in(path: Path, scan: ScanInfo) -> Segments | None:
-    files = [file for file in visible_files(path) if file.suffix.lower() == ".roi"] if path.is_dir() else [path]
-    if not files or files[0].suffix.lower() not in (".roi", ".zip"):
+    if not (files := drawn_files(path, ".roi") or drawn_files(path, ".zip")):
         return None
     import roifile
 

@@ -35,15 +35,14 @@ def _of_list(path: Path) -> Segments:
     with parsing(path, "a labeling of Labkit"):
         content = json.loads(path.read_bytes())
         first, last = (np.array(content["interval"][end], int)[::-1] for end in ("min", "max"))
-        if len(first) != 3:
-            raise InputError(
-                f"{path} has {len(first)} axes. Label the scan as one volume, or export the labels as TIFF."
-            )
-        shape, colours = as_shape(last - first + 1), content.get("colors", {})
+        if (last > first)[:-3].any():
+            raise InputError(f"{path} has several time points or channels. Label the scan as one volume.")
+        shape, colours = as_shape((1, *(last - first + 1))[-3:]), content.get("colors", {})
         classes = [
             ClassName(id=at, name=name[:200], colour=colours.get(name)) for at, name in enumerate(content["labels"], 1)
         ]
-        voxels = [np.array(each, int).reshape(-1, 3)[:, ::-1] - first for each in content["labels"].values()]
+        listed = (np.array(each, int).reshape(-1, len(first))[:, ::-1] - first for each in content["labels"].values())
+        voxels = [np.pad(each, ((0, 0), (1, 0)))[:, -3:] for each in listed]  # A picture is one slice.
     if any(((each < 0) | (each >= shape)).any() for each in voxels):
         raise damaged(path, "it lists voxels outside its interval")
     masks = partial(_listed, [each[np.argsort(each[:, 0])] for each in voxels], shape[1:])

@@ -9,19 +9,18 @@ from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import InputError
 from ..header import parsing
-from ..opening import visible_files
 from ..scan_info import ScanInfo
 from ..spreadsheets import read_rows
-from .outlines import Outline, as_segments, ellipse
+from .outlines import Outline, as_segments, drawn_files, ellipse
 from .segments import Segments
 
 _AXES = ("axis-0", "axis-1", "axis-2")
+_KINDS = ("polygon", "rectangle", "ellipse", "line", "path")
+_LARGEST_MIB = 32
 
 
 def found_in(path: Path, scan: ScanInfo) -> Segments | None:
-    files = [file for file in (visible_files(path) if path.is_dir() else [path]) if file.suffix.lower() == ".csv"]
-    tables = {file: [[cell.casefold() for cell in row] for row in read_rows(file) if any(row)] for file in files}
-    tables = {file: rows for file, rows in tables.items() if rows and "shape-type" in rows[0]}
+    tables = {file: table for file in drawn_files(path, ".csv") if (table := _table(file))}
     if not tables:
         return None
     outlines = [each for label, table in enumerate(tables.items(), 1) for each in _outlines(label, *table)]
@@ -30,14 +29,22 @@ def found_in(path: Path, scan: ScanInfo) -> Segments | None:
     )
 
 
+def _table(file: Path) -> list[list[str]]:
+    """From napari's titles on. Empty if it has none."""
+    rows = ([cell.casefold() for cell in row] for row in read_rows(file, _LARGEST_MIB) if any(row))
+    return list(itertools.dropwhile(lambda row: "shape-type" not in row, rows))
+
+
 def _outlines(label: int, file: Path, table: list[list[str]]) -> list[Outline]:
     titles, *rows = table
-    if [title for title in titles if title.startswith("axis-")] != list(_AXES):
+    if {title for title in titles if title.startswith("axis-")} != set(_AXES):
         raise InputError(f"The shapes in {file} do not have three axes. Draw them on the scan as a volume.")
     outlines = []
     with parsing(file, "napari's shapes"):
         records = (dict(zip(titles, row, strict=False)) for row in rows)
-        for (index, kind), group in itertools.groupby(records, lambda each: (each["index"], each["shape-type"])):
+        for index, shape in itertools.groupby(records, lambda each: each["index"]):
+            if (kind := (group := list(shape))[0]["shape-type"]) not in _KINDS:
+                raise InputError(f"Shape {index} of {file} is none of {', '.join(_KINDS)}. Save the layer again.")
             corners = np.array([[each[axis].replace(",", ".") for axis in _AXES] for each in group], float)
             if np.ptp(heights := np.rint(corners[:, 0])):
                 raise InputError(f"Shape {index} of {file} lies on no one slice along z. Convert the layer to labels.")

@@ -14,6 +14,7 @@ from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import InputError
 from ...core.geometry import Shape, describe_shape
+from ..readers import format_of
 from ..scan_info import ScanInfo
 from .placing import Grid
 from .segments import Segments, SliceMasks
@@ -29,6 +30,13 @@ class Outline:
     """Each (corner, y and x), where the first pixel reaches from 0 to 1. A ring within another is a hole."""
     width: float | None = None
     """In pixels, if the paths are lines and no rings."""
+
+
+def drawn_files(path: Path, suffix: str) -> list[Path]:
+    """The file, or those in a folder. Beside images or folders of labels, they are strays."""
+    files = sorted(path.glob("[!._]*")) if path.is_dir() else [path]
+    is_stray = any(file.is_dir() or format_of(file) for file in files)
+    return [] if is_stray else [file for file in files if file.suffix.lower() == suffix]
 
 
 def ellipse(centre: Array, one_axis: Array, other_axis: Array) -> Array:

@@ -113,11 +113,12 @@ class Regridding:
     def _through_file(self, planes: Iterable[Plane]) -> Iterator[Plane]:
         """The labels' slices cross the scan's, so they are first packed in chunks on disk."""
         import h5py
+        import hdf5plugin
 
         own_depth, depth = (Layout.for_slices(shape, "int32").shard[0] for shape in (self.own, self.target))
         with tempfile.TemporaryFile() as file, h5py.File(file, "w") as spool:
             chunk = tuple(map(min, (own_depth, _CHUNK_SIDE, _CHUNK_SIDE), self.own))
-            packed = spool.create_dataset("ids", self.own, np.int32, chunks=chunk, compression="lzf")
+            packed = spool.create_dataset("ids", self.own, np.int32, chunks=chunk, **hdf5plugin.Blosc("lz4"))
             for cell, group in itertools.groupby(planes, lambda plane: plane[0] // own_depth):
                 slab = np.zeros((min(own_depth, self.own[0] - cell * own_depth), *self.own[1:]), np.int32)
                 for z, ids in group:
