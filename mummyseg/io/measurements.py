@@ -1,6 +1,7 @@
 """What `measure` finds, and its files."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,6 +13,11 @@ from .spreadsheets import write_csv
 
 _POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
 _IN_VOXELS, _IN_THE_WORLD = ("centre", "start", "stop"), ("position", "extent")
+
+
+@lru_cache(2**14)  # A noisy result has millions of specks, with much the same figures.
+def _rounded(value: float) -> float:
+    return float(f"{value:.8g}")
 
 
 class Measured(BaseModel):
@@ -100,7 +106,7 @@ class Measurements(Readable):
                     values += row.get(key) or [None] * 3
                 else:
                     values.append(row.get(key))
-            return [float(f"{value:.8g}") if isinstance(value, float) else value for value in values]
+            return [_rounded(value) if isinstance(value, float) else value for value in values]
 
         by_axis = {*_IN_VOXELS, *_IN_THE_WORLD}
         write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))

@@ -43,6 +43,13 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
                         _widen(bounds, piece, WORLD + axis, along)
 
 
+@kernel
+def note_classes(pieces: Array, classes: Array, found: Array) -> None:
+    """`found[pieces] = classes` for flat arrays, which NumPy would first copy to 64 bits."""
+    for at in range(len(pieces)):
+        found[pieces[at]] = classes[at]
+
+
 @inlined
 def _widen(bounds: Array, piece: int, column: int, value: float) -> None:
     bounds[piece, 0, column] = min(bounds[piece, 0, column], value)
@@ -61,19 +68,27 @@ def sum_surfaces(
     """
     flat, (depth, height, width) = classes.ravel(), classes.shape
     strides = ((height + shift[0]) * width + shift[1], width, 1)
+    on_border = np.empty(width - 2 * halo, np.bool_)
     for z in range(depth - 2 * halo):
         for y in range(height - 2 * halo):
             row = ((z + halo) * height + y + halo) * width + halo
-            for at in range(row, row + width - 2 * halo):
-                own, differing = flat[np.uint64(at)], 0
-                for stride in strides:
-                    differing |= (flat[np.uint64(at - stride)] ^ own) | (flat[np.uint64(at + stride)] ^ own)
-                for axis in range(3 if differing else 0):
+            # Most voxels touch no other class. Whole rows tell that in vectors.
+            own = flat[row:]
+            on_border[:] = False
+            for stride in strides:
+                before, after = flat[row - stride :], flat[row + stride :]
+                for x in range(len(on_border)):
+                    on_border[x] |= (before[x] != own[x]) | (after[x] != own[x])
+            for x in range(len(on_border)):
+                if not on_border[x]:
+                    continue
+                for axis in range(3):
                     for step in (-strides[axis], strides[axis]):
-                        if flat[at + step] != own:
-                            area = _area(flat, at, step, axis, strides, faces)
-                            sums[pieces[z, y, at - row], SURFACE] += area
-                            contacts[own, flat[at + step]] += area
+                        other = flat[row + x + step]
+                        if other != own[x]:
+                            area = _area(flat, row + x, step, axis, strides, faces)
+                            sums[pieces[z, y, x], SURFACE] += area
+                            contacts[own[x], other] += area
 
 
 @inlined

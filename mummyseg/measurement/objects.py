@@ -10,7 +10,7 @@ from scipy import sparse
 from ..core.arrays import Array
 from ..core.geometry import Box, Shape, as_shape
 from ..imaging.volumes import mirror
-from ..kernels.piece_sums import BOUND_COLUMNS, HALO, SUM_COLUMNS, VOXELS, sum_surfaces, sum_voxels
+from ..kernels.piece_sums import BOUND_COLUMNS, HALO, SUM_COLUMNS, VOXELS, note_classes, sum_surfaces, sum_voxels
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, steps: Array
     seen = np.ascontiguousarray(classes[window.inside(box.grown((halo_for(steps),) * 3))]) + np.uint8(1)
     numbers, count = cc3d.connected_components(seen, connectivity=26, out_dtype=np.uint32, return_N=True)
     pieces, contacts = _blank(count + 1), np.zeros((class_count, class_count))
-    pieces.classes[numbers] = seen - np.uint8(1)
+    note_classes(numbers.ravel(), (seen - np.uint8(1)).ravel(), pieces.classes)
     sum_voxels(numbers, grey, box.start, np.ascontiguousarray(steps), pieces.sums, pieces.bounds)
     _add_surfaces(classes, numbers, box, shape[0], steps, pieces, contacts)
     seams, is_cut = {}, np.zeros(count + 1, bool)

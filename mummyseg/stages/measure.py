@@ -30,7 +30,7 @@ from ..project.user_files import writing_outputs
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 4e-8
 _FARTHEST_VOXELS = 200
-_ROWS_AT_ONCE = 2**14
+_ROWS_AT_ONCE = 256  # More would keep the garbage collector busy.
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
 
 
