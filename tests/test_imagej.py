@@ -1,37 +1,32 @@
 """TIFF exports, opened by Debian's real ImageJ."""
 
-import shutil
-import subprocess
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
+from other_programs import in_imagej
 from support import ingested, project_showing, stored
 
 import mummyseg
 from mummyseg.core.geometry import Box
-from mummyseg.io import tiff_export
+from mummyseg.io import ome, tiff_export
 from mummyseg.project.preview import preview
 from mummyseg.stages.segment import SegmentOptions
 
-IMAGEJ = Path("/usr/share/java/ij.jar")
 SIZE_UM = (2500.0, 700.0, 24.19 * 2)
 DTYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "int64", "float32", "float64"]
 
 
 def assert_imagej_finds(expected):
     """`expected` gives each path's volume and voxel size."""
-    if not (IMAGEJ.exists() and shutil.which("javac")):
+    if not in_imagej.version():
         pytest.skip("Debian's imagej and a JDK are not installed")
-    probe = ["java", "-Djava.awt.headless=true", "-cp", IMAGEJ, Path(__file__).with_name("ImageJProbe.java")]
-    ended = subprocess.run([*probe, *expected], capture_output=True, text=True, timeout=300, check=False)
-    rows = [line.split()[1:] for line in ended.stdout.splitlines() if line.startswith("found ")]
-    assert len(rows) == len(expected), ended.stdout + ended.stderr
-    for (path, (volume, size)), (*numbers, unit) in zip(expected.items(), rows, strict=True):
-        assert list(map(float, numbers)) == pytest.approx([*volume.shape, *size, volume[-1, -1, -1]]), path
-        assert unit == "um", path
+    images = dict(zip(expected, in_imagej.opened(list(expected)), strict=True))
+    for (path, image), (volume, size) in zip(images.items(), expected.values(), strict=True):
+        assert np.array_equal(image.values, volume), path
+        assert (image.sides, image.unit) == (pytest.approx(size), "um"), path
+    return images
 
 
 @pytest.mark.parametrize("most_bytes", [2**32 - 2**27, 5000], ids=["compressed", "as if over 4 GB"])
@@ -63,11 +58,11 @@ def test_exports_and_previews(runner, tmp_path):
         return mummyseg.export(project.root, tmp_path / name, **options).output
 
     folder = preview(SegmentOptions().setup(project), runner, Box((4, 0, 0), labels.shape)).output
-    assert_imagej_finds(
+    images = assert_imagej_finds(
         {
             exported("a.tif"): (labels, SIZE_UM),
-            exported("coarse.tif", level=1): (labels[::2, ::2, ::2], (2 * z, 2 * y, 2 * x)),
-            exported("grey.tif", remove=1): (scan, SIZE_UM),
+            exported("coarse.tif", level=1): (stored(project.segmentation, 1), (2 * z, 2 * y, 2 * x)),
+            exported("grey.tif", remove=1): (np.where(labels == 1, ome.grey_window(project.volume)[0], scan), SIZE_UM),
             exported("slices"): (labels, SIZE_UM),
             exported("wide", bits=16): (labels, SIZE_UM),
             exported("some", every=3): (labels[1::3], (3 * z, y, x)),
@@ -76,3 +71,4 @@ def test_exports_and_previews(runner, tmp_path):
             folder / "scan.tif": (scan[4:], SIZE_UM),
         }
     )
+    assert images[tmp_path / "some"].origin == pytest.approx([z, 0, 0])

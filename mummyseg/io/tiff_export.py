@@ -1,7 +1,8 @@
-"""Writing a volume as TIFF, a slice at a time, so that ImageJ opens it with its values and its voxel size."""
+"""Writing a volume as TIFF, a slice at a time, so that ImageJ opens it with its values, size and place."""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,28 @@ import numpy as np
 import tifffile
 
 from ..core.arrays import Array
+from ..core.classes import LabelClass
 from ..core.geometry import Shape, Spacing
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**27
+_COLOUR_MAP = 320
 _COMPRESSED: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
 # ImageJ takes signed bytes for unsigned ones, and opens nothing of 64 bits.
 _STORED_AS = {"int8": "int16", "int64": "float32", "uint64": "float32", "float16": "float32", "float64": "float32"}
+
+
+@dataclass(frozen=True)
+class Showing:
+    """How ImageJ is to show an image."""
+
+    first: Spacing = (0, 0, 0)
+    """Where its first voxel lies along z, y and x, in its own voxels."""
+    steps: Spacing = (1, 1, 1)
+    """Its voxel size in voxels of the scan, for a scan that has none."""
+    classes: tuple[LabelClass, ...] = ()
+
+
+_PLAIN = Showing()
 
 
 class _TooLargeError(Exception):
@@ -28,6 +45,7 @@ def write_tiff(
     dtype: str,
     voxel_size_um: Spacing | None,
     threads: int = 1,
+    showing: Showing = _PLAIN,
 ) -> None:
     """Write a (z, y, x) stack. `slices` gives its images in order, and may be called twice.
 
@@ -35,7 +53,7 @@ def write_tiff(
     with only the first page listed.
     """
     dtype = _STORED_AS.get(dtype, dtype)
-    options = _options(shape, voxel_size_um)
+    options = _options(shape, dtype, voxel_size_um, showing)
     slice_bytes = math.prod(shape[1:]) * np.dtype(dtype).itemsize
     is_huge = slice_bytes > _CLASSIC_TIFF_BYTES  # Only BigTIFF holds such a slice.
 
@@ -62,18 +80,33 @@ def write_tiff(
             file.writelines(image.tobytes() for image in images)
 
 
-def write_slice(path: Path, image: Array, voxel_size_um: Spacing | None) -> None:
+def write_slice(path: Path, image: Array, voxel_size_um: Spacing | None, showing: Showing = _PLAIN) -> None:
     """Write one (y, x) image, with the step between slices too."""
     image = image.astype(_STORED_AS.get(image.dtype.name, image.dtype), copy=False)
-    tifffile.imwrite(path, image, maxworkers=1, **_options((1, *image.shape), voxel_size_um), **_COMPRESSED)
+    options = _options((1, *image.shape), image.dtype.name, voxel_size_um, showing)
+    tifffile.imwrite(path, image, maxworkers=1, **options, **_COMPRESSED)
 
 
-def _options(shape: tuple[int, ...], voxel_size_um: Spacing | None) -> dict[str, Any]:
+def _options(shape: tuple[int, ...], dtype: str, voxel_size_um: Spacing | None, showing: Showing) -> dict[str, Any]:
     """tifffile's own ImageJ mode refuses 32-bit integers, which ImageJ reads."""
     options: dict[str, Any] = {"metadata": None, "photometric": "minisblack", "software": "mummyseg"}
-    size: dict[str, Any] = {}
-    if voxel_size_um:
-        z, y, x = voxel_size_um
-        size = {"spacing": z, "unit": "um"}
+    fields: dict[str, Any] = {f"{axis}origin": -at for axis, at in zip("zyx", showing.first, strict=True) if at}
+    if voxel_size_um or showing.steps != _PLAIN.steps:
+        z, y, x = voxel_size_um or showing.steps
+        fields |= {"spacing": z, "unit": "um" if voxel_size_um else "pixel"}
         options |= {"resolution": (1 / x, 1 / y), "resolutionunit": "NONE"}
-    return options | {"description": tifffile.imagej_description(shape, "ZYX", **size)}
+    if showing.classes:
+        names = "".join(f"{each.id} = {' '.join(each.name.split())}\n" for each in showing.classes)
+        options["extratags"] = [*tifffile.imagej_metadata_tag({"Info": names}, "<")]
+        # ImageJ takes the colours of a grey image too, if each page has them. Other programs then still read ids.
+        if dtype == "uint8":
+            options["extratags"].append((_COLOUR_MAP, "H", 3 * 256, _colour_map(showing.classes), False))
+    return options | {"description": tifffile.imagej_description(shape, "ZYX", **fields)}
+
+
+def _colour_map(classes: tuple[LabelClass, ...]) -> list[int]:
+    """All reds, greens and blues, in 16 bits. Ids without a class have a colour too, since a user may paint them."""
+    colours = np.array([LabelClass.unnamed(label).colour for label in range(256)])
+    for each in filter(lambda each: each.id, classes):
+        colours[each.id] = each.colour if any(each.colour) else 1  # In labels that come back, black means 0.
+    return list(257 * colours.T.ravel())

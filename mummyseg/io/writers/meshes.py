@@ -67,8 +67,7 @@ def write(out: Path, export: ExportJob) -> None:
         surface = joined([part for _, part in sorted(parts.pop(each.id).items())]).placed(affine)
         mesh: Any = trimesh.Trimesh(surface.vertices, surface.faces, process=False)
         if kind == "glb":
-            colour = [*(np.array(each.colour) / 255) ** 2.2, 1.0]  # glTF's colours are linear.
-            material = trimesh.visual.material.PBRMaterial(each.name, baseColorFactor=colour, metallicFactor=0)
+            material = trimesh.visual.material.PBRMaterial(each.name, baseColorFactor=each.colour, metallicFactor=0)
             mesh.visual = trimesh.visual.TextureVisuals(material=material)
             scene.add_geometry(mesh, geom_name=each.name)
         else:
@@ -76,7 +75,14 @@ def write(out: Path, export: ExportJob) -> None:
                 mesh.visual.vertex_colors = each.colour
             mesh.export(out.with_name(files[each.id]), kind)
     if scene.geometry:
-        scene.export(out, "glb")
+        scene.export(out, "glb", tree_postprocessor=_make_colours_linear)
+
+
+def _make_colours_linear(gltf: dict[str, Any]) -> None:
+    """As glTF wants them. trimesh keeps a colour in 8 bits, which are too few for dark ones once they are linear."""
+    for material in gltf["materials"]:
+        colour = material["pbrMetallicRoughness"]["baseColorFactor"]
+        colour[:3] = [part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in colour[:3]]
 
 
 def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[LabelClass]:

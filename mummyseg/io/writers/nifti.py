@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.placement import RAS_TO_LPS
 from ..export import ExportJob
+from ..grids import warn_of_tilt
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -29,3 +30,4 @@ def write(out: Path, export: ExportJob) -> None:
     header.set_intent("label" if view.shows_labels else "none")
     header.write_to(prefix := io.BytesIO())
     export.append_voxels(out, out.suffix.lower() == ".gz", prefix.getvalue().ljust(header.get_data_offset(), b"\0"))
+    warn_of_tilt(view, f"Programs built on ITK, such as ITK-SNAP, read {out.name} without")

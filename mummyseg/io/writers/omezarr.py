@@ -5,14 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import zarr
 
 from ...core.geometry import Box, Shape
-from ...core.placement import Orientation
 from ...imaging.pyramid import level_count
 from .. import ome
 from ..export import ExportJob
+from ..grids import grid_origin, warn_of_distortion
 from ..result_view import ResultView
 
 SUFFIXES = (".zarr",)
@@ -46,6 +45,7 @@ def write(out: Path, export: ExportJob) -> None:
             jobs += [partial(_copy, level, folder / str(index), box) for box in Box.of(level.shape).split(_BLOCK)]
     for _ in export.spread(jobs, _SECONDS_PER_VOXEL * view.box.size):
         pass
+    warn_of_distortion(out, view)
 
 
 def _window(view: ResultView) -> dict[str, Any]:
@@ -53,12 +53,9 @@ def _window(view: ResultView) -> dict[str, Any]:
 
 
 def _multiscale(levels: list[ResultView]) -> dict[str, Any]:
-    """This version knows no rotation, so a scan that has one starts at 0."""
     info = levels[0].info
-    own = info.orientation
-    origin = np.array(own.origin_mm[::-1]) * 1e3 if own and own.directions == Orientation().directions else np.zeros(3)
     parts = [(level.level, level.box.start) for level in levels]
-    return {"version": "0.4", **ome.multiscale("volume", parts, info.voxel_size_um, origin)}
+    return {"version": "0.4", **ome.multiscale("volume", parts, info.voxel_size_um, grid_origin(info))}
 
 
 def _copy(view: ResultView, array: Path, box: Box) -> None:

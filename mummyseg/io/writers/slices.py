@@ -12,9 +12,10 @@ from ...core.classes import file_names
 from ...core.errors import ArgumentError
 from ...core.geometry import Box
 from ..export import ExportJob, SliceStyle
+from ..grids import first_voxel, warn_of_distortion
 from ..labels.table import write_table
 from ..result_view import ResultView
-from ..tiff_export import write_slice
+from ..tiff_export import Showing, write_slice
 
 SUFFIXES = ()
 _SECONDS_PER_VOXEL = 6e-9
@@ -34,6 +35,7 @@ def write(out: Path, export: ExportJob) -> None:
     slabs = [Box.of(view.shape).planes(z, z + 1) for z in middles] if style.every > 1 else view.slabs()
     for _ in export.spread([partial(_write_slab, out, view, style, slab) for slab in slabs], seconds):
         pass
+    warn_of_distortion(out, view)
     geometry = {
         "shape": view.shape,
         "voxel_size_um": view.voxel_size_um,
@@ -54,25 +56,24 @@ def _write_slab(out: Path, view: ResultView, style: SliceStyle, slab: Box) -> No
     """Slices keep the numbers of the scan's own files, so that a corrected one can come back as a label."""
     first = view.info.numbering.first if view.info.numbering and not view.level else 1
     digits = len(str(first + (view.info.shape[0] - 1 >> view.level)))
-    numbers = [f"{first + view.box.start[0] + z:0{digits}}" for z in range(*slab.ranges[0])]
+    heights, corner, step = range(*slab.ranges[0]), first_voxel(view), 2**view.level
     dtype = np.dtype(f"uint{style.bits}" if style.bits else "uint8" if style.masks else view.dtype)
     size = view.voxel_size_um
 
-    def save(path: Path, image: Array) -> None:
+    def save(prefix: Path, z: int, image: Array) -> None:
+        path = Path(f"{prefix}_{first + view.box.start[0] + z:0{digits}}.{style.format}")
         if style.format == "png":
             path.write_bytes(imagecodecs.png_encode(image, level=1, filter=imagecodecs.PNG.FILTER.UP))
         else:
-            write_slice(path, image, size and (size[0] * style.every, size[1], size[2]))
+            showing = Showing(((corner[0] + z) / style.every, corner[1], corner[2]), (step * style.every, step, step))
+            write_slice(path, image, size and (size[0] * style.every, size[1], size[2]), showing)
 
     if not style.masks:
-        for number, image in zip(numbers, view.read(slab), strict=True):
-            save(
-                out / f"{'seg' if view.shows_labels else 'scan'}_{number}.{style.format}",
-                image.astype(dtype, copy=False),
-            )
+        for z, image in zip(heights, view.read(slab), strict=True):
+            save(out / ("seg" if view.shows_labels else "scan"), z, image.astype(dtype, copy=False))
         return
     labels, full = view.labels(slab), np.iinfo(dtype).max
     for label, name in file_names(view.classes).items():
-        for number, image in zip(numbers, view.probability(label, slab) if style.soft else labels, strict=True):
+        for z, image in zip(heights, view.probability(label, slab) if style.soft else labels, strict=True):
             mask = image * dtype.type(full // 255) if style.soft else (image == label) * dtype.type(full)
-            save(out / name / f"{name}_{number}.{style.format}", mask)
+            save(out / name / name, z, mask)

@@ -1,11 +1,12 @@
-"""One multi-page TIFF, with its voxel size as ImageJ reads it."""
+"""One multi-page TIFF, with its voxel size, place and classes as ImageJ reads it."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...core.arrays import Array
 from ..export import ExportJob
-from ..tiff_export import write_tiff
+from ..grids import first_voxel, warn_of_distortion
+from ..tiff_export import Showing, write_tiff
 
 SUFFIXES = (".tif", ".tiff")
 
@@ -17,4 +18,6 @@ def write(out: Path, export: ExportJob) -> None:
         with export.slices() as images:
             yield from images
 
-    write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads)
+    showing = Showing(tuple(first_voxel(view)), (2**view.level,) * 3, view.classes if view.shows_labels else ())
+    write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads, showing)
+    warn_of_distortion(out, view)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import ome
 from ..export import ExportJob
+from ..grids import warn_of_distortion
 
 SUFFIXES = (".vgi",)
 _KINDS = {"u": "unsigned integer", "i": "signed integer", "f": "float"}
@@ -58,3 +59,4 @@ def write(out: Path, export: ExportJob) -> None:
         unit="mm" if view.voxel_size_um else "voxel",
     )
     out.write_text(text, encoding="utf-8")
+    warn_of_distortion(out, view)
