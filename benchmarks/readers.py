@@ -5,8 +5,8 @@ A reader's time includes finding and checking the scan. Times are the least CPU 
 
 import gc
 import json
-import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -28,7 +28,7 @@ from zlib_ng import zlib_ng
 
 from mummyseg.io.opening import open_stack
 
-SLAB, SECONDS, MIB = 20, 1.0, 2**20
+SLAB, SECONDS, MIB = 20, 0.5, 2**20
 
 
 class Format(NamedTuple):
@@ -177,12 +177,12 @@ FORMATS = {
     "NeXus, Bitshuffle": hdf5("entry/data/data", "u2", chunks=(1, 512, 512), **hdf5plugin.Bitshuffle()),
     "BigDataViewer": hdf5("t00000/s00/0/cells", "i2", chunks=(10, 64, 64), compression=1),
     "DICOM": dicom("uncompressed"),
-    "DICOM, RLE": dicom("RLE"),
+    "DICOM, RLE": dicom("RLE", side=256),
     "DICOM, deflated": dicom("deflated"),
     "DICOM, JPEG 12-bit": dicom("JPEG 12-bit", imagecodecs.jpeg8_decode),
     "DICOM, JPEG lossless": dicom("JPEG lossless", imagecodecs.jpeg8_decode),
     "DICOM, JPEG-LS": dicom("JPEG-LS", imagecodecs.jpegls_decode),
-    "DICOM, JPEG 2000": dicom("JPEG 2000", partial(imagecodecs.jpeg2k_decode, numthreads=1), 256),
+    "DICOM, JPEG 2000": dicom("JPEG 2000", partial(imagecodecs.jpeg2k_decode, numthreads=1), 128),
     "DICOM, HTJ2K": dicom("HTJ2K", partial(imagecodecs.jpeg2k_decode, numthreads=1)),
 }
 
@@ -202,9 +202,9 @@ def cpu_seconds(read: Callable[[], Iterable[np.ndarray]]) -> float:
     return time.process_time() - started
 
 
-def compare(name: str, path: Path, shape: tuple) -> dict:
-    """In a process of its own. The first read loads the libraries, and is not timed."""
-    process = psutil.Process()
+def compare(name: str, path: Path, depth: int) -> dict:
+    """Each format has a process of its own. The first read loads the libraries, and is not timed."""
+    process, shape = psutil.Process(), (depth, *[FORMATS[name].side] * 2)
     peak = max(process.memory_info().rss for _ in in_slabs(path))
     gc.freeze()
     runs: list[tuple[float, float]] = []
@@ -218,12 +218,12 @@ def main() -> None:
     given = arguments(__doc__, needs_data=False, formats=tuple(FORMATS), depth=20)
     header("Format", "Bare read by", "Slices", "Bare (ms)", "mummyseg (ms)", "Ratio", "Peak memory (MiB)")
     for name in given.formats:
-        kind, results, depths = FORMATS[name], [], (given.depth, 10 * given.depth)
-        for depth in depths:
-            (folder := given.scratch / "reader").mkdir()
-            path = kind.write(folder, phantom(depth, kind.side))
-            results.append(measure(__file__, "compare", name, path, depth).result)
-            shutil.rmtree(folder)
+        kind, depths = FORMATS[name], (given.depth, 10 * given.depth)
+        with tempfile.TemporaryDirectory(dir=given.scratch) as folder:
+            scans = {
+                depth: kind.write(Path(tempfile.mkdtemp(dir=folder)), phantom(depth, kind.side)) for depth in depths
+            }
+            results = measure(__file__, "compare", name, json.dumps(scans, default=str)).result
         columns = [
             (f"{1e3 * at['bare']:.1f}", f"{1e3 * at['own']:.1f}", f"{at['own'] / at['bare']:.2f}", f"{at['peak']:.0f}")
             for at in results
@@ -235,7 +235,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["compare"]:
-        name, path, depth = sys.argv[2:]
-        print(json.dumps(compare(name, Path(path), (int(depth), *[FORMATS[name].side] * 2))))
+        name, scans = sys.argv[2], json.loads(sys.argv[3])
+        print(json.dumps([compare(name, Path(path), int(depth)) for depth, path in scans.items()]))
     else:
         main()

@@ -228,6 +228,14 @@ def test_nexus_axes_give_the_size(tmp_path, names, declared):
     assert not size_of(path)
 
 
+@pytest.mark.parametrize("attributes", [{"data_type": "AcquisitionData"}, {"axes": "theta:y:x"}, {}])
+def test_hdf5_with_an_axis_of_angles_holds_radiographs(tmp_path, attributes):
+    with h5py.File(path := tmp_path / "a.nxs", "w") as file:
+        file.create_dataset("entry/data", data=RADIOGRAPHS).attrs.update(attributes)
+        file["entry/rotation_angle"] = np.arange(1 if attributes else len(RADIOGRAPHS))
+    assert_refused(path, "holds radiographs")
+
+
 def test_bigdataviewer_by_its_xml_and_in_partitions(tmp_path):
     volumes, size = [GREY, GREY[::-1]], "<voxelSize><unit>µm</unit><size>400 700 2500</size></voxelSize>"
     with h5py.File(tmp_path / "export.h5", "w") as main:
@@ -260,7 +268,8 @@ def test_zeiss_reconstruction_among_its_radiographs(tmp_path, volume):
     path.write_bytes(path.read_bytes()[:-5000])
     assert_refused(path, "damaged")
     for field in ("NoOfImages", "ImageWidth"):
-        assert_refused(write_txm(path, volume, 3.25, **{field: 2**30}), "lacks slice")
+        assert_refused(write_txm(path, volume, 3.25, **{field: 2**30}), "too short for")
+    assert_refused(write_txm(path, volume[1:], 3.25, NoOfImages=len(volume)), "lacks slice")
 
 
 @pytest.mark.parametrize(
@@ -314,6 +323,9 @@ def test_a_vgi_that_lists_images_or_raw_parts(tmp_path):
     GREY[4:].tofile(tmp_path / "2.raw")
     path.write_text(text.format(1, 4) + text.format(2, 3) + GEOMETRY)
     assert_reads(path, GREY, SIZE_UM)
+    path.write_text(text.format(1, 4) + "Mirror = 0 0 1\n" + text.format(2, 3) + GEOMETRY)
+    assert_reads(path, GREY, SIZE_UM)
+    assert np.diag(open_stack(path).header.placement.affine) == pytest.approx([0.4, 0.7, -2.5, 1])
 
 
 @pytest.mark.parametrize("form", DICOM_ENCODERS)

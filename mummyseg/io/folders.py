@@ -125,7 +125,8 @@ def _without_radiographs(folder: Path, candidates: list[_Candidate], scanner: Sc
     file = next((each for each in candidates if each.radiographs_by in each.files), None)
     if (found := _volumes(candidates)) and not series:
         return [each for each in candidates if each.radiographs_by not in each.files]
-    if not found and (series or file or scanner.sections):
+    has_no_scan = all(each.rank == _LONE_IMAGE_RANK for each in candidates)
+    if not found and (series or file or (has_no_scan and scanner.sections)):
         levels = range(1, _RECONSTRUCTION_DEPTH + 1)
         below = (each for level in levels for each in sorted(folder.glob("[!.]*/" * level)))
         found = [each for inner in below for each in _volumes(_candidates(inner, ScannerFiles.of(inner)))]
@@ -142,7 +143,7 @@ def _without_radiographs(folder: Path, candidates: list[_Candidate], scanner: Sc
         )
     if file:
         raise InputError(f"{file.files[0]} holds radiographs, not slices. {mend}.")
-    if found and all(each.rank == _LONE_IMAGE_RANK for each in candidates):
+    if found:
         raise InputError(f"{folder} holds a scanner's files, but no volume of its own. {mend}.")
     return candidates
 

@@ -204,6 +204,7 @@ def parsing(path: Source, kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # A parser fed rubbish may raise anything.
         cause = str(error).strip().rpartition("\n")[2][:200] or type(error).__name__
+        cause = f"{cause} is missing or unknown" if isinstance(error, KeyError) else cause
         raise damaged(path, f"unreadable as {kind}: {cause}") from error
 
 

@@ -1,6 +1,7 @@
 """What the groups around an HDF5 data set say of it: whether it holds radiographs, and the size of its voxels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ class Surroundings:
     @classmethod
     def of(cls, data: Any, groups: list[Any]) -> Self:
         """`groups` are those of the file that link to it. It may lie in another file."""
-        return cls(data, [*groups, data.parent])
+        return cls(data, list(dict.fromkeys([*groups, data.parent])))
 
     @property
     def is_signal(self) -> bool:
@@ -36,14 +37,17 @@ class Surroundings:
         named = (group.get(name) for group in self.groups for name in texts(group, "signal"))
         return texts(self.data, "signal") == ["1"] or any(each == self.data for each in named)
 
-    @property
+    @cached_property
     def radiograph_mark(self) -> str | None:
-        """The name of what shows it to hold radiographs."""
+        """What shows it to hold radiographs."""
+        # As the Core Imaging Library and Data Exchange describe them.
+        if texts(self.data, "data_type") == ["AcquisitionData"] or "theta" in "".join(texts(self.data, "axes")):
+            return "an axis of angles"
         for group in self.groups:
             if marks := _RADIOGRAPH_MARKS.intersection(group):
-                return min(marks)
+                return f"{min(marks)} beside it"
             if getattr(group.get("rotation_angle"), "shape", ()) == self.data.shape[:1]:
-                return "rotation_angle"
+                return "rotation_angle beside it"
         return None
 
     @property
@@ -57,9 +61,9 @@ class Surroundings:
         """From NXdata's coordinates. NXtomoproc orders them x, y, z, and most writers z, y, x, so unless `axes` says
         which it is, the lengths must."""
         named = ":".join(texts(group, "axes") or texts(self.data, "axes")).replace(",", ":").split(":")
-        found = set()
+        found, members = set(), set(group)
         for names in [named[-3:]] if len(named) >= 3 else ["zyx", "xyz"]:
-            axes = [group.get(name.strip() or ".") for name in names]
+            axes = [group[name] if name in members else None for name in map(str.strip, names)]
             if len(sides := self.data.shape[-3:]) == 3 and all(
                 getattr(axis, "shape", None) in ((side,), (side + 1,)) for axis, side in zip(axes, sides, strict=True)
             ):
@@ -88,7 +92,9 @@ def _step_um(axis: Any) -> float:
 
 
 def _by_nabu(group: Any) -> Placement:
-    return nabu.placement(lambda section, key: _numbers(group.parent.get(f"configuration/{section}/{key}")))
+    if (settings := group.parent.get("configuration")) is None or hasattr(settings, "dtype"):
+        return Placement()
+    return nabu.placement(lambda section, key: _numbers(settings.get(f"{section}/{key}")))
 
 
 def _by_field(group: Any) -> Placement:

@@ -126,13 +126,13 @@ def read_sections(path: Path) -> Sections:
                 fields = sections.setdefault(title[1].lower(), {})
             elif re.match(r"\w.*=", line):
                 key, _, value = line.partition("=")
-                fields[key.strip().lower()] = value.strip()
+                fields[key.strip().lower()] = value.strip().strip('"')
     return sections
 
 
 def numbers(text: str) -> list[float]:
     """Those of a field, which Windows may have written with decimal commas."""
-    return [float(word) for word in text.replace(",", ".").split()]
+    return [float(word) for word in text.partition("#")[0].replace(",", ".").split()]
 
 
 def data_file(header: Path, *names: str) -> Path:

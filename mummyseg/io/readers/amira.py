@@ -20,7 +20,7 @@ SUFFIXES = (".am", ".amiramesh")
 _FIRST_LINE = re.compile(rb"\s*#\s*(?:AmiraMesh|Avizo)\s+(?:3D\s+)?(ASCII|BINARY-LITTLE-ENDIAN|BINARY)")
 _LONGEST_HEADER = 2**24  # Avizo copies a scan's DICOM elements and its own history into it.
 _FIELD = re.compile(
-    r"^\s*(?P<place>\w+)\s*\{\s*(?P<type>\w+)\s*(?:\[(?P<samples>\d+)])?\s*(?P<name>[^\s}]*)\s*}\s*=?\s*"
+    r"^[ \t]*(?P<place>\w+)\s*\{\s*(?P<type>\w+)\s*(?:\[(?P<samples>\d+)])?\s*(?P<name>[^\s}]*)\s*}\s*=?\s*"
     r"@(?P<number>\d+)(?:\s*\(\s*(?P<packing>\w+)\s*,\s*(?P<bytes>\d+)\s*\))?",
     re.MULTILINE,
 )
@@ -74,7 +74,7 @@ def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[
 
 def _counts(text: str, place: str) -> list[int]:
     """Of the nodes of a lattice or a list, with x first."""
-    found = re.search(rf"^\s*(?:define\s+|n){place}((?:[ \t]+\d+)+)", text, re.MULTILINE)
+    found = re.search(rf"^[ \t]*(?:define\s+|n){place}((?:[ \t]+\d+)+)", text, re.MULTILINE)
     return [int(word) for word in found[1].split()] if found else []
 
 
@@ -132,7 +132,8 @@ def _placement(parameters: dict[str, Any], shape: list[int]) -> Placement:
 def _materials(parameters: dict[str, Any]) -> tuple[ClassName, ...]:
     """A voxel holds the place of its material in the list. `Id` is Amira's own handle, and often another number."""
     classes = []
-    for label, (name, entries) in enumerate(parameters.get("materials", [])):
+    blocks = [each for each in parameters.get("materials", []) if all(isinstance(at, tuple) for at in each[1])]
+    for label, (name, entries) in enumerate(blocks):
         material = _by_name(entries)
         shares = np.array(" ".join(material.get("color", [])).split()[:3], float).clip(0, 1)
         colour = np.rint(255 * shares).astype(int).tolist() if len(shares) == 3 else None

@@ -35,7 +35,7 @@ def survey(path: Path, pick: Selection, description: Path | None = None) -> Head
         data = (around := images[name]).data
         if not pick.series and (mark := around.radiograph_mark):
             raise RadiographsError(
-                f"{path} holds radiographs, not slices: {name} has {mark} beside it. Give the reconstruction, "
+                f"{path} holds radiographs, not slices: {name} has {mark}. Give the reconstruction, "
                 f"or `--series {name}` if this is one."
             )
         _check_is_stored(data)
@@ -88,11 +88,13 @@ def _chosen(path: Path, images: dict[str, Surroundings], pick: Selection) -> tup
 
 def _usual_volume(images: dict[str, Surroundings]) -> str | None:
     """The finest level of ASEMI's pyramid, the only signal of a NeXus file, or its radiographs if that is all."""
-    if _ASEMI_VOLUME in images:
-        return _ASEMI_VOLUME
+    if _ASEMI_VOLUME in images or len(images) == 1:
+        return _ASEMI_VOLUME if len(images) > 1 else None
     slices = [name for name, each in images.items() if not each.radiograph_mark]
     signals = [name for name in slices if images[name].is_signal]
-    return signals[0] if len(signals) == 1 else None if slices else next(iter(images))
+    if not slices:
+        return max(images, key=lambda name: images[name].data.size)
+    return signals[0] if len(signals) == 1 else None
 
 
 def _check_filters(path: Path, data: Any) -> None:

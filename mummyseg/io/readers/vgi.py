@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ...core.arrays import Array
 from ...core.errors import InputError
-from ...core.placement import Placement
+from ...core.placement import Orientation, Placement
 from ..header import Axes, Header, Selection, parsing
 from ..raw import Raw, Sections, StatedVolume, data_file, numbers, read_sections
 
@@ -27,15 +29,18 @@ def stated_volume(sections: Sections) -> StatedVolume:
 
 
 def placement(sections: Sections) -> Placement:
-    geometry = sections.get("geometry", {})
+    """VGStudio mirrors the axes that `Mirror` marks. The voxels keep their order, and the orientation says so."""
+    geometry, flags = sections.get("geometry", {}), numbers(sections["file1"].get("mirror", ""))[:3]
     unit = geometry.get("unit", "").replace("\ufffd", "u")
-    return Placement.of(numbers(geometry.get("resolution", ""))[::-1], unit)
+    directions = np.diag(np.where(flags, -1, 1))[::-1].tolist() if len(flags) == 3 and any(flags) else None
+    orientation = Orientation(directions=directions) if directions else None
+    return Placement.of(numbers(geometry.get("resolution", ""))[::-1], unit, orientation)
 
 
 def voxel_files(path: Path) -> list[Path]:
     """In the order of z."""
     with parsing(path, "a .vgi file"):
-        return [data_file(path, file["name"].strip('"')) for file in _files(read_sections(path))]
+        return [data_file(path, file["name"]) for file in _files(read_sections(path))]
 
 
 def survey(path: Path, pick: Selection) -> Header:
@@ -68,7 +73,7 @@ def _shape(fields: dict[str, str]) -> tuple[int, ...]:
 
 def _raw(path: Path, file: dict[str, str], data: Path) -> Raw:
     """[representation] says how VGStudio shows the values, which may not be how they are stored."""
-    if file.get("fileformat", "raw").lower() != "raw":
+    if not (file.get("fileformat") or "raw").lower().startswith("raw"):
         raise InputError(f"{path} lists {file['fileformat']} files, which mummyseg cannot decode. Export raw or TIFF.")
     dtype = f"<{_KINDS[file['datatype'].lower()]}{int(file['bitsperelement']) // 8}"
     raw = Raw(data, Axes.of(path, "zyx", _shape(file)), dtype, int(file.get("skipheader", "0")))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import InputError
+from ...core.geometry import describe_shape
 from ...core.placement import Placement
 from ..header import Header, RadiographsError, Selection, damaged, parsing
 
@@ -34,6 +35,8 @@ def survey(path: Path, pick: Selection) -> Header:
             raise InputError(f"{path} holds values of Zeiss's type {kind}, which mummyseg cannot decode. Export TIFF.")
         dtype = np.dtype(_TYPES[kind])
         streams, length = [], size[0] * size[1] * dtype.itemsize
+        if depth * length > path.stat().st_size:
+            raise damaged(path, f"it is too short for {describe_shape((depth, *size))} voxels")
         for z in range(depth):
             storage, name = _stream_name(z)
             stream = storage in ole.root.kids_dict and ole.root.kids_dict[storage].kids_dict.get(name)
