@@ -61,7 +61,7 @@ def label_legend(classes: Sequence[LabelClass], version: str) -> dict[str, Any]:
     return {
         "image-label": {
             "version": version,
-            "colors": [{"label-value": each.id, "rgba": [*each.colour, 255]} for each in classes],
+            "colors": [{"label-value": each.id, "rgba": [*each.colour, 255 if each.id else 0]} for each in classes],
             "properties": [{"label-value": each.id, "name": each.name} for each in classes],
             "source": {"image": "../../"},
         }
