@@ -5,6 +5,7 @@ A reader's time includes finding and checking the scan. Times are the least CPU 
 
 import gc
 import json
+import os
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ from PIL import Image
 from scan_files import write_amira, write_ct, write_txm
 from zlib_ng import zlib_ng
 
+from mummyseg.execution.base import WORKER_ENVIRONMENT
 from mummyseg.io.opening import open_stack
 
 SLAB, SECONDS, MIB = 20, 0.5, 2**20
@@ -216,6 +218,7 @@ def compare(name: str, path: Path, depth: int) -> dict:
 
 def main() -> None:
     given = arguments(__doc__, needs_data=False, formats=tuple(FORMATS), depth=20)
+    os.environ.update({name: str(value) for name, value in WORKER_ENVIRONMENT.items()})
     header("Format", "Bare read by", "Slices", "Bare (ms)", "mummyseg (ms)", "Ratio", "Peak memory (MiB)")
     for name in given.formats:
         kind, depths = FORMATS[name], (given.depth, 10 * given.depth)
