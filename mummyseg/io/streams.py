@@ -17,7 +17,7 @@ BEST_RATIOS: dict[Packing | None, float] = {
     "text": 8,
 }
 """The most bytes of voxels that a byte in a file can stand for."""
-_PIECE, _INPUT = 2**20, 2**16
+_PIECE, _TEXT_PIECE = 2**20, 2**16
 _WINDOWS = {"zlib": 47, "deflate": -15}
 """zlib's codes for a stream with any header, and with none."""
 
@@ -61,7 +61,7 @@ class _Zlib(_Stream):
     def _next(self, size: int) -> bytearray:
         data = bytearray()
         while len(data) < size and not self._stream.eof:
-            packed = self._stream.unconsumed_tail or self._file.read(_INPUT)
+            packed = self._stream.unconsumed_tail or self._file.read(_PIECE)
             data += (more := self._stream.decompress(packed, size - len(data)))
             if not packed and not more and not self._stream.eof:
                 raise EOFError("it is cut short")
@@ -98,7 +98,7 @@ class _Text(_Stream):
 
     def _next(self, size: int) -> bytearray:
         while len(self._spare) < size and not self._has_ended:
-            text, mark, _ = (self._file.read(_INPUT) + self._file.readline()).partition(b"@")
+            text, mark, _ = (self._file.read(_TEXT_PIECE) + self._file.readline()).partition(b"@")
             self._has_ended = bool(mark or not text)
             if text.strip():
                 self._spare += np.fromstring(text, self._dtype, sep=" ").tobytes()
