@@ -8,9 +8,11 @@ import json
 import os
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,15 +21,19 @@ import hdf5plugin
 import imagecodecs
 import mrcfile
 import numpy as np
+import obstore
 import olefile
 import psutil
 import pydicom
+import zarr
 from harness import arguments, header, measure, row
 from PIL import Image
 from scan_files import write_amira, write_ct, write_txm
 from zlib_ng import zlib_ng
 
+from mummyseg.core.addresses import Source, source_of
 from mummyseg.execution.base import WORKER_ENVIRONMENT
+from mummyseg.io.header import BareLayout, Selection
 from mummyseg.io.opening import open_stack
 
 SLAB, SECONDS, MIB = 20, 0.5, 2**20
@@ -40,6 +46,8 @@ class Format(NamedTuple):
     bare: Callable[[Path, tuple], Iterable[np.ndarray]]
     """From that path and the shape, the slices or slabs."""
     side: int = 1024
+    is_raw: bool = False
+    """The user gives its shape and type."""
 
 
 def phantom(depth: int, side: int) -> np.ndarray:
@@ -71,6 +79,30 @@ def in_slices(suffix: str, write: Callable, folder: Path, volume: np.ndarray) ->
 
 def each_file(read: Callable[[Path], np.ndarray]) -> Callable:
     return lambda folder, _: map(read, sorted(folder.iterdir()))
+
+
+def to_npy(folder: Path, volume: np.ndarray) -> Path:
+    np.save(folder / "scan.npy", volume)
+    return folder / "scan.npy"
+
+
+def to_served(folder: Path, volume: np.ndarray) -> str:
+    """This process serves it on loopback until it ends, so the reader's time leaves the server out."""
+    zarr.create_array(folder / "scan.zarr", data=volume, chunks=(SLAB, 128, 128))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=folder))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/scan.zarr"
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def from_served(address: str, shape: tuple) -> Iterable[np.ndarray]:
+    store = obstore.store.HTTPStore.from_url(address, client_options={"allow_http": True})
+    array = zarr.open_array(zarr.storage.ObjectStore(store, read_only=True), mode="r")
+    return (array[start : start + SLAB] for start in range(0, shape[0], SLAB))
 
 
 def to_mrc(folder: Path, volume: np.ndarray) -> Path:
@@ -171,6 +203,9 @@ FORMATS = {
     ".vol.info": Format(
         "NumPy", partial(described, ".vol.info", "NUM_Z={}\nNUM_Y={}\nNUM_X={}\nDATA_TYPE=uint16"), plain
     ),
+    "Raw data": Format("NumPy", lambda *given: described(".txt", "", *given).with_suffix(".vol"), plain, is_raw=True),
+    "NumPy": Format("NumPy", to_npy, lambda path, _: map(np.array, np.load(path, "r"))),
+    "OME-Zarr over HTTP": Format("Zarr, obstore", to_served, from_served, 512),
     "BMP slices": Format(
         "Pillow",
         partial(in_slices, ".bmp", lambda path, image, _: Image.fromarray((image >> 4).astype(np.uint8)).save(path)),
@@ -189,9 +224,9 @@ FORMATS = {
 }
 
 
-def in_slabs(path: Path) -> Iterable[np.ndarray]:
+def in_slabs(path: Source, pick: Selection) -> Iterable[np.ndarray]:
     """As a worker of `ingest` reads them."""
-    stack = open_stack(path)
+    stack = open_stack(path, pick)
     for start in range(0, stack.shape[0], SLAB):
         for pages in stack.part(start, start + SLAB):
             yield from pages.read_grey()
@@ -204,14 +239,15 @@ def cpu_seconds(read: Callable[[], Iterable[np.ndarray]]) -> float:
     return time.process_time() - started
 
 
-def compare(name: str, path: Path, depth: int) -> dict:
+def compare(name: str, path: Source, depth: int) -> dict:
     """Each format has a process of its own. The first read loads the libraries, and is not timed."""
     process, shape = psutil.Process(), (depth, *[FORMATS[name].side] * 2)
-    peak = max(process.memory_info().rss for _ in in_slabs(path))
+    pick = Selection(bare=BareLayout(shape, "uint16", None, None) if FORMATS[name].is_raw else None)
+    peak = max(process.memory_info().rss for _ in in_slabs(path, pick))
     gc.freeze()
     runs: list[tuple[float, float]] = []
     while len(runs) < 2 or np.sum(runs) < SECONDS:
-        runs.append((cpu_seconds(partial(in_slabs, path)), cpu_seconds(partial(FORMATS[name].bare, path, shape))))
+        runs.append((cpu_seconds(partial(in_slabs, path, pick)), cpu_seconds(partial(FORMATS[name].bare, path, shape))))
     own, bare = np.min(runs, axis=0)
     return {"own": own, "bare": bare, "peak": peak / MIB}
 
@@ -239,6 +275,6 @@ def main() -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["compare"]:
         name, scans = sys.argv[2], json.loads(sys.argv[3])
-        print(json.dumps([compare(name, Path(path), int(depth)) for depth, path in scans.items()]))
+        print(json.dumps([compare(name, source_of(path), int(depth)) for depth, path in scans.items()]))
     else:
         main()

@@ -14,6 +14,7 @@ from test_scan_formats import itk_image
 import mummyseg
 from mummyseg import MummysegError
 from mummyseg.project.folder import Project
+from mummyseg.stages.import_labels import ImportLabels
 from mummyseg.stages.ingest import ScanOptions, build_pyramid, ingest, scan_info
 
 RANDOM = np.random.default_rng(0)
@@ -111,3 +112,18 @@ def test_real_scans_as_raw_data_are_never_doubted(shared, tmp_path):
         for turned in (scan, scan.T):
             np.ascontiguousarray(turned).tofile(tmp_path / "a.raw")
             assert np.array_equal(read_raw(tmp_path / "a.raw", shape=turned.shape, dtype=scan.dtype.name), turned)
+
+
+def test_exports_of_a_part_come_back_in_place(runner, tmp_path):
+    write_slices(scan := tmp_path / "scan", SCAN, "a_{}.tif", 100)
+    stack = ScanOptions(region="10:70,5:35,10:", bin=3).opened(scan)
+    ingest(project := Project(tmp_path / "p"), runner, stack, (10, 10, 10))
+    build_pyramid(project, runner)
+    labels = ImportLabels(project=project.root, labels=write_stack(tmp_path / "a.tif", LABELS)).work(runner).output
+    expected = LABELS[11:70:3, 6:35:3, 11:52:3]
+    exports = [mummyseg.export(project.root, tmp_path / name).output for name in ("b.tif", "b.nrrd", "b.nii", "b")]
+    for path in (labels, *exports):
+        assert np.array_equal(volume_of(path, project.info()), expected), path
+    on_whole = volume_of(exports[1], project.info().whole)
+    assert np.array_equal(on_whole[11:70:3, 6:35:3, 11:52:3], expected) and not on_whole[:10].any()
+    assert np.array_equal(volume_of(exports[3] / "seg_116.tif", project.info())[2], expected[2])

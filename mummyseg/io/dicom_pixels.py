@@ -1,7 +1,7 @@
 """Decoding a DICOM file's pixel data. pydicom finds the frames, and imagecodecs unpacks those that are compressed."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -79,7 +79,7 @@ class PixelData:
         samples = 2 if self.options.get("photometric_interpretation") == "YBR_FULL_422" else samples
         return int(self.options["number_of_frames"] * rows * columns * samples * self.options["bits_allocated"] // 8)
 
-    def frames(self, path: Path, pages: range) -> Iterator[Array]:
+    def frames(self, path: Path, pages: Sequence[int]) -> Iterator[Array]:
         """Their stored values, as (y, x) or (y, x, colour)."""
         import pydicom
 
@@ -103,7 +103,7 @@ class PixelData:
                     ) from error
                 yield image
 
-    def _native(self, file: BinaryIO, pages: range) -> Iterator[Array]:
+    def _native(self, file: BinaryIO, pages: Sequence[int]) -> Iterator[Array]:
         import pydicom
 
         decoder = pydicom.pixels.get_decoder(self.syntax)
@@ -117,7 +117,7 @@ class PixelData:
         ):
             yield decoder.as_array(frame.data, **self.options | {"number_of_frames": 1})[0]
 
-    def _streams(self, file: BinaryIO, pages: range) -> Iterator[bytes]:
+    def _streams(self, file: BinaryIO, pages: Sequence[int]) -> Iterator[bytes]:
         from pydicom import encaps
 
         count = self.options["number_of_frames"]

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -50,7 +50,7 @@ class Raw:
         others = {"companions": str(stamp(self.path)), "is_stream": bool(self.compression), "layout": self} | others
         return self.axes.header(dtype or self.dtype, **others)
 
-    def read(self, pages: range, pick: Selection) -> Iterator[Array]:
+    def read(self, pages: Sequence[int], pick: Selection) -> Iterator[Array]:
         """Each as (y, x) or (y, x, s)."""
         outer = self.axes.names.index("y")
         shape = self.axes.shape[outer:]

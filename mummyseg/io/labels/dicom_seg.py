@@ -13,6 +13,7 @@ from ...core.arrays import Array
 from ...core.classes import ClassName
 from ...core.errors import InputError, MummysegError
 from ...core.placement import Placement
+from ..dicom_pixels import PixelData
 from ..header import Header, Selection, parsing
 from ..readers import dicom, format_of
 from ..scan_info import ScanInfo
@@ -32,7 +33,7 @@ def found_in(path: Path, scan: ScanInfo) -> Segments | None:
     if not (header := dicom.survey(file, Selection())).pages or not header.layout.is_segmentation:
         return None
     with parsing(file, "a DICOM segmentation"):
-        data = _data_set(file, stop_before_pixels=True)
+        data = _data_set(file)
         if (kind := data.get("SegmentationType")) not in ("BINARY", "FRACTIONAL", "LABELMAP"):
             raise InputError(f"{file} is a segmentation of the type {kind}. Export it as NRRD or NIfTI.")
         blank = (0, data.get("PixelPaddingValue")) if kind == "LABELMAP" else ()
@@ -43,7 +44,11 @@ def found_in(path: Path, scan: ScanInfo) -> Segments | None:
     for index, z in enumerate(heights):
         frames[z].append(index)
     grid = Grid(file, (max(heights) + 1, *header.size), placement, is_placed=True)
-    return Segments(grid, classes, partial(_masks, file, dict(sorted(frames.items())), [each.id for each in classes]))
+    return Segments(
+        grid,
+        classes,
+        partial(_masks, file, header.layout.pixels, dict(sorted(frames.items())), [each.id for each in classes]),
+    )
 
 
 def _class_of(segment: Any) -> ClassName:
@@ -87,22 +92,14 @@ def _slices(path: Path, header: Header, spacing_mm: float, scan: ScanInfo) -> tu
     return slices.astype(int).tolist(), Placement.of_affine(affine)
 
 
-def _masks(path: Path, frames: dict[int, list[int]], ids: list[int]) -> Iterator[SliceMasks]:
+def _masks(path: Path, pixels: PixelData, frames: dict[int, list[int]], ids: list[int]) -> Iterator[SliceMasks]:
     """A fraction counts from a half."""
-    import pydicom
-
     with parsing(path, "a DICOM segmentation"):
-        data = _data_set(path)
-        syntax, pixels = data.file_meta.get("TransferSyntaxUID"), data.Rows * data.Columns
+        data, order = _data_set(path), [index for indexes in frames.values() for index in indexes]
+        images = pixels.frames(path, order)
 
         def masks(index: int) -> Iterator[tuple[int, Array]]:
-            if data.BitsAllocated == 1 and not (syntax and syntax.is_compressed):  # Frames may start mid-byte.
-                start, skipped = divmod(index * pixels, 8)
-                packed = np.frombuffer(data.PixelData, np.uint8, (skipped + pixels + 7) // 8, start)
-                image = np.unpackbits(packed, bitorder="little")[skipped : skipped + pixels]
-            else:
-                image = pydicom.pixels.pixel_array(data, index=index)
-            image = image.reshape(data.Rows, data.Columns)
+            image = next(images)
             if data.SegmentationType == "LABELMAP":
                 yield from ((label, image == label) for label in ids)
             else:
@@ -113,11 +110,11 @@ def _masks(path: Path, frames: dict[int, list[int]], ids: list[int]) -> Iterator
             yield z, [each for index in indexes for each in masks(index)]
 
 
-def _data_set(path: Path, **options: Any) -> Any:
+def _data_set(path: Path) -> Any:
     import pydicom
 
     with warnings.catch_warnings(action="ignore"):
-        return pydicom.dcmread(path, force=True, **options)
+        return pydicom.dcmread(path, force=True, stop_before_pixels=True)
 
 
 def _off_the_grid(path: Path) -> MummysegError:

@@ -63,6 +63,7 @@ def survey(path: Path, pick: Selection) -> Header:
         names, counts = _page_axes(tiff, pages)
         axes = Axes.of(path, names + "yxs", (*counts, *size, first.samplesperpixel))
         is_indexed = first.photometric == tifffile.PHOTOMETRIC.PALETTE or (tiff.is_imagej and first.dtype == np.uint8)
+        is_indexed &= first.software != "mummyseg"  # Its exports hold ids, whatever their colours.
         palette = _palette(first.colormap) if is_indexed and first.colormap is not None else b""
         return axes.header(
             calibration.table.dtype if calibration else first.dtype,

@@ -14,6 +14,7 @@ from ...core.geometry import Box
 from ..export import ExportJob, SliceStyle
 from ..grids import first_voxel, warn_of_distortion
 from ..labels.table import write_table
+from ..numbering import Numbering
 from ..result_view import ResultView
 from ..tiff_export import Showing, write_slice
 
@@ -54,14 +55,14 @@ def write(out: Path, export: ExportJob) -> None:
 
 def _write_slab(out: Path, view: ResultView, style: SliceStyle, slab: Box) -> None:
     """Slices keep the numbers of the scan's own files, so that a corrected one can come back as a label."""
-    first = view.info.numbering.first if view.info.numbering and not view.level else 1
-    digits = len(str(first + (view.info.shape[0] - 1 >> view.level)))
+    names = view.info.numbering if view.info.numbering and not view.level else Numbering()
+    digits = len(str(names.first + names.step * (view.info.shape[0] - 1 >> view.level)))
     heights, corner, step = range(*slab.ranges[0]), first_voxel(view), 2**view.level
     dtype = np.dtype(f"uint{style.bits}" if style.bits else "uint8" if style.masks else view.dtype)
     size = view.voxel_size_um
 
     def save(prefix: Path, z: int, image: Array) -> None:
-        path = Path(f"{prefix}_{first + view.box.start[0] + z:0{digits}}.{style.format}")
+        path = Path(f"{prefix}_{names.first + names.step * (view.box.start[0] + z):0{digits}}.{style.format}")
         if style.format == "png":
             path.write_bytes(imagecodecs.png_encode(image, level=1, filter=imagecodecs.PNG.FILTER.UP))
         else:
