@@ -73,7 +73,8 @@ def _print(title: str, project: Path, model_file: Path, scratch: Path) -> None:
     watch = Stopwatch()
     with tempfile.TemporaryDirectory(dir=scratch) as folder, ExitStack() as patches:
         job = setup.labelling(Project(Path(folder)))
-        job.outputs.create(shape, setup.block)
+        for image in (job.outputs.segmentation, *job.outputs.grey_images):
+            store.create_levels(image, shape, "uint8", store.Layout.for_results(setup.block))
         job.label(boxes[0])
         for (owner, name), describe in parts.items():
             patches.enter_context(patch.object(owner, name, watch.on(getattr(owner, name), describe)))

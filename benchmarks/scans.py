@@ -21,12 +21,20 @@ _SLICES_AT_ONCE = 64
 
 
 class Mirrored:
-    def __init__(self, data_set: Path, shape: Shape) -> None:
+    def __init__(self, data_set: Path, shape: Shape, air: float = 0) -> None:
+        """With a share of `air`, the specimen is a cylinder along z, in noise like that of the set's first class."""
         self.data_set, self.shape = data_set, shape
-        self.name = f"{data_set.name}-{'x'.join(map(str, shape))}"
+        self.name = f"{data_set.name}-{'x'.join(map(str, shape))}" + f"-air-{air}" * bool(air)
+        y, x = ((np.arange(side) + 0.5) / side - 0.5 for side in shape[1:])
+        self._is_air = np.pi * (y[:, None] ** 2 + x**2) > 1 - air if air else None
         self._volume = tifffile.imread(data_set / "volume.tif")
         # Half the typical step between neighbours, which is the order of the scan's own noise.
         self._noise = np.float32(np.median(np.abs(np.diff(self._volume[::4].astype(np.float32)))) / 2)
+        if air:
+            low, self._air, high = np.quantile(
+                self._volume[tifffile.imread(data_set / "train.tif") == 1], (0.16, 0.5, 0.84)
+            )
+            self._air_noise = (high - low) / 2
 
     def _tiled(self, volume: np.ndarray, z: int) -> np.ndarray:
         rows, columns = (mirror(np.arange(self.shape[axis]), volume.shape[axis]) for axis in (1, 2))
@@ -35,7 +43,10 @@ class Mirrored:
     def slice(self, z: int) -> np.ndarray:
         noise = np.random.default_rng(z).standard_normal(self.shape[1:], np.float32) * self._noise
         limits = np.iinfo(self._volume.dtype)
-        return np.rint(self._tiled(self._volume, z) + noise).clip(limits.min, limits.max).astype(self._volume.dtype)
+        values = self._tiled(self._volume, z) + noise
+        if self._is_air is not None:
+            values = np.where(self._is_air, self._air + noise * (self._air_noise / self._noise), values)
+        return np.rint(values).clip(limits.min, limits.max).astype(self._volume.dtype)
 
     def volume(self) -> np.ndarray:
         return np.stack(list(self._slices()))

@@ -21,11 +21,13 @@ def segment_anew(project: Path, model: Path, workers: int) -> Measured:
 
 
 def main() -> None:
-    options = arguments(__doc__, sets=("mummy",), presets=("default", "fast"), workers=(2,), shape=(512, 1000, 1000))
+    options = arguments(
+        __doc__, sets=("mummy",), presets=("default", "fast"), workers=(2,), shape=(512, 1000, 1000), air=0.0
+    )
     voxels = math.prod(options.shape)
     for name in options.sets:
         source = data_set(name, options.data, options.scratch)
-        large = Mirrored(source, tuple(options.shape)).project(options.scratch)
+        large = Mirrored(source, tuple(options.shape), options.air).project(options.scratch)
         models = {}
         for preset in options.presets:
             small, _ = trained(source, preset, options.scratch)

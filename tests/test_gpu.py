@@ -79,7 +79,11 @@ def check_blocks(*roots):
             assert np.abs(np.subtract(found[1:], expected[1:], dtype=int)).max() <= 1
             scan_parts = [shape for dtype, shape in card.uploads if dtype == np.uint16 and len(shape) == 3]
             assert sorted(scan_parts) == sorted(each.shape for each in model.reads(box, (70, 45, 53)).values())
-            assert card.downloads == [(np.uint8, box.shape)] * len(found)
+            cells = [
+                np.prod(shape) for dtype, shape in card.downloads if dtype == np.bool_
+            ]  # Which are air or hold specks.
+            assert [each for each in card.downloads if each[0] != np.bool_] == [(np.uint8, box.shape)] * len(found)
+            assert sum(cells) < box.size / 50
             if not cramped:  # Too little for what it took just now.
                 card.size, type(GPU).tiles = card.peak * 3 // 4, (*GPU.tiles, (32, 32, 32), (16, 32, 32), (16, 16, 16))
         card.size = card.used + 2**20

@@ -28,10 +28,13 @@ def share(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a scratch path, which takes the place of `path` once the block has ended well."""
+def replacing(path: Path, writer: str = "") -> Iterator[Path]:
+    """Give a scratch path, which takes the place of `path` once the block has ended well.
+
+    Where several may write at once, `writer` tells them apart.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(f".{path.name}{writer}.partial")
     try:
         yield scratch
         flush_to_disk(scratch)

@@ -89,6 +89,14 @@ class Box:
         """The smallest box around both."""
         return Box(as_shape(map(min, self.start, other.start)), as_shape(map(max, self.stop, other.stop)))
 
+    def around(self, inner: "Box") -> Iterator["Box"]:
+        """Up to six boxes that fill this one together with `inner`."""
+        for axis in range(3):
+            for start, stop in ((self.start[axis], inner.start[axis]), (inner.stop[axis], self.stop[axis])):
+                if start < stop:
+                    ranges = [*inner.ranges[:axis], (start, stop), *self.ranges[axis + 1 :]]
+                    yield Box(*map(as_shape, zip(*ranges, strict=True)))
+
     def planes(self, start: int, stop: int) -> "Box":
         """The same rows and columns, on other slices."""
         return Box((start, *self.start[1:]), (stop, *self.stop[1:]))

@@ -60,10 +60,13 @@ def mirror_part(values: Array, extent: Box, box: Box) -> Array:
 def halved_grey(finer: Sliceable, box: Box, device: Device = CPU) -> Array:
     """`box` of the level above `finer`."""
     source = box.finer(1).grown(BLUR_HALO)
-    with device.turn(read_mirrored(finer, source)) as (values,):
+    with device.turn(read := read_mirrored(finer, source)) as (values,):
         halved = np.empty(box.shape, values.dtype, like=values)
         for part in box.split_evenly(device.halved_part):
-            halved[part.inside(box)] = halve_grey(values[part.finer(1).grown(BLUR_HALO).inside(source)])
+            where = part.finer(1).grown(BLUR_HALO).inside(source)
+            # The uncertainty is 0 throughout plain air.
+            is_blank = not read[where][0, 0, 0] and not read[where].view(f"u{read.itemsize}").max()
+            halved[part.inside(box)] = 0 if is_blank else halve_grey(values[where])
     return device.fetched(halved)
 
 

@@ -13,9 +13,9 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from ..core.arrays import Array
+from ..core.arrays import Array, is_plain
 from ..core.errors import UnfinishedError
-from ..core.files import flush_to_disk
+from ..core.files import flush_to_disk, replacing
 from ..core.geometry import Box, Shape, as_shape, level_shape
 from ..imaging.pyramid import level_count
 from ..imaging.volumes import Levels
@@ -28,6 +28,9 @@ _SLAB_BYTES = 512 * 2**20
 _SHARD_BYTES = 2**27
 _HUGE_VOXELS = 2**36
 _ZARR_SETTINGS = threading.Lock()  # They are global.
+# Files of shards that hold one value, as most do in air. Zarr would compress each of their chunks again.
+_plain_shards: dict[object, bytes] = {}
+_MOST_PLAIN_SHARDS = 64
 
 
 @dataclass(frozen=True)
@@ -186,8 +189,16 @@ def write_shards(image: Path, level: int, box: Box, values: Array) -> list[Path]
     for part, cell in zip(box.split(shard), box.cells(shard), strict=True):
         file = _shard_file(image / str(level), cell)
         file.unlink(missing_ok=True)  # Zarr would read an edge shard first, and fail on a damaged one.
-        array[part.slices] = values[part.inside(box)]
-        flush_to_disk(file)
+        own = values[part.inside(box)]
+        kind = is_plain(own) and (str(array.metadata.to_dict()), own.shape, own[:1, :1, :1].tobytes())
+        if kind in _plain_shards:
+            with replacing(file) as scratch:
+                scratch.write_bytes(_plain_shards[kind])
+        else:
+            array[part.slices] = own
+            flush_to_disk(file)
+            if kind and len(_plain_shards) < _MOST_PLAIN_SHARDS:
+                _plain_shards[kind] = file.read_bytes()
         files.append(file)
     return files
 

@@ -16,15 +16,18 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 from ..core.arrays import Array, on_gpu
+from .cache import cache_on_disk
 
 LANES = 32
+SQUARE = 8
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, and cache on disk (in the user's cache if the install is read-only)."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    """Compile on first use, and cache on disk."""
+    cache_on_disk(dispatcher := numba.njit(nogil=True, error_model="numpy")(function))
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -52,6 +55,7 @@ class Lanes(types.Type):
 _LANES = Lanes("Lanes")
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _COUNTS = ir.VectorType(ir.IntType(32), LANES)
+_ROW, _PLACES = ir.VectorType(ir.FloatType(), SQUARE), ir.VectorType(ir.IntType(32), SQUARE)
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -126,6 +130,29 @@ def _running_sum(_: Any, values: Any, before: Any) -> Any:
     return _LANES(_LANES, _LANES), emit
 
 
+def _copy_transposed(_: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, target_pitch: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def rows_of(first: int) -> list[Any]:
+            array, start, step = arguments[first : first + 3]
+            data = context.make_array(signature.args[first])(context, builder, array).data
+            places = (builder.add(start, builder.mul(step, step.type(row))) for row in range(SQUARE))
+            return [builder.bitcast(builder.gep(data, [each]), _ROW.as_pointer()) for each in places]
+
+        rows = [builder.load(each, align=4) for each in rows_of(0)]
+        for reach in (1, 2, 4):  # Swap the corners of ever larger squares.
+            upper = [lane + SQUARE - reach if lane & reach else lane for lane in range(SQUARE)]
+            lower = [lane + SQUARE if lane & reach else lane + reach for lane in range(SQUARE)]
+            rows = [
+                builder.shuffle_vector(rows[row & ~reach], rows[row | reach], _PLACES(lower if row & reach else upper))
+                for row in range(SQUARE)
+            ]
+        for row, place in zip(rows, rows_of(3), strict=True):
+            builder.store(row, place, align=4)
+
+    is_fit = _is_packed(source, types.float32) and _is_packed(target, types.float32)
+    return (types.void(source, types.int64, types.int64, target, types.int64, types.int64), emit) if is_fit else None
+
+
 def _chooser(comparison: str) -> Any:
     def choose(_: Any, first: Any, second: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -145,6 +172,8 @@ running_sum = intrinsic(_running_sum)
 # Lanes can also hold counts: start from `splat(0)`, add one where values reach an edge, store as bytes.
 count_reached = intrinsic(_count_reached)
 store_counts = intrinsic(_store_counts)
+# Of a `SQUARE` of values: from an array, its offset and the pitch of its rows, to the same three.
+copy_transposed = intrinsic(_copy_transposed)
 # These three take either lanes or single float32 values.
 fma = intrinsic(_fma)
 larger = _chooser(">")

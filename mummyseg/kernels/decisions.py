@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from ..core.arrays import Bytes, Floats
+from ..core.arrays import Array, Bytes, Floats
 from .compiled import kernel, larger, smaller, twinned
 
 # This floor keeps clear of denormal numbers, on which arithmetic crawls.
 LOWEST_SCORE = np.float32(-40)
+_BATCH = 2048
 
 
 @twinned
@@ -29,6 +30,14 @@ def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
     return winners, leads
 
 
+@twinned
+def by_class(winners: Bytes, table: Array) -> Array:
+    """The table's value for each voxel's class. NumPy would first widen the classes to 64 bits."""
+    out = np.empty(winners.shape, table.dtype)
+    _look_up(table, winners.ravel(), out.ravel())
+    return out
+
+
 def uncertainty_of(leads: Floats) -> Floats:
     """From 0 for a sure voxel to 255 for a tie, once cut to bytes."""
     return 255.5 - 255 * leads
@@ -36,13 +45,24 @@ def uncertainty_of(leads: Floats) -> Floats:
 
 @kernel
 def _decide(probabilities: Floats, winners: Bytes, leads: Floats) -> None:
-    best, second = probabilities[0].copy(), np.zeros(len(leads), np.float32)
-    for index in range(1, len(probabilities)):
-        row = probabilities[index]
-        for i in range(len(row)):
-            winners[i] = index if row[i] > best[i] else winners[i]
-        for i in range(len(row)):
-            second[i] = larger(second[i], smaller(best[i], row[i]))
-            best[i] = larger(best[i], row[i])
-    for i in range(len(leads)):
-        leads[i] = best[i] - second[i]
+    highest, seconds = np.empty(_BATCH, np.float32), np.empty(_BATCH, np.float32)
+    for start in range(0, len(leads), _BATCH):
+        own, lead = winners[start : start + _BATCH], leads[start : start + _BATCH]
+        first = probabilities[0, start:]
+        for i in range(len(own)):
+            highest[i], seconds[i] = first[i], 0
+        for index in range(1, len(probabilities)):
+            row = probabilities[index, start:]
+            for i in range(len(own)):
+                own[i] = max(own[i], np.uint8(index) if row[i] > highest[i] else np.uint8(0))
+            for i in range(len(own)):
+                seconds[i] = larger(seconds[i], smaller(highest[i], row[i]))
+                highest[i] = larger(highest[i], row[i])
+        for i in range(len(own)):
+            lead[i] = highest[i] - seconds[i]
+
+
+@kernel
+def _look_up(table: Array, indexes: Bytes, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = table[indexes[i]]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Floats, Indexes
-from .compiled import LANES, fma, inlined, kernel, load, splat, store, twinned
+from .compiled import LANES, SQUARE, copy_transposed, fma, inlined, kernel, load, splat, store, twinned
 
 Neighbours = Sequence[tuple[Indexes, Floats]]
 """Along z, y and x: for each fine position, the coarse voxel before it and the weight of the one after.
@@ -37,15 +37,11 @@ def slab_filler(values: Floats, neighbours: Neighbours, columns: Indexes) -> Sla
 def voxel_filler(values: Floats, neighbours: Neighbours) -> VoxelFiller:
     flat = values.reshape(len(values), -1)
     if not neighbours:
-
-        def take(voxels: Indexes, _: Indexes, out: Floats) -> None:
-            flat.take(voxels, 1, out, "clip")
-
-        return take
+        return lambda voxels, _, out: _take(flat, voxels, out)
     (z, y, x), (height, width) = neighbours, values.shape[2:]
     columns_last = np.empty(values.size + LANES, np.float32)
     columns_last[-LANES:] = 0  # The last vector reads past the end.
-    _transpose(flat, columns_last)
+    _transpose(flat.ravel(), *flat.shape, flat.shape[1], columns_last, 0, len(flat))
     return lambda _, coordinates, out: _interpolate(columns_last, height, width, *z, *y, *x, coordinates, out)
 
 
@@ -88,13 +84,26 @@ def _blend_rows(wide: Floats, z: int, z_weight: float, rows: Indexes, weights: F
 
 
 @kernel
-def _transpose(values: Floats, out: Floats) -> None:
-    columns, voxels = values.shape
-    for start in range(0, voxels, 64):
+def _take(values: Floats, voxels: Indexes, out: Floats) -> None:
+    for column in range(len(out)):
+        source, target = values[column], out[column]
+        for i in range(len(voxels)):
+            target[i] = source[np.uint64(voxels[i])]
+
+
+@kernel
+def _transpose(source: Floats, rows: int, columns: int, pitch: int, out: Floats, first: int, out_pitch: int) -> None:
+    """out[first + column * out_pitch + row] is source[row * pitch + column]."""
+    if min(rows, columns) < SQUARE:
         for column in range(columns):
-            run = values[column, start : start + 64]
-            for i in range(len(run)):
-                out[np.uint64((start + i) * columns + column)] = run[i]
+            for row in range(rows):
+                out[first + column * out_pitch + row] = source[row * pitch + column]
+        return
+    for band in range(0, columns, 8 * SQUARE):
+        for top in range(0, rows, SQUARE):
+            for left in range(band, min(band + 8 * SQUARE, columns), SQUARE):
+                row, column = min(top, rows - SQUARE), min(left, columns - SQUARE)  # The last overlaps the one before.
+                copy_transposed(source, row * pitch + column, pitch, out, first + column * out_pitch + row, out_pitch)
 
 
 @kernel
@@ -126,10 +135,7 @@ def _interpolate(
                 upper = _across(values, at, dx, dz, wx, wz, minus_one)
                 lower = _across(values, at + dy, dx, dz, wx, wz, minus_one)
                 store(batch, i * pitch + column, between(upper, lower, wy, minus_one))
-        for column in range(columns):
-            target = out[column, start:]
-            for i in range(size):
-                target[i] = batch[np.uint64(i * pitch + column)]
+        _transpose(batch, size, columns, pitch, out.reshape(-1), start, voxels)
 
 
 @inlined

@@ -56,7 +56,7 @@ class Model(Record, Readable):
         Its `settings`, and its `held_out` scores in percent, if there were whole slices to hold out.
     """
 
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = 4
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
     grey: GreyScale
@@ -283,7 +283,8 @@ class Model(Record, Readable):
             yield GreyMapped(excerpt, grey)
 
     def regions(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
-        """The final probabilities (class, z, y, x) of `box`, in parts of bounded size."""
+        """The final probabilities (class, z, y, x) of `box`, in parts of bounded size. A part of plain air comes as one
+        voxel, which broadcasts."""
         predictor = self.predictor
         for region in box.split_evenly(predictor.region_shape(device, bool(self.field))):
             if self.field:
@@ -293,7 +294,7 @@ class Model(Record, Readable):
                     self.field.smooth(predictor.mirrored(volume, grown, device), volume.read(0, grown), self.spacing),
                 )
             else:
-                yield region, predictor.probabilities(volume, region, device)
+                yield from predictor.parts(volume, region, device)
 
 
 def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:

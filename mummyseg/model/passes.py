@@ -16,7 +16,8 @@ from ..features.base import Feature
 from ..features.tile import TileFeatures
 from ..imaging.filters import correlate
 from ..imaging.volumes import Volume
-from ..kernels.decisions import decide
+from ..kernels.decisions import by_class, decide
+from .air import Air
 from .nearness import Nearness
 
 _PAIR_MEAN = np.array([0.5, 0.5], np.float32)
@@ -60,6 +61,7 @@ class Pass(Record):
     shortcut: Shortcut | None = None
     nearness: Nearness | None = Field(default=None, exclude_if=lambda nearness: nearness is None)
     """It bears on the voxels that the classifier decides."""
+    air: Air | None = Field(default=None, exclude_if=lambda air: air is None)
 
     def columns(self, classes: Sequence[LabelClass], spacing: Spacing) -> list[str]:
         context = FeatureBank(self.context, spacing).columns
@@ -87,7 +89,7 @@ class Pass(Record):
             return _weighed(result, slab_by_slab(np.copy, self.nearness.factors(features))) if self.nearness else result
         result = self.shortcut.guess(features)
         winners, leads = decide(result)
-        unsure = np.flatnonzero(leads < np.asarray(self.shortcut.leads, np.float32, like=leads).take(winners))
+        unsure = np.flatnonzero(leads < by_class(winners, np.asarray(self.shortcut.leads, np.float32, like=leads)))
         self.fill_in(result, features, unsure)
         return result
 
@@ -107,6 +109,7 @@ class Pass(Record):
         assert self.classifier
         self.classifier.check(column_count, len(classes))
         require(not self.nearness or self.nearness.fits(classes))
+        require(not self.air or self.air.index < len(self.air.class_greys) == len(classes))
         if self.shortcut:
             columns = self.shortcut.columns
             require(list(columns) == sorted(set(columns) & set(range(column_count))))
@@ -117,7 +120,14 @@ class Pass(Record):
 def slab_by_slab(
     work: Callable[[Floats], Floats], features: TileFeatures, columns: Sequence[int] | None = None
 ) -> Floats:
-    return np.concatenate([work(slab) for slab in features.slabs(columns)], axis=1).reshape(-1, *features.shape)
+    done = 0
+    for slab in features.slabs(columns):
+        part = work(slab)
+        if not done:
+            result = np.empty((len(part), features.tile.size), np.float32, like=part)
+        result[:, done : done + part.shape[1]] = part
+        done += part.shape[1]
+    return result.reshape(-1, *features.shape)
 
 
 def _weighed(probabilities: Floats, factors: Floats) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..classifiers.base import require
-from ..core.arrays import Floats
+from ..core.arrays import Floats, downloaded
 from ..core.classes import LabelClass
 from ..core.devices import CPU, Device
 from ..core.geometry import Box, Shape, Spacing, as_shape
@@ -16,6 +16,7 @@ from ..features.tile import TileFeatures
 from ..imaging.volumes import Volume, mirror_part, mirrored_extent
 from ..networks.backend import require_tensorflow
 from ..networks.trained import TrainedNetwork
+from .air import box_around, by_voxel
 from .passes import ClassMap, Pass
 
 _FLOAT = 4
@@ -70,6 +71,10 @@ class Predictor(ABC):
     def probabilities(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
         """(class, z, y, x), in the device's memory."""
 
+    def parts(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
+        """As `probabilities`, in parts. One in which all voxels are alike may come as (class, 1, 1, 1)."""
+        yield box, self.probabilities(volume, box, device)
+
     def mirrored(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
         """As `probabilities`, for a box that may reach outside the volume."""
         extent = mirrored_extent(box, volume.shape)
@@ -90,6 +95,8 @@ class VoxelPredictor(Predictor):
             each.check(self.classes, self.spacing)
 
     def reads(self, box: Box, shape: Shape) -> Iterator[tuple[int, Box]]:
+        if air := self.passes[-1].air:
+            yield from air.reads(box)
         for each in reversed(self.passes):
             yield from FeatureBank(each.features, self.spacing).reads(box).items()
             box = mirrored_extent(each.context_box(box, self.spacing), shape)
@@ -123,15 +130,39 @@ class VoxelPredictor(Predictor):
         return self._feature_bytes(next(region.split_evenly(self.tile_shape()))) + _FLOAT * len(self.classes) * voxels
 
     def probabilities(self, volume: Volume, box: Box, device: Device = CPU) -> Floats:
+        result = None
+        for part, probabilities in self.parts(volume, box, device):
+            if probabilities.shape[1:] == box.shape:
+                return probabilities
+            if result is None:
+                result = np.empty((len(self.classes), *box.shape), np.float32, like=probabilities)
+            result[:, *part.inside(box)] = probabilities
+        assert result is not None
+        return result
+
+    def parts(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
+        """Features are computed only in the box around all that is not plain air."""
+        air = self.passes[-1].air
+        if not air or not (is_air := downloaded(cells := air.cells(volume, box))).any():
+            yield from self._classified(volume, box, device)
+            return
+        certainty = air.certainty(len(self.classes), cells)
+        if is_air.all():
+            yield box, certainty
+            return
+        matter, is_settled = box_around(~is_air, box), by_voxel(cells, box)
+        yield from ((part, certainty) for part in box.around(matter))
+        for tile, probabilities in self._classified(volume, matter, device):
+            np.copyto(probabilities, certainty, where=is_settled[tile.inside(box)])
+            yield tile, probabilities
+
+    def _classified(self, volume: Volume, box: Box, device: Device) -> Iterator[tuple[Box, Floats]]:
         for tile, features in self.features(volume, box, device):
             probabilities = self.passes[-1].probabilities(features)
             del features  # Or two tiles' would be alive at once.
-            if tile == box:
-                return probabilities
-            if tile.start == box.start:
-                result = np.empty((len(self.classes), *box.shape), np.float32, like=probabilities)
-            result[:, *tile.inside(box)] = probabilities
-        return result
+            if air := self.passes[-1].air:
+                air.keep_specks(volume, tile, probabilities)
+            yield tile, probabilities
 
     def features(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, TileFeatures]]:
         """What the last pass sees, tile by tile. Training and prediction both come through here."""

@@ -16,7 +16,7 @@ from ..core.keys import digest, file_digest
 from ..execution.runner import Written
 from ..imaging.volumes import Volume
 from ..io import store
-from ..kernels.decisions import decide, uncertainty_of
+from ..kernels.decisions import by_class, decide, uncertainty_of
 from ..model.file import load_model
 from ..model.grey import GreyMap, GreyScale
 from ..model.model import DOCUMENT, Model
@@ -85,7 +85,7 @@ class Labelling:
         for region, probabilities in model.regions(volume, box, self.device):
             where = region.inside(box)
             winners, leads = decide(probabilities)
-            labels[where] = ids.take(winners)
+            labels[where] = by_class(winners, ids)
             uncertainty[where] = uncertainty_of(leads)
             for share, probability in zip(shares, probabilities, strict=False):
                 share[where] = 255 * probability + 0.5

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from ..classifiers.base import Classifier, Samples, thinned
 from ..classifiers.committee import Pooled
@@ -105,6 +104,8 @@ class Copies:
 
     def calibrated(self, usual: Array) -> Self:
         """`usual` are the shifts for want of held-out evidence."""
+        from scipy.special import softmax
+
         shifts, held = usual, self.held
         if self._can_judge and not self.from_strokes:
             scores = _by_fold(held, lambda _, part: _scores(self.passes[0], part)), self._held_out_scores(held)

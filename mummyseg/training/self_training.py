@@ -6,7 +6,6 @@ Strokes on errors show only one side of a border. Without a counterweight, the b
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ..classifiers.base import Classifier, Samples
 from ..core.arrays import Floats
@@ -20,6 +19,8 @@ _GUESS_WEIGHT = 0.5
 
 def rims_of(labels: Labels) -> Labels:
     """The unlabelled voxels beside the strokes, within their slices, each with the id of the nearest stroke."""
+    from scipy import ndimage
+
     patches = []
     for patch in labels.patches:
         distances, nearest = ndimage.distance_transform_edt(patch.classes(labels.ids) < 0, return_indices=True)

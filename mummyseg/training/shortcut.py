@@ -9,9 +9,12 @@ from ..classifiers.base import Samples
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box
 from ..core.workers import Workers
+from ..kernels.decisions import decide
+from ..model.air import Air
 from ..model.model import Model
 from ..model.passes import Shortcut
 from ..settings.presets import ShortcutSettings
+from .air import Surroundings, air_of
 from .labels import Labels
 from .patches import ScanReader
 from .student import agreement_counts, calibrated, distil, distillation_voxels, in_proportion
@@ -47,7 +50,9 @@ def add_shortcut(
     if earlier is not None:
         samples.append(Samples.taught(earlier[::2], only.classifier.predict(earlier[::2])))
     shortcut = distil(Samples.joined(samples), settings, workers.threads)
-    agreements = workers.gather("shortcut", [partial(_agreement, source, model, shortcut, box) for box in unseen])
+    compared = workers.gather("shortcut", [partial(_compared, source, model, shortcut, box) for box in unseen])
+    agreements = [counts for counts, _ in compared]
+    model = model.with_last_pass(air=air_of([each for _, each in compared], len(model.classes), earlier is None))
     typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
     if earlier is not None:
         rows = earlier[1::2]
@@ -70,8 +75,10 @@ def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
         return Samples.taught(rows, probabilities.reshape(len(probabilities), -1).T[voxels])
 
 
-def _agreement(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> Indexes:
-    with source.features(model, box) as features:
-        return agreement_counts(
-            downloaded(shortcut.guess(features)), downloaded(model.passes[0].probabilities(features))
-        )
+def _compared(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> tuple[Indexes, Surroundings]:
+    """The student's agreement with the classifier, and the surroundings of the classifier's classes."""
+    reading_for_air = model.with_last_pass(air=Air.model_construct())
+    with source.view(reading_for_air, box) as volume:
+        ((_, features),) = model.voxel_predictor.features(volume, box, source.device)
+        student, teacher = (downloaded(each(features)) for each in (shortcut.guess, model.passes[0].probabilities))
+        return agreement_counts(student, teacher), Surroundings.of(volume, box, decide(teacher)[0])

@@ -16,7 +16,7 @@ from .held_out import HeldOut
 from .labels import Labels
 from .scan import Scan
 
-TRAINING_VERSION = 3
+TRAINING_VERSION = 4
 """Part of a model's key. Raise it when the same inputs should give another model."""
 
 

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...core.arrays import Bytes, Floats, packed
+from ...core.arrays import Array, Bytes, Floats, packed
 from ..decisions import LOWEST_SCORE
 from .launch import gpu_kernel, launch
 
@@ -22,6 +22,10 @@ def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
     flat = packed(probabilities).reshape(len(probabilities), -1)
     launch(_decide, (leads.size,), flat, winners.ravel(), leads.ravel())
     return winners, leads
+
+
+def by_class(winners: Bytes, table: Array) -> Array:
+    return table.take(winners)
 
 
 @gpu_kernel
