@@ -57,7 +57,7 @@ class PixelData:
             raise damaged(path, "it is cut short")
         element = data.get_item(tag, keep_deferred=True)
         options = {name: given for name, keyword in _OPTIONS.items() if (given := value(data, keyword)) is not None}
-        options.setdefault("samples_per_pixel", 1)
+        options = {"samples_per_pixel": 1, "photometric_interpretation": "MONOCHROME2"} | options
         count = int(value(data, "NumberOfFrames") or 1)
         options.update(number_of_frames=count, pixel_keyword=PIXEL_KEYWORDS[tag], pixel_vr=element.VR)
         stream = stream_start(data.file_meta) if syntax == DEFLATED else None

@@ -209,7 +209,10 @@ def _is_volume(images: list[Path], scan: ScanInfo) -> bool:
         return not images or open_stack(images[0], colours=True).shape[0] > 1
     if (names := scan.numbering) and (names.reordered is not None or any(is_crossing(each, names) for each in images)):
         return False
-    return any(len(series.numbers) in (scan.shape[0], (scan.whole or scan).shape[0]) for series in split_series(images))
+    depths = scan.shape[0], (scan.whole or scan).shape[0]
+    # Numbers that rise in steps are the scan's own.
+    numbered = [each.numbers.values() for each in split_series(images) if len(each.numbers) in depths]
+    return any(not names or names.step == 1 or max(each) - min(each) < len(each) for each in numbered)
 
 
 def _on_either_grid(
@@ -217,6 +220,9 @@ def _on_either_grid(
 ) -> tuple[Content, Regridding | None] | None:
     """Slices keep their numbers in a project that holds a part of the scan, so their size tells what they are of."""
     if scan.cut and scan.whole:
+        with contextlib.suppress(InputError):
+            if isinstance(found := found_on(scan), dict) and all(map(is_along_z, found)):
+                return found, None
         with contextlib.suppress(InputError):
             if (found := found_on(scan.whole)) and not (isinstance(found, Masks) and found.subvolume):
                 return found, Regridding(scan.whole.shape, scan.shape, scan.cut.to_files)

@@ -18,7 +18,7 @@ SUFFIXES = ()
 """It is known by the options."""
 
 _TYPES = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32)] + ["float32", "float64"]
-_SAMPLE = 2**20
+_STRETCH, _PAIRS = 2**20, 4096
 # A picture that is read wrongly is at least this much rougher.
 _ROUGHER = 1.3
 
@@ -69,12 +69,13 @@ def check_reading(raw: Raw, said: BareLayout) -> None:
 
 def _roughness(raw: Raw, lag: int) -> float:
     """The mean difference of values that lie `lag` apart in the middle of the file, relative to their spread."""
-    count, item = min(_SAMPLE, total := math.prod(raw.axes.shape)), np.dtype(raw.dtype).itemsize
-    with np.errstate(all="ignore"):
-        values = np.fromfile(raw.path, raw.dtype, count, offset=raw.start + (total - count) // 2 * item)
-        values = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0)
-    ranks = np.unique(values, return_inverse=True)[1]  # Swapped floats span hundreds of powers of ten.
-    return float(np.abs(ranks[lag:] - ranks[:-lag]).mean() / ranks.std()) if ranks.any() and lag < count else math.nan
+    count = min(_STRETCH, (total := math.prod(raw.axes.shape)) - lag)
+    if count < _PAIRS:
+        return math.nan
+    places = (total - lag - count) // 2 + np.random.default_rng(0).integers(count, size=_PAIRS)
+    pairs = np.memmap(raw.path, raw.dtype, "r", raw.start, total)[np.stack([places, places + lag])]
+    ranks = np.unique(pairs, return_inverse=True)[1]  # Swapped floats span hundreds of powers of ten.
+    return float(np.abs(ranks[1] - ranks[0]).mean() / ranks.std()) if ranks.any() else math.nan
 
 
 def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:

@@ -1,6 +1,7 @@
 """OME-Zarr 0.4 or 0.5, or a plain Zarr array, in a folder or on a server."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,12 @@ def _open(place: Source, is_patient: bool = False) -> Any:
         ) from None
 
 
+@functools.lru_cache(maxsize=1)
+def _kept_open(address: Address, _version: str) -> Any:
+    """A worker keeps its connections from one block to the next."""
+    return _open(address, is_patient=True)
+
+
 def _within(place: Source, name: str) -> Source:
     return place / name if isinstance(place, Path) else Address(f"{place}/{name.strip('/')}")
 
@@ -132,5 +139,8 @@ def _classes(legend: Any) -> tuple[ClassName, ...]:
 def read(path: Source, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
     place, axes = header.layout
     with parsing(path, "OME-Zarr"):
-        array = _open(place, is_patient=True)
-        yield from axes.pages(array, pages, pick, array.chunks if isinstance(place, Address) else None)
+        if isinstance(place, Path):
+            yield from axes.pages(_open(place), pages, pick)
+        else:
+            array = _kept_open(place, header.companions)
+            yield from axes.pages(array, pages, pick, array.chunks)
