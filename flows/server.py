@@ -54,6 +54,11 @@ def reachable_server() -> dict[Any, str] | None:
 def set_safe_defaults() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    # Prefect's clients would send even a request for loopback to a site's proxy, with the password in it.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    if direct != "*":
+        hosts = dict.fromkeys(filter(None, (*direct.split(","), "127.0.0.1", "localhost")))
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))
 
 
 def _configured_url() -> str | None:

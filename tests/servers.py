@@ -18,7 +18,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from processes import wait_until
+from processes import free_port, wait_until
 
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "tester-secret"}
 
@@ -45,8 +45,12 @@ def write_certificate(path):
 
 
 class _Files(SimpleHTTPRequestHandler):
+    def parse_request(self):
+        is_sound = super().parse_request()
+        self.server.asked.append(getattr(self, "path", ""))
+        return is_sound
+
     def do_GET(self):
-        self.server.asked.append(self.path)
         if status := self.server.status_of(self.path):
             return self.send_error(status)
         return super().do_GET()
@@ -100,8 +104,7 @@ def s3_server(folder):
     if not shutil.which("minio"):
         pytest.skip("MinIO is not installed")
     (folder / "scans").mkdir(parents=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     settings = dict(zip(("MINIO_ROOT_USER", "MINIO_ROOT_PASSWORD"), S3_KEYS.values(), strict=True))
     settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "HOME": str(folder.parent)}
     command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", folder]

@@ -9,13 +9,26 @@ import numpy as np
 import psutil
 import pytest
 from processes import MUMMYSEG, command, free_port, has_ended, result_of, wait_until
+from servers import web_server
 from support import stored
 
 from mummyseg.project.status import status
 
 
 @pytest.fixture
-def ui():
+def proxy(tmp_path, monkeypatch):
+    """As a site sets one. It would see the server's password."""
+    with web_server(tmp_path) as server:
+        for name in ("http_proxy", "HTTPS_PROXY", "all_proxy"):
+            monkeypatch.setenv(name, server.address)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, ".site.example")
+        yield
+    assert not server.asked
+
+
+@pytest.fixture
+def ui(proxy):
     port = free_port()
     with subprocess.Popen([*MUMMYSEG, "ui", "--port", str(port)], stdout=subprocess.PIPE, text=True) as process:
         address, password = (process.stdout.readline().split()[-1] for _ in range(2))
