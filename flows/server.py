@@ -55,7 +55,7 @@ def set_safe_defaults() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     # Prefect's clients would send even a request for loopback to a site's proxy, with the password in it.
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if direct != "*":
         hosts = dict.fromkeys(filter(None, (*direct.split(","), "127.0.0.1", "localhost")))
         os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts)))

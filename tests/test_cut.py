@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.transform import downscale_local_mean
 from support import stored, write_slices, write_stack
 from test_label_kinds import volume_of
-from test_scan_formats import itk_image
+from test_scan_formats import itk_image, write_dicom
 
 import mummyseg
 from mummyseg import MummysegError
@@ -114,6 +114,41 @@ def test_real_scans_as_raw_data_are_never_doubted(shared, tmp_path):
             assert np.array_equal(read_raw(tmp_path / "a.raw", shape=turned.shape, dtype=scan.dtype.name), turned)
 
 
+def test_slices_of_a_part_of_descending_dicom_keep_their_numbers(tmp_path):
+    info = info_of(write_dicom(tmp_path / "dicom"), region="2:")
+    Image.fromarray(np.ones(info.shape[1:], np.uint8)).save(path := tmp_path / "seg_4.png")
+    assert np.flatnonzero(volume_of(path, info).any(axis=(1, 2))).tolist() == [1]
+
+
+@pytest.mark.parametrize("factor", [2, 3])
+def test_binning_loses_no_labelled_slice_and_adds_none_to_a_dense_volume(tmp_path, factor):
+    info, path = info_of(write_stack(tmp_path / "a.tif", SCAN), bin=factor), tmp_path / "b.tif"
+    found = volume_of(write_stack(path, LABELS * np.isin(np.arange(40), (10, 21))[:, None]), info)
+    assert np.flatnonzero(found.any(axis=(0, 2))).tolist() == [10 // factor, 21 // factor]
+    dense = LABELS * (np.arange(75) < 25)[:, None, None]
+    assert np.array_equal(
+        volume_of(write_stack(path, dense), info), dense[1::factor, 1::factor, 1::factor][*map(slice, info.shape)]
+    )
+
+
+def test_swapped_bytes_show_in_a_wide_scan_that_is_mostly_air(tmp_path):
+    y, x = np.ogrid[:1500, :1600]
+    disc = 20_000 * (np.hypot(y - 750, x - 800) < 500) + RANDOM.normal(9000, 300, (2, 1500, 1600))
+    disc.astype(">u2").tofile(path := tmp_path / "a.raw")
+    with pytest.raises(MummysegError, match="big-endian"):
+        read_raw(path, shape=disc.shape, dtype="uint16")
+
+
+def test_exports_of_a_binned_scan_of_unknown_size_come_back(runner, tmp_path):
+    sitk.WriteImage(sitk.GetImageFromArray(SCAN), path := tmp_path / "a.nrrd")
+    ingest(project := Project(tmp_path / "p"), runner, ScanOptions(region="2:,2:,2:", bin="3,1,1").opened(path))
+    build_pyramid(project, runner)
+    labels = stored(
+        ImportLabels(project=project.root, labels=write_stack(tmp_path / "a.tif", LABELS)).work(runner).output
+    )
+    assert np.array_equal(volume_of(mummyseg.export(project.root, tmp_path / "b.nrrd").output, project.info()), labels)
+
+
 def test_exports_of_a_part_come_back_in_place(runner, tmp_path):
     write_slices(scan := tmp_path / "scan", SCAN, "a_{}.tif", 100)
     stack = ScanOptions(region="10:70,5:35,10:", bin=3).opened(scan)
@@ -124,6 +159,7 @@ def test_exports_of_a_part_come_back_in_place(runner, tmp_path):
     exports = [mummyseg.export(project.root, tmp_path / name).output for name in ("b.tif", "b.nrrd", "b.nii", "b")]
     for path in (labels, *exports):
         assert np.array_equal(volume_of(path, project.info()), expected), path
+    assert np.array_equal(volume_of(labels, project.info().whole)[11:70:3, 6:35:3, 11:52:3], expected)
     on_whole = volume_of(exports[1], project.info().whole)
     assert np.array_equal(on_whole[11:70:3, 6:35:3, 11:52:3], expected) and not on_whole[:10].any()
     assert np.array_equal(volume_of(exports[3] / "seg_116.tif", project.info())[2], expected[2])

@@ -66,9 +66,9 @@ def test_strokes_correct_it_by_the_names_of_their_classes(runner, project, tmp_p
 
 
 def test_what_would_give_misleading_volumes_is_refused(runner, project, tmp_path):
-    sparse = write_stack(tmp_path / "a.tif", LABELS * (np.arange(75) % 9 == 0)[:, None, None])
-    with pytest.raises(MummysegError, match="no finished segmentation"):
-        imported(runner, project, sparse)
+    for is_labelled in ((np.arange(75) % 9 == 0)[:, None, None], np.isin(np.arange(53), (10, 21))):
+        with pytest.raises(MummysegError, match="no finished segmentation"):
+            imported(runner, project, write_stack(tmp_path / "a.tif", LABELS * is_labelled))
     is_bone = (LABELS == 3) | (np.arange(53) < 9)
     layers = write_segments(tmp_path / "a.seg.nrrd", [LABELS == 1, LABELS == 2, is_bone])
     with pytest.raises(MummysegError, match="overlaps='first'"):

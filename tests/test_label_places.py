@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from support import write_stack
 from test_cut import LABELS, info_of
 from test_label_kinds import volume_of
-from test_labels import read
+from test_labels import as_volume, read
 from test_scan_formats import itk_image
 
 from mummyseg import MummysegError
@@ -84,3 +84,10 @@ def test_a_smaller_copy_without_a_place_needs_its_voxel_size(tmp_path):
     assert np.array_equal(volume_of(write_stack(tmp_path / "b.tif", small, **sized), info), LABELS)
     with pytest.raises(MummysegError, match="but the scan is"):
         read(write_stack(tmp_path / "b.tif", small), info)
+
+
+def test_beyond_a_partial_file_is_no_background(scan, tmp_path):
+    sitk.WriteImage(itk_image(LABELS - 1)[10:30, 5:, :], path := tmp_path / "a.nrrd")
+    expected = np.full(LABELS.shape, -1)
+    expected[:, 5:, 10:30] = LABELS[:, 5:, 10:30] - 1
+    assert np.array_equal(as_volume(read(path, info_of(scan), "background")), expected)

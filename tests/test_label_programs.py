@@ -74,6 +74,7 @@ def test_selections_get_their_class_from_group_name_or_colour(tmp_path, one, oth
     [
         ([box(1, 0, "bone")], "has no slice"),
         ([box(1, 0, "bone", position=1), box(1, 5)], "Name each after its class"),
+        ([box(1, 0, "1", position=1), box(1, 5, "2", position=1)], "named by numbers"),
         ([box(99, 0)], "outside the scan"),
         ([box(1, 400)], "outside the scan"),
     ],
@@ -82,6 +83,20 @@ def test_selections_that_are_unclear_are_refused(tmp_path, rois, cause):
     roifile.roiwrite(tmp_path / "a.zip", rois)
     with pytest.raises(MummysegError, match=cause):
         read(tmp_path / "a.zip", scan_of(LABELS.shape), "unlabelled")
+
+
+def test_each_of_many_points_lies_on_its_own_slice(tmp_path):
+    points = ImagejRoi.frompoints([[3, 4], [9, 2]])
+    points.roitype, points.counters, points.counter_positions = ROI_TYPE.POINT, np.zeros(2, "u1"), np.uint32([2, 5])
+    points.tofile(tmp_path / "a.roi")
+    assert np.argwhere(volume_of(tmp_path / "a.roi", scan_of(LABELS.shape))).tolist() == [[1, 4, 3], [4, 2, 9]]
+
+
+def test_slicers_table_as_csv(tmp_path):
+    (tmp_path / "a.csv").write_text(
+        "LabelValue,Name,Color_R,Color_G,Color_B,Color_A,Category_CodeValue\n7,bone,255,9,0,255,12"
+    )
+    assert read_table(tmp_path / "a.csv") == (ClassName(id=7, name="bone", colour=(255, 9, 0)),)
 
 
 def test_labkit_as_a_list_and_as_an_image(tmp_path):

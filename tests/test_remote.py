@@ -81,6 +81,18 @@ def test_a_chunk_that_the_server_withholds_is_an_error_and_the_rest_is_kept(
         assert np.array_equal(stored(project.volume), SCAN)
 
 
+def test_a_scan_without_chunks_or_a_level_without_its_pyramid_is_an_error(site, runner, tmp_path):
+    with web_server(site) as server:
+        stack = ScanOptions().opened(f"{server.address}/a.zarr/.zattrs")
+        server.status_of = lambda path: 404 * (path.count("/") == 5)
+        with pytest.raises(MummysegError, match="are blank"):
+            ingest(Project(tmp_path), runner, stack)
+        server.status_of = lambda path: 400 * path.endswith("a.zarr/.zattrs")
+        assert ingest(Project(tmp_path), runner, stack).computed == 2
+        with pytest.raises(MummysegError, match="answers 400"):
+            read(f"{server.address}/a.zarr/1")
+
+
 def test_addresses_that_lead_nowhere_or_hold_secrets(site, tmp_path):
     with web_server(site) as server, pytest.raises(MummysegError, match=r"b\.zarr is no OME-Zarr image"):
         read(f"{server.address}/b.zarr")

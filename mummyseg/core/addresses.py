@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from .errors import ArgumentError
 
 _SCHEMES = ("https", "http", "s3")
+_METADATA = re.compile(r"/(zarr\.json|\.zattrs|\.zgroup|\.zarray)?$")
 
 
 class Address(str):
@@ -26,7 +27,7 @@ def source_of(given: str | Path) -> Source:
     """An address or a path, by the look of it. Secrets are refused, since projects and logs keep the address."""
     if isinstance(given, Path) or not (found := re.match(r"\s*([a-z][a-z0-9]+)://(.*)", given, re.I | re.S)):
         return Path(given)
-    address = Address(f"{found[1].lower()}://{found[2].strip().rstrip('/')}")
+    address = Address(f"{found[1].lower()}://{_METADATA.sub('', found[2].strip())}")
     if re.search(r"\?|^[^/]*@", found[2]):
         raise ArgumentError(
             "The scan's address holds a password or a query, which the project would keep for all to read. Give a "

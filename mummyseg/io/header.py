@@ -97,6 +97,8 @@ class Header:
     """Its colours are all grey, so one stands for them."""
     is_in_project_order: bool = field(default=False, compare=False)
     """Its slices are known to run like those of a project's copy of the scan."""
+    counts_from_corner: bool = field(default=False, compare=False)
+    """Its place is one within the whole scan, as a project stores it, and not one in the world."""
     declared_pages: int = field(default=0, compare=False)
     """Of the stack that a file of one page says it is, or came from."""
     size_conflict: str = field(default="", compare=False)

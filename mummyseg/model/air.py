@@ -34,7 +34,8 @@ class Air(Record):
     """This keeps specks, which the blur would dim."""
     grey: float
     """Of air."""
-    dimmest_speck: float
+    dimmest_speck: float | None
+    """None if specks are left to the classifier."""
     class_greys: tuple[float, ...]
     """The median of each class."""
 
@@ -62,7 +63,7 @@ class Air(Record):
 
         Its wide features outvote a few voxels, since labels seldom hold anything that lies alone.
         """
-        if not (found := lone_greys(volume, box, self.grey, self.dimmest_speck)):
+        if self.dimmest_speck is None or not (found := lone_greys(volume, box, self.grey, self.dimmest_speck)):
             return
         part, greys = found
         own = probabilities[:, *part.inside(box)]

@@ -13,15 +13,18 @@ import xxhash
 from ..core.arrays import Array
 from ..core.classes import ClassName, LabelClass
 from ..core.errors import InputError
-from ..core.geometry import Box, Shape
+from ..core.geometry import Box, relative_spacing
 from ..core.planes import is_along_z
 from ..core.progress import progress
 from ..execution.runner import Written
 from ..io import store
-from ..io.labels.regridding import Plane, are_lone
+from ..io.labels.regridding import Occupied, Plane
+from ..io.scan_info import ScanInfo
 from ..training.labels import LEFT_OUT, check_id_count
 from .painted import Painted
 from .user_labels import UserLabels
+
+_THICK, _FEW = 2, 8
 
 
 class PackedSlice(NamedTuple):
@@ -39,13 +42,14 @@ class Packed:
     ids: set[int]
 
     @classmethod
-    def of(cls, source: Path, planes: Iterable[Plane], shape: Shape, file: Path) -> Self:
+    def of(cls, source: Path, planes: Iterable[Plane], scan: ScanInfo, file: Path) -> Self:
         """Refuses what is no finished segmentation, since its volumes would mislead."""
-        slices, ids, shared = {}, set[int](), 0
+        slices, ids, shared, occupied, shape = {}, set[int](), 0, Occupied(), scan.shape
         with file.open("wb") as spool, progress("read", shape[0]) as advance:
             for z, image in planes:
                 if not is_along_z(z):
                     raise _only_slices(source)
+                occupied.add(z, image)
                 flat = image.ravel()
                 # Labels lie in runs, and each id starts one.
                 ids.update(own := np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist())
@@ -63,9 +67,11 @@ class Packed:
             )
         if not slices:
             raise InputError(f"{source} holds only zeros within the scan. Give a segmentation of this scan.")
-        # A small thing in thick slices may lie on one or two.
-        if shape[0] > 1 and are_lone(set(slices)) and (len(slices) > 2 or 0 not in ids):
-            raise _only_slices(source)
+        for axis, side in enumerate(relative_spacing(scan.voxel_size_um)):
+            # A small thing may lie on one or two slices, if they are thick or few.
+            is_small = len(occupied.indexes[axis]) <= 2 and (side >= _THICK or shape[axis] <= _FEW)
+            if occupied.are_lone(axis) and not is_small:
+                raise _only_slices(source)
         return cls(file, slices, ids | ({0} if len(slices) < shape[0] else set()))
 
     def within(self, box: Box) -> "Packed":

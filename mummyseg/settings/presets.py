@@ -41,6 +41,8 @@ class ShortcutSettings(Record):
     student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
     tolerance: float = Field(default=0.5, gt=0, le=10)
     """The most that it may change any class, as 100 - IoU."""
+    specks: bool = True
+    """Give bright specks that lie alone in the air a class, whatever the classifier says."""
 
 
 class Settings(Record):

@@ -88,7 +88,7 @@ def import_labels(
     shape = scan.info.shape
     with project.scratch_folder() as scratch:
         planes, named = files.finished(partial(locate, scan), options.overlaps)
-        packed = Packed.of(files.path, planes, shape, scratch / "slices")
+        packed = Packed.of(files.path, planes, scan.info, scratch / "slices")
         said = merged([ClassName(id=label) for label in packed.ids], [each for each in named if each.id in packed.ids])
         strokes = _strokes(project, said, scratch / "strokes.zip") if options.strokes else UserLabels()
         classes = [LabelClass.called(each) for each in merged(strokes.classes, said)]

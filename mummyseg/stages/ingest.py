@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from ..core.addresses import source_of
+from ..core.addresses import Address, source_of
 from ..core.arrays import Array
 from ..core.errors import ArgumentError, InputError, OverwriteError
 from ..core.geometry import Box, Spacing, describe_shape
@@ -231,11 +231,21 @@ def ingest(project: Project, runner: Runner, stack: Stack, voxel_size_um: Spacin
     if np.dtype(dtype).kind != "u":
         _drop_slabs_with_gaps(project, runner, ledger, ledger.holding(keys_of([blocks]), project.root), slabs)
     computed = runner.write_blocks(ledger, project.root, [blocks], needs={})
+    if isinstance(stack.path, Address):
+        _refuse_if_blank(stack.path, ledger)
     ledger.finish(started, computed, Done.of_metadata(project.root, store.level_metadata(project.volume)))
     size = project.info().voxel_size_um
     sides = f"{describe_shape(f'{side:g}' for side in size)} µm" if size else "unknown size"
     logger.info("scan: %s voxels (z, y, x) of %s, %s", describe_shape(shape), sides, dtype)
     return StageResult(output=project.volume, blocks=len(blocks), computed=computed)
+
+
+def _refuse_if_blank(address: Address, ledger: Ledger) -> None:
+    """Zarr takes a chunk that a server does not find for a blank one. The slabs are forgotten, to be fetched anew."""
+    digests = [each for done in ledger.done.values() for each in done.notes["digests"]]
+    if len(set(digests)) == 1 < len(digests):
+        ledger.path.unlink()
+        raise InputError(f"All slices of {address} are blank. Check that the server has its chunks, and any --region.")
 
 
 def block_depth(stack: Stack, layout: store.Layout) -> int:

@@ -28,7 +28,7 @@ from ..io.stack import Stack
 from ..model.block_sizes import block_shape
 from ..model.file import load_model
 from ..project.folder import Project
-from ..project.remembered import Remembered, Values
+from ..project.remembered import BARE, Remembered, Values
 from ..project.segment_setup import Setup
 from . import ingest
 from .segment import SegmentOptions, remembered_outputs
@@ -95,6 +95,8 @@ class Plan(SegmentOptions, ingest.ScanOptions, Remembering, OnDevice):
 
     def earlier_options(self, memory: Remembered) -> Values:
         of_scan = memory.of_stage("ingest", *ingest.ScanOptions.model_fields) if self.scan else {}
+        if memory.of_stage("ingest", "scan") != {"scan": str(self.scan)}:  # Another file need not be raw data.
+            of_scan = {name: value for name, value in of_scan.items() if name not in BARE}
         return of_scan | memory.of_stage("segment", "model", "grey") | remembered_outputs(memory)
 
     @cached_property

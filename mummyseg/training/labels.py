@@ -1,6 +1,7 @@
 """Labels as training sees them: patches of labelled slices, along any axis."""
 
 import functools
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from ..core.classes import LARGEST_ID, MOST_CLASSES, ClassName, merged
 from ..core.errors import InputError
 from ..core.geometry import Box, Shape
 from ..core.keys import digest
-from ..core.planes import plane_box
+from ..core.planes import axis_and_index, plane_box
 from ..features.bank import SLICE_TILE
 
 Zero = Literal["background", "unlabelled"]
@@ -121,6 +122,25 @@ class Labels:
         patches = [patch for patch in self.patches if patch.plane in planes]
         ids = sorted(totals_of(patches).keys() & set(self.ids))
         return replace(self, patches=patches, ids=ids, digest=digest(self.digest, sorted(planes)))
+
+    def planes(self) -> Iterator[tuple[int, Array]]:
+        """Each with its ids (row, column), as int32."""
+        for plane, patches in itertools.groupby(self.patches, lambda patch: patch.plane):
+            ids = np.zeros((whole := plane_box(plane, self.shape)).shape, np.int32)
+            for patch in patches:
+                ids[patch.box.inside(whole)] = patch.ids()
+            yield plane, ids.squeeze(axis_and_index(plane)[0])
+
+    def within(self, box: Box) -> "Labels":
+        """With all beyond `box` left out."""
+        if box == Box.of(self.shape):
+            return self
+        patches = []
+        for patch in (each for each in self.patches if each.box.shared_with(box).size):
+            ids, inside = np.full(patch.box.shape, LEFT_OUT, np.int32), patch.box.shared_with(box).inside(patch.box)
+            ids[inside] = patch.ids()[inside]
+            patches.append(Patch.of(patch.plane, patch.box, ids))
+        return replace(self, patches=patches, ids=sorted(totals_of(patches)), digest=digest(self.digest, str(box)))
 
     def explicit_patches(self) -> list[Patch]:
         """With `LEFT_OUT` for every voxel that has no label, so that a 0 is always meant."""

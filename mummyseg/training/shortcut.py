@@ -52,7 +52,8 @@ def add_shortcut(
     shortcut = distil(Samples.joined(samples), settings, workers.threads)
     compared = workers.gather("shortcut", [partial(_compared, source, model, shortcut, box) for box in unseen])
     agreements = [counts for counts, _ in compared]
-    model = model.with_last_pass(air=air_of([each for _, each in compared], len(model.classes), earlier is None))
+    air = air_of([each for _, each in compared], len(model.classes), earlier is None)
+    model = model.with_last_pass(air=air.replaced(dimmest_speck=None) if air and not settings.specks else air)
     typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
     if earlier is not None:
         rows = earlier[1::2]

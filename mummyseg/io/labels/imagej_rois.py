@@ -34,8 +34,7 @@ def found_in(path: Path, scan: ScanInfo) -> Segments | None:
         named = [(name, roi) for name, roi in named if roi.subtype not in notes]
         labels, classes = _classes(path, named)
         outlines = [
-            Outline(label, _slice_of(path, name, roi, scan), *_paths(path, name, roi))
-            for label, (name, roi) in zip(labels, named, strict=True)
+            each for label, entry in zip(labels, named, strict=True) for each in _outlines(path, *entry, label, scan)
         ]
     return as_segments(path, outlines, classes, scan)
 
@@ -59,6 +58,7 @@ def _classes(path: Path, named: list[tuple[str, Any]]) -> tuple[list[int], list[
     """Each selection's id, and the classes: by group, or else by name, or else by colour."""
     colours = [tuple(roi.stroke_color[1:]) if any(roi.stroke_color) else None for _, roi in named]
     names = [None if _AUTOMATIC.fullmatch(name) else _COUNTER.sub("", name).strip()[:200] for name, _ in named]
+    is_numbered = len({name for name, _ in named if name.isdecimal()}) > 1
     names = [None if name and re.fullmatch("[-_ 0-9]*", name) else name for name in names]
     keys: list[Any] = [roi.group for _, roi in named]
     if by_group := any(keys):
@@ -68,6 +68,10 @@ def _classes(path: Path, named: list[tuple[str, Any]]) -> tuple[list[int], list[
         stray = next((name for (name, _), key in zip(named, keys, strict=True) if not key), None)
     else:
         keys, stray = [each or () for each in colours], None
+        if is_numbered and len(set(keys)) == 1:
+            raise InputError(
+                f"The selections in {path} are named by numbers, which may be no classes. Name each after its class."
+            )
     if stray:
         mend = "Give each a group" if by_group else "Name each after its class"
         raise InputError(f"In {path}, others have a class, but the selection {stray} has none. {mend}.")
@@ -80,6 +84,16 @@ def _classes(path: Path, named: list[tuple[str, Any]]) -> tuple[list[int], list[
         colour = own[0][1] if len({colour for _, colour in own}) == 1 < len(set(colours)) else None
         classes.append(ClassName(id=label, name=own[0][0] if is_one_name else None, colour=colour))
     return [ids[key] for key in keys], classes
+
+
+def _outlines(path: Path, name: str, roi: Any, label: int, scan: ScanInfo) -> list[Outline]:
+    """Each point of a multi-point selection may have a slice of its own."""
+    paths, width = _paths(path, name, roi)
+    if roi.counter_positions is not None and roi.counter_positions.all():
+        return [
+            Outline(label, int(at) - 1, [point], width) for point, at in zip(paths, roi.counter_positions, strict=True)
+        ]
+    return [Outline(label, _slice_of(path, name, roi, scan), paths, width)]
 
 
 def _slice_of(path: Path, name: str, roi: Any, scan: ScanInfo) -> int:

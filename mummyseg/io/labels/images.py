@@ -88,7 +88,7 @@ def _named(file: Path, files: Sequence[Path], numbering: Numbering) -> tuple[int
         return 0, _slice_number(file, files, numbering.pattern), numbering.first
     name = file.stem.casefold()
     if exported := re.fullmatch(f"(?:seg|{re.escape(file.parent.name.casefold())})_([0-9]+)", name):
-        return 0, int(exported[1]), 1
+        return 0, int(exported[1]), numbering.first
     for z, own in enumerate(numbering.reordered):
         if own in name and re.search(f"(?<![0-9]){re.escape(own)}(?![0-9])", name):
             return 0, z, 0

@@ -62,8 +62,8 @@ def _drawn_on(path: Path, outlines: Sequence[Outline], scan: ScanInfo) -> Shape:
     """Outlines do not tell the size of their image."""
     if not scan.whole:
         return scan.shape
-    if said := re.search("whole|project", path.name.casefold()):
-        return scan.shape if said[0] == "project" else scan.whole.shape
+    if len(said := set(re.findall("(?<![a-z])(whole|project)(?![a-z]|[-_ ]order)", path.name.casefold()))) == 1:
+        return scan.shape if "project" in said else scan.whole.shape
     if not all(_touches(each, scan.shape) for each in outlines):
         return scan.whole.shape
     raise InputError(

@@ -1,6 +1,7 @@
 """How a label volume lies against the scan, by their headers."""
 
 import itertools
+import logging
 import re
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ _IN_PLACE = 0.75
 _SAME_SIZE, _LEAST_OVERLAP = 0.02, 0.5
 _AS_ZYX = np.ix_([2, 1, 0, 3], [2, 1, 0, 3])
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -34,6 +37,8 @@ class Grid:
     """Its program leaves out blank margins, so a corner at 0 is meant."""
     is_placed: bool = False
     """Its format has no blank header, so its place is meant, whatever it is."""
+    counts_from_corner: bool = False
+    """As in `Header`."""
 
     @property
     def orientation(self) -> Orientation | None:
@@ -46,16 +51,18 @@ def regridding_for(grid: Grid, scan: ScanInfo) -> Regridding:
     """If the project holds a part of the scan or a binned copy, the labels may be of that or of the whole."""
     if not (scan.cut and scan.whole):
         return _regridding(grid, scan)
-    own = grid.orientation
-    # The project's own images give their place within the whole scan, and not in the world.
-    is_stored = own and grid.is_in_project_order and np.allclose(own.origin_mm[::-1], scan.offset_um / 1e3)
-    if grid.shape == scan.shape and (not own or is_stored):
+    is_placed_alike = np.allclose(grid.placement.affine, scan.placement.affine, atol=1e-4) and grid.orientation
+    if grid.shape == scan.shape and is_placed_alike:
+        return Regridding.mirroring(scan.shape, (False, False, False))
+    if grid.shape == scan.shape and not grid.orientation and not (grid.counts_from_corner and scan.voxel_size_um):
         return Regridding.mirroring(scan.shape, (_is_in_dicom_order(grid, scan), False, False))
     whole = _regridding(grid, scan.whole).onto(scan.shape, scan.cut.to_files)
     return Regridding.of(whole.own, whole.target, whole.mapping)
 
 
 def _regridding(grid: Grid, scan: ScanInfo) -> Regridding:
+    if grid.counts_from_corner:
+        scan = scan.model_copy(update={"orientation": None})
     if grid.shape == scan.shape and (flipped := _flips(grid, scan)):
         return Regridding.mirroring(scan.shape, flipped)
     own = grid.placement.orientation
@@ -67,6 +74,8 @@ def _regridding(grid: Grid, scan: ScanInfo) -> Regridding:
     else:
         found = _as_resized(grid, scan) or _from_the_corner(grid, scan)
     if found and found.overlap >= _LEAST_OVERLAP:
+        if grid.shape == scan.shape:
+            logger.warning("By its header, %s is shifted or turned against the scan, so it is moved there.", grid.path)
         return found
     if grid.shape == scan.shape:
         raise InputError(
@@ -110,7 +119,8 @@ def _from_the_corner(grid: Grid, scan: ScanInfo) -> Regridding | None:
     if not (any(own.origin_mm) or grid.may_be_cropped):
         return None
     bins = np.ones(3)
-    if scan.voxel_size_um and not (grid.placement.sides_mm == 1).all():  # With sides of 1, the program knew no size.
+    knew_no_size = (grid.placement.sides_mm == 1).all() and not grid.counts_from_corner
+    if scan.voxel_size_um and not knew_no_size:
         ratios = grid.placement.sides_mm / scan.placement.sides_mm
         if not np.allclose(ratios, bins := np.rint(ratios), rtol=_SAME_SIZE):
             return None

@@ -21,7 +21,7 @@ from ..numbering import split_series
 from ..opening import SLICE_FORMATS, open_stack, visible_files
 from ..readers import format_of, omezarr
 from ..scan_info import ScanInfo
-from ..stack import Pages
+from ..stack import Pages, Stack
 from . import dicom_seg, ilastik, imagej_rois, labkit, napari_shapes
 from .colours import Legend, Picture
 from .images import by_plane, images_in, is_crossing
@@ -88,15 +88,29 @@ class LabelFiles:
             zero = zero or "unlabelled"
         if self.regridding and self.regridding.is_oblique and zero == "background":
             refuse_oblique_slices(self.path, planes())
-        moved = self.regridding.planes(planes(), may_be_sparse=True) if self.regridding else planes()
-        labels = collect_labels(self.path, self.shape, moved, zero, isinstance(self.content, LabelVolume | Segments))
+        is_volume, regridding = isinstance(self.content, LabelVolume | Segments), self.regridding
+        moved = regridding.planes(planes()) if regridding else planes()
+        if regridding and regridding.passes_over_slices:
+            # First find along which axes it was labelled, so that those slices are not lost between the scan's.
+            own = collect_labels(self.path, regridding.own, planes(), "background", is_volume)
+            moved, is_volume = regridding.planes(own.planes(), own.slices.keys()), False
+        labels = collect_labels(self.path, self.shape, moved, zero, is_volume)
+        if regridding and 0 in labels.ids and not self._has_blank_margins:
+            labels = labels.within(regridding.covered)
         listed = [each for each in self.table if each.id or 0 in labels.ids]
         return replace(labels, classes=merged([each for each in named if each.id in labels.ids], listed))
+
+    @property
+    def _has_blank_margins(self) -> bool:
+        """Whether all beyond the file's own grid is known to be 0."""
+        return isinstance(self.content, Segments) or (
+            isinstance(self.content, LabelVolume) and _is_slicers(self.content.stack)
+        )
 
     def finished(self, locate: Locator, winner: Winner | None) -> tuple[Iterator[Plane], tuple[ClassName, ...]]:
         """Of a whole segmentation, which is never held: each plane that is not blank, and what is said of the ids."""
         planes, named = self._planes(self.table, locate, winner)
-        moved = self.regridding.planes(planes(), may_be_sparse=False) if self.regridding else planes()
+        moved = self.regridding.planes(planes()) if self.regridding else planes()
         return moved, merged(named, self.table)
 
     def _planes(
@@ -194,13 +208,19 @@ def _content(path: Path, scan: ScanInfo) -> tuple[Content, Regridding | None]:
     is_slice = not is_folder and stack.shape[0] == 1 < scan.shape[0] and format_of(path) in SLICE_FORMATS
     if is_slice and (found := _on_either_grid(partial(by_plane, [path]), scan)):
         return found
-    is_slicers = stack.runs[0].format == "nrrd" and bool(stack.header.classes)
+    header = stack.header
+    grid = Grid(path, stack.shape, header.placement, header.is_in_project_order, _is_slicers(stack))
     regridding = regridding_for(
-        Grid(path, stack.shape, stack.header.placement, stack.header.is_in_project_order, is_slicers), scan
+        replace(grid, may_be_cropped=True, counts_from_corner=True) if header.counts_from_corner else grid, scan
     )
     # Mirrored slices can be read in any order, and so in parts.
     flipped = regridding.flipped
     return LabelVolume(stack, flipped or (False,) * 3, stack.shape[0]), None if flipped else regridding
+
+
+def _is_slicers(stack: Stack) -> bool:
+    """Slicer crops a segmentation to what is painted."""
+    return stack.runs[0].format == "nrrd" and bool(stack.header.classes)
 
 
 def _is_volume(images: list[Path], scan: ScanInfo) -> bool:
@@ -221,7 +241,8 @@ def _on_either_grid(
     """Slices keep their numbers in a project that holds a part of the scan, so their size tells what they are of."""
     if scan.cut and scan.whole:
         with contextlib.suppress(InputError):
-            if isinstance(found := found_on(scan), dict) and all(map(is_along_z, found)):
+            by_class = list(found.by_class.values()) if isinstance(found := found_on(scan), Masks) else [found or {}]
+            if found and all(is_along_z(plane) for planes in by_class for plane in planes):
                 return found, None
         with contextlib.suppress(InputError):
             if (found := found_on(scan.whole)) and not (isinstance(found, Masks) and found.subvolume):

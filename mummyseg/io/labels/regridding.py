@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -79,36 +79,44 @@ class Regridding:
             shares.append(float(((places >= 0) & (places < other)).all(axis=1).mean()))
         return max(shares)
 
-    def planes(self, planes: Iterable[Plane], may_be_sparse: bool) -> Iterator[Plane]:
-        """Those of the target that hold labels. If they `may_be_sparse`, a lone labelled slice is never passed over."""
+    @property
+    def is_parallel(self) -> bool:
+        """Whether each axis of one grid runs along the same of the other."""
+        return not self.is_oblique and bool(np.diag(self.mapping).all())
+
+    @property
+    def passes_over_slices(self) -> bool:
+        return self.is_parallel and bool((np.abs(np.diag(self.mapping)) > 1).any())
+
+    @property
+    def covered(self) -> Box:
+        """The box around the target's voxels that the labels' grid reaches."""
+        corners = np.array(list(itertools.product(*((-0.5, side - 0.5) for side in self.own), [1])))
+        places = np.floor((corners @ np.linalg.inv(self.mapping).T)[:, :3] + 1 - _TIE)
+        return Box(as_shape(places.min(axis=0)), as_shape(places.max(axis=0))).clipped(self.target)
+
+    def planes(self, planes: Iterable[Plane], labelled: Collection[int] = ()) -> Iterator[Plane]:
+        """Those of the target that hold labels. No run of the `labelled` planes is passed over altogether."""
         if self.flipped == (False, False, False):
             return iter(planes)
-        is_parallel = not self.is_oblique and np.diag(self.mapping).all()
-        moved = self._parallel(planes, may_be_sparse) if is_parallel else self._through_file(planes)
+        moved = self._parallel(planes, labelled) if self.is_parallel else self._through_file(planes)
         return ((plane, ids) for plane, ids in moved if ids.any())
 
-    def _parallel(self, planes: Iterable[Plane], may_be_sparse: bool) -> Iterator[Plane]:
+    def _parallel(self, planes: Iterable[Plane], labelled: Collection[int]) -> Iterator[Plane]:
         steps, shifts = np.diag(self.mapping), self.mapping[:, 3]
         nearest = [_rounded(np.arange(side) * steps[axis] + shifts[axis]) for axis, side in enumerate(self.target)]
-
-        def place(plane: Plane) -> float:
-            axis, index = axis_and_index(plane[0])
-            return float((index - shifts[axis]) / steps[axis])
-
-        def cell(plane: Plane) -> tuple[int, int]:
-            return axis_and_index(plane[0])[0], round(place(plane))
-
-        for (axis, at), group in itertools.groupby(planes, cell):
-            if may_be_sparse and abs(steps[axis]) > 1:
-                best = min(group, key=lambda plane: abs(place(plane) - at - _TIE * np.sign(steps[axis])))
-                is_covered = 0 <= at < self.target[axis] and 0 <= int(nearest[axis][at]) < self.own[axis]
-                chosen: Iterable[tuple[Any, Array]] = [([at] * is_covered, best[1])]
-            else:
-                chosen = ((np.flatnonzero(nearest[axis] == axis_and_index(plane)[1]), ids) for plane, ids in group)
-            for indexes, ids in chosen:
-                if len(indexes):
-                    moved = _taken(ids, *(each for other, each in enumerate(nearest) if other != axis))
-                    yield from ((plane_of(axis, int(index)), moved) for index in indexes)
+        sources = [each.copy() for each in nearest]
+        for _, run in itertools.groupby(enumerate(sorted(labelled)), lambda pair: pair[1] - pair[0]):
+            (axis, *_), indexes = zip(*(axis_and_index(plane) for _, plane in run), strict=True)
+            at = round(((middle := indexes[len(indexes) // 2]) - shifts[axis]) / steps[axis])
+            is_free = 0 <= at < self.target[axis] and plane_of(axis, int(sources[axis][at])) not in labelled
+            if is_free and not np.isin(indexes, nearest[axis]).any():
+                sources[axis][at] = middle
+        for plane, ids in planes:
+            axis, index = axis_and_index(plane)
+            if targets := np.flatnonzero(sources[axis] == index).tolist():
+                moved = _taken(ids, *(each for other, each in enumerate(nearest) if other != axis))
+                yield from ((plane_of(axis, at), moved) for at in targets)
 
     def _through_file(self, planes: Iterable[Plane]) -> Iterator[Plane]:
         """The labels' slices cross the scan's, so they are first packed in chunks on disk."""
@@ -149,20 +157,30 @@ class Regridding:
         return np.asarray(np.pad(ids, 1)[*indexes])
 
 
+class Occupied:
+    """The slices along z, y and x that hold any label."""
+
+    def __init__(self) -> None:
+        self.indexes = set[int](), set[int](), set[int]()
+
+    def add(self, z: int, ids: Array) -> None:
+        self.indexes[0].add(z)
+        for indexes, across in zip(self.indexes[1:], (1, 0), strict=True):
+            indexes.update(np.flatnonzero(ids.any(axis=across)).tolist())
+
+    def are_lone(self, axis: int) -> bool:
+        """Whether most of those along an axis have no neighbour among them."""
+        indexes = self.indexes[axis]
+        return 2 * sum(indexes.isdisjoint((at - 1, at + 1)) for at in indexes) > len(indexes)
+
+
 def refuse_oblique_slices(path: object, planes: Iterable[Plane]) -> None:
     """Slices that cross the scan's at an angle leave only lines on them, and the 0 around those is no background."""
-    heights, rows, columns = set[int](), set[int](), set[int]()
-    for z, ids in planes:
-        heights.add(z)
-        rows.update(np.flatnonzero(ids.any(axis=1)).tolist())
-        columns.update(np.flatnonzero(ids.any(axis=0)).tolist())
-    if any(each and are_lone(each) for each in (heights, rows, columns)):
+    occupied = Occupied()
+    for plane in planes:
+        occupied.add(*plane)
+    if any(map(occupied.are_lone, range(3))):
         raise InputError(f"{path} labels single slices that lie at an angle to the scan's. Give `--zero unlabelled`.")
-
-
-def are_lone(indexes: set[int]) -> bool:
-    """Whether most of these slices have no neighbour among them."""
-    return 2 * sum(indexes.isdisjoint((at - 1, at + 1)) for at in indexes) > len(indexes)
 
 
 def _rounded(places: Any) -> Array:

@@ -49,7 +49,7 @@ _TITLES = {
         "hex code",
         "rgb",
     ),
-    **{name[0]: (name[0], name) for name in ("red", "green", "blue")},
+    **{name[0]: (name[0], name, f"colour {name[0]}") for name in ("red", "green", "blue")},
 }
 
 
@@ -71,6 +71,8 @@ def read_table(path: Path) -> ClassNames:
     )
     if not values:
         raise InputError(f"{path} lists no class. Write a row such as `2,bone,#ffe119` for each.")
+    if isinstance(values, list) and len(values) > MOST_CLASSES:
+        raise InputError(f"{path} lists over {MOST_CLASSES} classes. Keep those that the labels have.")
     is_whole = isinstance(values, dict) and not all(str(key).isdecimal() for key in values)
     return checked(_Table, values if is_whole else {"classes": values}, path).classes
 
@@ -143,7 +145,7 @@ def _columns(path: Path, titles: list[str], rows: list[list[str]]) -> list[str]:
             columns[found[0][1]] = column
     if "id" not in columns:
         return columns
-    for at in (at for at, column in enumerate(columns) if column == _NOTES):
+    for at in (at for at, column in enumerate(columns) if column == _NOTES and plain[at] != "colour a"):
         if difflib.get_close_matches(plain[at], set(_COLUMNS) - set(columns), 1, 0.7):
             columns[at] = titles[at].casefold()  # A slip, which the check of the table names.
         elif "colour" not in columns and cells[at] and all(re.fullmatch("#[0-9a-fA-F]{6}", each) for each in cells[at]):

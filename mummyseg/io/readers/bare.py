@@ -18,7 +18,7 @@ SUFFIXES = ()
 """It is known by the options."""
 
 _TYPES = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32)] + ["float32", "float64"]
-_STRETCH, _PAIRS = 2**20, 4096
+_STRETCHES, _STRETCH, _PAIRS = 64, 2048, 4096
 # A picture that is read wrongly is at least this much rougher.
 _ROUGHER = 1.3
 
@@ -68,11 +68,13 @@ def check_reading(raw: Raw, said: BareLayout) -> None:
 
 
 def _roughness(raw: Raw, lag: int) -> float:
-    """The mean difference of values that lie `lag` apart in the middle of the file, relative to their spread."""
-    count = min(_STRETCH, (total := math.prod(raw.axes.shape)) - lag)
-    if count < _PAIRS:
+    """The mean difference of values that lie `lag` apart, relative to their spread, in stretches all over the file."""
+    if (count := (total := math.prod(raw.axes.shape)) - lag - _STRETCH) < _STRETCH:
         return math.nan
-    places = (total - lag - count) // 2 + np.random.default_rng(0).integers(count, size=_PAIRS)
+    random = np.random.default_rng(0)
+    places = (
+        random.integers(count, size=(_STRETCHES, 1)) + random.integers(_STRETCH, size=_PAIRS // _STRETCHES)
+    ).ravel()
     pairs = np.memmap(raw.path, raw.dtype, "r", raw.start, total)[np.stack([places, places + lag])]
     ranks = np.unique(pairs, return_inverse=True)[1]  # Swapped floats span hundreds of powers of ten.
     return float(np.abs(ranks[1] - ranks[0]).mean() / ranks.std()) if ranks.any() else math.nan

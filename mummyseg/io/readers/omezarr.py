@@ -12,13 +12,17 @@ import zarr
 from ...core.addresses import Address, Source
 from ...core.arrays import Array
 from ...core.classes import ClassName
-from ...core.errors import InputError, MummysegError
+from ...core.errors import InputError
 from ...core.keys import digest
 from ...core.placement import MICROMETRES, Orientation, Placement
 from ..header import Axes, Header, Selection, chosen_series, parsing, stamp
 
 SUFFIXES = ()
 """It is known by its files."""
+
+
+class _NoImageError(InputError):
+    """There is none at an address."""
 
 
 def is_zarr(path: Path) -> bool:
@@ -32,6 +36,7 @@ def survey(path: Source, pick: Selection) -> Header:
         if isinstance(node, zarr.Group) and "multiscales" not in _ome(node):
             place = _within(path, _chosen_image(path, node, pick.series))
             node = _open(place)
+        is_stored_result = "mummyseg" in node.attrs
         if isinstance(node, zarr.Group):
             ome, level = _ome(node), 0
             place = _within(place, ome["multiscales"][0]["datasets"][0]["path"])
@@ -54,6 +59,7 @@ def survey(path: Source, pick: Selection) -> Header:
             placement=placement,
             classes=_classes(ome.get("image-label", {})),
             is_in_project_order="image-label" in ome,
+            counts_from_corner=is_stored_result,
             companions=version,
             reader_bytes=axes.bytes_read_at_once(node.dtype),
             fetched_depth=depth,
@@ -69,7 +75,7 @@ def _open(place: Source, is_patient: bool = False) -> Any:
     try:
         return zarr.open(RemoteStore.at(place, is_patient), mode="r")
     except FileNotFoundError:
-        raise InputError(
+        raise _NoImageError(
             f"{place} is no OME-Zarr image, or may not be read. {access_mend(place)} Other formats must be downloaded."
         ) from None
 
@@ -99,7 +105,7 @@ def _chosen_image(path: Source, group: Any, choice: str | None) -> str:
 
 def _pyramid_around(array: Source) -> tuple[Any, int]:
     """The metadata of the image of which an array is a level, and which one it is. Empty if it is none."""
-    with contextlib.suppress(MummysegError, OSError, ValueError, LookupError):
+    with contextlib.suppress(_NoImageError, OSError, ValueError, LookupError):
         ome = _ome(_open(array.parent if isinstance(array, Path) else Address(array.rpartition("/")[0])))
         return ome, [each["path"] for each in ome["multiscales"][0]["datasets"]].index(array.name)
     return {}, 0
