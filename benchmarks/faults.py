@@ -234,7 +234,7 @@ def campaign(
     command, made = [scratch / "scan.tif", *write_inputs(scratch, shape)], Counter()
     with contextlib.closing(Prefect(scratch / "prefect")) as server, Disk.if_possible(scratch / "disk") as disk:
         project = Project(scratch / "disk/project")
-        for _ in range(2):  # The first also compiles the kernels.
+        for _ in range(1 if is_held else 2):  # Random moments go by times that compiling would stretch.
             shutil.rmtree(project.root, ignore_errors=True)
             (run := Run(project, command, server, disk, 0)).begin()
             run.finish()

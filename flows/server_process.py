@@ -17,6 +17,10 @@ from mummyseg.core.errors import ResourceError
 from mummyseg.core.system import detached, guard_of
 
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10
+# As `python -m`. Prefect's start makes many lasting objects, which the garbage collector need not search so often.
+_RUN_MODULE = (
+    "import gc, runpy, sys; gc.set_threshold(100_000); runpy.run_module(sys.argv.pop(1), None, '__main__', True)"
+)
 
 
 class Background:
@@ -25,7 +29,7 @@ class Background:
     def __init__(self, arguments: list[str], environment: Mapping[str, str]) -> None:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (open for as long as the process)
         self.process = detached(
-            [sys.executable, "-m", *arguments],
+            [sys.executable, "-c", _RUN_MODULE, *arguments],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=self._log,

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
 
+gc.set_threshold(50_000)  # With TensorFlow and all else loaded, each full search takes a second.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

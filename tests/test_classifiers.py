@@ -118,3 +118,11 @@ def test_decide_gives_the_first_winner_and_its_lead():
     winners, leads = decide(probabilities)
     assert np.array_equal(winners, probabilities.argmax(axis=0))
     assert np.array_equal(leads, np.diff(np.sort(probabilities, axis=0)[-2:], axis=0)[0])
+
+
+@pytest.mark.parametrize("shape", [(2, 0), (3, 1), (2, 31), (5, 3, 41), (255, 70)])
+def test_the_first_of_the_likeliest_wins_by_its_lead(shape):
+    probabilities = np.random.default_rng(0).integers(0, 6, shape).astype(np.float32) / 7
+    winners, leads = decide(probabilities)
+    second, best = np.sort(probabilities, axis=0)[-2:]
+    assert np.array_equal(winners, probabilities.argmax(axis=0)) and np.array_equal(leads, best - second)

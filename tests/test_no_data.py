@@ -104,7 +104,7 @@ def test_a_project_stored_with_its_marks_renews_those_slabs_only(runner, tmp_pat
     scan = marked(np.s_[40, 20, 20], -3.4e38 if affected else 0)
     stack, project = open_stack(write_stack(tmp_path / "a.tif", scan)), Project(tmp_path / "p")
     with monkeypatch.context() as patch:
-        patch.setattr(stage.Slab, "of", lambda stack, *ends: stage.Slab(range(*ends), stack.part(*ends), {}, []))
+        patch.setattr(stage.Slab, "of", lambda stack, *ends: stage.Slab(range(*ends), stack.part(*ends), {}, [], None))
         ingest(project, runner, stack)
     ledger = Ledger(project.records, "ingest")
     for done in list(ledger.done.values()):

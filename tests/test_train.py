@@ -230,7 +230,7 @@ def test_a_model_with_unfit_arrays_or_a_pickle_is_refused(finished, tmp_path, sp
 
 def test_a_newer_or_cut_model_is_refused(finished, tmp_path):
     with pytest.raises(MummysegError, match="newer mummyseg"):
-        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=4)))
+        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=5)))
     (tmp_path / "model").write_bytes(finished.model.read_bytes()[:5000])
     with pytest.raises(MummysegError, match="is damaged"):
         load_model(tmp_path / "model")

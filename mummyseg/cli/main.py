@@ -9,6 +9,7 @@ import typer.core
 
 import mummyseg
 
+from ..core.start_up import loading_libraries
 from .console import as_command
 
 
@@ -17,9 +18,10 @@ class _Commands(typer.core.TyperGroup):
         name, listed, rest = super().resolve_command(ctx, args)
         if not name or not listed:
             return name, listed, rest
-        from .flags import typer_command
+        with loading_libraries():
+            from .flags import typer_command
 
-        return name, typer_command(name), rest
+            return name, typer_command(name), rest
 
 
 app = typer.Typer(

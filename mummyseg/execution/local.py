@@ -12,6 +12,7 @@ from distributed import Client, Status
 from distributed.system import MEMORY_LIMIT
 
 from ..core.errors import MummysegError, ResourceError, UnfinishedError
+from ..core.start_up import LOAD_AS_WORKER
 from ..core.system import IGNORE_CTRL_C, allocated_cores
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
@@ -39,7 +40,7 @@ class Local(Cluster):
         if self._asked_for > self.workers:
             logger.warning("Using %d workers, one for each allocated core.", self.workers)
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
-        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [IGNORE_CTRL_C]}
+        options = {"host": "127.0.0.1", "security": True, "memory_limit": 0, "preload": [IGNORE_CTRL_C, LOAD_AS_WORKER]}
         with _without_main_module(), ExitStack() as running:
             for _ in range(_STARTS):
                 try:

@@ -5,11 +5,10 @@ import functools
 import numpy as np
 
 from ..core.arrays import Array, Bytes, Floats
-from .compiled import kernel, larger, smaller, twinned
+from .compiled import LANES, count_reached, fma, kernel, larger, load, smaller, splat, store, store_counts, twinned
 
 # This floor keeps clear of denormal numbers, on which arithmetic crawls.
 LOWEST_SCORE = np.float32(-40)
-_BATCH = 2048
 
 
 @twinned
@@ -24,10 +23,16 @@ def softmax(scores: Floats) -> Floats:
 @twinned
 def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
     """Each voxel's likeliest class, the first on a tie, and its lead over the runner-up."""
-    shape = probabilities.shape[1:]
-    winners, leads = np.zeros(shape, np.uint8), np.empty(shape, np.float32)
-    _decide(np.ascontiguousarray(probabilities).reshape(len(probabilities), -1), winners.ravel(), leads.ravel())
-    return winners, leads
+    flat, shape = (
+        np.ascontiguousarray(probabilities, np.float32).reshape(len(probabilities), -1),
+        probabilities.shape[1:],
+    )
+    if (count := flat.shape[1]) < LANES:
+        flat = np.pad(flat, ((0, 0), (0, LANES)))
+    winners, leads = np.empty(flat.shape[1], np.uint8), np.empty(flat.shape[1], np.float32)
+    _decide(flat, winners, leads)
+    np.subtract(len(flat), np.maximum(winners, 1, out=winners), out=winners)  # NaN reaches nothing.
+    return winners[:count].reshape(shape), leads[:count].reshape(shape)
 
 
 @twinned
@@ -44,22 +49,21 @@ def uncertainty_of(leads: Floats) -> Floats:
 
 
 @kernel
-def _decide(probabilities: Floats, winners: Bytes, leads: Floats) -> None:
-    highest, seconds = np.empty(_BATCH, np.float32), np.empty(_BATCH, np.float32)
-    for start in range(0, len(leads), _BATCH):
-        own, lead = winners[start : start + _BATCH], leads[start : start + _BATCH]
-        first = probabilities[0, start:]
-        for i in range(len(own)):
-            highest[i], seconds[i] = first[i], 0
-        for index in range(1, len(probabilities)):
-            row = probabilities[index, start:]
-            for i in range(len(own)):
-                own[i] = max(own[i], np.uint8(index) if row[i] > highest[i] else np.uint8(0))
-            for i in range(len(own)):
-                seconds[i] = larger(seconds[i], smaller(highest[i], row[i]))
-                highest[i] = larger(highest[i], row[i])
-        for i in range(len(own)):
-            lead[i] = highest[i] - seconds[i]
+def _decide(probabilities: Floats, places_from_end: Bytes, leads: Floats) -> None:
+    """For at least `LANES` voxels. The running maximum is at its highest from the winner on, which places it."""
+    classes, voxels = probabilities.shape
+    for run in range(0, voxels, LANES):
+        i = min(run, voxels - LANES)  # The last run overlaps the one before.
+        best, second = load(probabilities, i), splat(0)
+        for index in range(1, classes):
+            own = load(probabilities, index * voxels + i)
+            best, second = larger(best, own), larger(second, smaller(best, own))
+        store(leads, i, fma(second, splat(-1), best))
+        so_far, counts = load(probabilities, i), splat(0)
+        for index in range(classes):
+            so_far = larger(so_far, load(probabilities, index * voxels + i))
+            counts = count_reached(counts, so_far, best)
+        store_counts(places_from_end, i, counts)
 
 
 @kernel
