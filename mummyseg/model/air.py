@@ -35,7 +35,7 @@ class Air(Record):
     grey: float
     """Of air."""
     dimmest_speck: float | None
-    """None if specks are left to the classifier."""
+    """What 2×2×2 voxels of a speck all exceed. None if specks are left to the classifier."""
     class_greys: tuple[float, ...]
     """The median of each class."""
 
@@ -63,13 +63,14 @@ class Air(Record):
 
         Its wide features outvote a few voxels, since labels seldom hold anything that lies alone.
         """
-        if self.dimmest_speck is None or not (found := lone_greys(volume, box, self.grey, self.dimmest_speck)):
+        if self.dimmest_speck is None or not (found := lone_greys(volume, box, self.grey, self.brightest_voxel)):
             return
         part, greys = found
         own = probabilities[:, *part.inside(box)]
         # Blur dims a speck's rim, so its peak tells its class, and it ends half way down from there.
         peaks = maximum(volume.read(0, part.grown((1, 1, 1))), (1, 1, 1))
-        is_speck = (greys > self.dimmest_speck) & (volume.read(0, part) > (peaks + self.grey) / 2)
+        is_speck = (greys > self.dimmest_speck) & (peaks > self.brightest_voxel)
+        is_speck &= volume.read(0, part) > (peaks + self.grey) / 2
         shares = (is_speck & (decide(own)[0] == self.index)).astype(np.float32) * _SPECK_SHARE
         own *= 1 - shares
         others = sorted((grey, at) for at, grey in enumerate(self.class_greys) if at != self.index)

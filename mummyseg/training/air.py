@@ -62,6 +62,6 @@ def air_of(windows: Sequence[Surroundings], class_count: int, shows_all: bool) -
         brightest_around=limit if shows_all and limit > air + noise / 2 else None,
         brightest_voxel=speck,
         grey=air,
-        dimmest_speck=max(speck, float(common)),
+        dimmest_speck=max((air + speck) / 2, float(common)),
         class_greys=medians,
     )
