@@ -1,6 +1,7 @@
 """Real napari. These need a display, so test_viewer.py runs them, in a process of their own."""
 
 import shutil
+import sys
 
 import napari
 import numpy as np
@@ -24,6 +25,16 @@ from mummyseg.core.errors import ProjectError
 from mummyseg.project.checks import Sheet, sheet_file
 from mummyseg.project.folder import Project
 from mummyseg.project.status import submitted_jobs
+
+
+@pytest.fixture(autouse=True)
+def no_error_in_the_window(monkeypatch):
+    """Without a hook, PyQt aborts on an error in a callback, and pytest loses its traceback."""
+    errors = []
+    monkeypatch.setattr(sys, "excepthook", lambda _, error, __: errors.append(error))
+    yield
+    if errors:
+        raise errors[0]
 
 
 @pytest.fixture(scope="module")

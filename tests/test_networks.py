@@ -172,6 +172,14 @@ def test_whole_slices_score_a_network_and_choose_its_clean_up(runner, files, pro
 
 
 @needs_tensorflow
+@pytest.mark.parametrize("name", TINY)
+def test_first_weights_do_not_depend_on_the_random_numbers_that_other_threads_draw(name):
+    topology = Topology.model_validate(TINY[name] | ({"dropout": 0.1} if name == "fcn" else {}))
+    for one, other in zip(*(topology.built(2).variables for _ in range(2)), strict=True):
+        assert np.array_equal(one.numpy(), other.numpy())
+
+
+@needs_tensorflow
 def test_a_resnet_that_was_stored_with_its_last_relu_keeps_it():
     earlier = Topology.model_validate(TINY["resnet"])
     assert "last_relu" not in earlier.model_dump() and earlier.for_training().model_dump()["last_relu"] is False

@@ -1,5 +1,6 @@
 """The network of Tanti et al. (2021), trained with TensorFlow."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -33,14 +34,17 @@ class TensorflowNetwork(Learner):
     def keras_model(self, samples: Samples, scaling: Scaling, threads: int) -> Any:
         limit_threads(threads)
         keras = load_keras()
-        keras.utils.set_random_seed(0)
+        keras.utils.set_random_seed(0)  # For the order of the batches.
+        seeds = itertools.count()
 
         def dense(units: int) -> Any:
-            return keras.layers.Dense(units, kernel_initializer=keras.initializers.RandomNormal(0, self.initial_spread))
+            start = keras.initializers.RandomNormal(0, self.initial_spread, next(seeds))
+            return keras.layers.Dense(units, kernel_initializer=start)
 
         model = keras.Sequential([keras.Input(samples.features.shape[1:])])
         for units in self.layers:
-            for layer in (dense(units), keras.layers.LeakyReLU(_LEAK), keras.layers.Dropout(self.dropout)):
+            dropout = keras.layers.Dropout(self.dropout, seed=next(seeds))
+            for layer in (dense(units), keras.layers.LeakyReLU(_LEAK), dropout):
                 model.add(layer)
         model.add(dense(samples.class_count))
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)

@@ -20,13 +20,14 @@ def require_tensorflow(purpose: str = "A deep network") -> None:
 
 def limit_threads(count: int) -> None:
     """It must come before TensorFlow first computes."""
-    os.environ["TF_NUM_INTRAOP_THREADS"], os.environ["TF_NUM_INTEROP_THREADS"] = str(count), "1"
+    os.environ["TF_NUM_INTRAOP_THREADS"] = str(count)
 
 
 @functools.cache
 def load_keras() -> Any:
     require_tensorflow()
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ["TF_NUM_INTEROP_THREADS"] = "1"  # With more, the order of a sum can depend on timing.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # CuPy shares the card.
     with _without_standard_error():  # Its libraries greet there before they read their log level.

@@ -24,17 +24,19 @@ class Graph:
 
     def conv(self, x: Node, channels: int, size: int = 3, step: int = 1, rate: int = 1, bias: bool = True) -> Node:
         result = Node(None, channels, x.stride * step, x.reach + size // 2 * rate * x.stride)
-        options = {"dilation_rate": rate, "use_bias": bias, "kernel_initializer": "he_normal"}
+        options = {"dilation_rate": rate, "use_bias": bias, "kernel_initializer": self._seeded("HeNormal")}
         return self._apply(result, x, "Conv{}D", channels, size, step, "same", **options)
 
     def depthwise(self, x: Node, step: int = 1, rate: int = 1) -> Node:
         result = Node(None, x.channels, x.stride * step, x.reach + rate * x.stride)
-        return self._apply(result, x, "DepthwiseConv{}D", 3, step, "same", dilation_rate=rate, use_bias=False)
+        options = {"dilation_rate": rate, "use_bias": False, "depthwise_initializer": self._seeded("GlorotUniform")}
+        return self._apply(result, x, "DepthwiseConv{}D", 3, step, "same", **options)
 
     def transposed(self, x: Node, channels: int, size: int = 2, step: int = 2) -> Node:
         stride = x.stride // step
         result = Node(None, channels, stride, x.reach + x.stride - stride + (size > step) * x.stride)
-        return self._apply(result, x, "Conv{}DTranspose", channels, size, step, "same")
+        options = {"kernel_initializer": self._seeded("GlorotUniform")}
+        return self._apply(result, x, "Conv{}DTranspose", channels, size, step, "same", **options)
 
     def enlarged(self, x: Node, factor: int) -> Node:
         result = Node(None, x.channels, x.stride // factor, x.reach + 2 * x.stride - x.stride // factor)
@@ -57,13 +59,17 @@ class Graph:
         return self.relu(self.normalised(x))
 
     def dropout(self, x: Node, rate: float) -> Node:
-        return self._apply(x, x, "Dropout", rate) if rate else x
+        return self._apply(x, x, "Dropout", rate, seed=self._count) if rate else x
 
     def joined(self, *nodes: Node) -> Node:
         return self._merge("Concatenate", nodes, sum(node.channels for node in nodes))
 
     def added(self, *nodes: Node) -> Node:
         return self._merge("Add", nodes, nodes[0].channels)
+
+    def _seeded(self, initializer: str) -> dict[str, Any]:
+        """Keras would draw the seed from Python's one generator, on which the threads of Dask and Prefect draw too."""
+        return {"class_name": initializer, "config": {"seed": self._count}}
 
     def _merge(self, name: str, nodes: tuple[Node, ...], channels: int) -> Node:
         result = Node([node.tensor for node in nodes], channels, nodes[0].stride, max(node.reach for node in nodes))

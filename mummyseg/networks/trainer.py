@@ -46,7 +46,6 @@ class Trainer:
     ) -> None:
         self._deadline = time.monotonic() + seconds
         keras = load_keras()
-        keras.utils.set_random_seed(0)
         self._protocol, self._checkpoint, self._model = protocol, checkpoint, topology.built(len(class_weights))
         optimizer = {"adam": keras.optimizers.Adam, "adadelta": keras.optimizers.Adadelta}[protocol.optimizer]()
         self._model.compile(optimizer, loss_function(protocol.loss, class_weights), jit_compile=False)
