@@ -28,4 +28,6 @@ classifier:
 nearness: false
 shortcut:
   columns: 16
+  glance: 6
+  tolerance: 0.8
   student: {kind: perceptron, layers: [16, 8], batches: 10000, penalty: 0.001}

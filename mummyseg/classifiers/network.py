@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from ..core.arrays import Array, Floats
+from ..core.arrays import Array, Floats, packed
 from ..core.records import Matrix, Record, Vector
 from ..kernels.decisions import softmax
+from ..kernels.descent import scale_rows
 from ..kernels.layers import Layers, run_layers
 from .base import Classifier, require, shares
 
@@ -29,9 +30,9 @@ class Scaling(Record):
         return cls(centres=features.mean(axis=0, dtype=np.float64), factors=factors, squash=squash)
 
     def __call__(self, features: Floats) -> Floats:
-        scores = (features - self.centres) * self.factors
-        scores /= 1 + self.squash * np.abs(scores)
-        return np.asarray(scores, np.float32)
+        scores = np.empty(features.shape, np.float32)
+        scale_rows(packed(features, np.float32), self.centres, self.factors, np.float32(self.squash), scores)
+        return scores
 
 
 class Layer(Record):

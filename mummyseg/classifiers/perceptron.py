@@ -3,20 +3,18 @@
 It is written out here because scikit-learn's learns only from whole classes, not from probabilities.
 """
 
+import importlib
 import itertools
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from ..core.arrays import Floats
-from ..kernels.decisions import softmax
+from ..core.arrays import Floats, Indexes, packed
+from ..kernels.descent import descend
 from .base import Classifier, Learner, Samples
 from .network import Network, Scaling
 
 _WARM_UP = 50
-_MOMENTUM, _MEMORY = 0.9, 0.99
-# Keeps the running means of dead units clear of denormal numbers, on which arithmetic crawls.
-_TINY = np.float32(1e-20)
 
 
 class Perceptron(Learner):
@@ -35,6 +33,7 @@ class Perceptron(Learner):
 
     def fit(self, samples: Samples, threads: int = 1) -> Classifier:
         """On one thread, since more only slow down batches this small."""
+        importlib.import_module("scipy.linalg")  # Numba multiplies with its BLAS, which must be there to be limited.
         return super().fit(samples)
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
@@ -43,57 +42,43 @@ class Perceptron(Learner):
     def fitted_as_given(self, samples: Samples) -> Classifier:
         """Also to the classes that have no samples, and without the time that it takes to limit the threads."""
         rng = np.random.default_rng(self.seed)
-        chances = samples.weights.astype(np.float64) / samples.weights.sum(dtype=np.float64)
-        scaling = Scaling.of(samples.features[rng.choice(len(chances), 10_000, p=chances)], squash=0.5)
-        inputs = scaling(samples.features)
+        scaling = Scaling.of(samples.features[_drawn(rng, samples.weights, (10_000,))], squash=0.5)
         targets = np.eye(samples.class_count, dtype=np.float32)[samples.classes]
-        targets = targets if samples.shares is None else samples.shares
-        layers = _Layers([inputs.shape[1], *self.layers, samples.class_count], rng)
+        widths = np.array([samples.features.shape[1], *self.layers, samples.class_count])
+        parameters, matrices = _first_parameters(widths, rng)
         if samples.offsets is not None:
-            layers.matrices[-1][:] = 0
-        mean, mean_square = np.zeros((2, len(layers.parameters)), np.float32)
-        for step, drawn in enumerate(rng.choice(len(chances), (self.batches, self.batch_size), p=chances), 1):
-            rows, wanted = inputs[drawn], targets[drawn]
-            if self.mixing:
-                share = rng.beta(self.mixing, self.mixing, (len(rows), 1)).astype(np.float32)
-                rows, wanted = (share * each + (1 - share) * each[::-1] for each in (rows, wanted))
-            gradient = layers.gradient(
-                rows, wanted, self.penalty, 0 if samples.offsets is None else samples.offsets[drawn].T
-            )
-            # Adam (Kingma and Ba, 2015), at a rate that rises briefly and then falls to nothing.
-            rate = self.learning_rate * min(step / _WARM_UP, 1) * (1 - (step - 1) / self.batches)
-            mean += (1 - _MOMENTUM) * (gradient - mean) + _TINY
-            mean_square += (1 - _MEMORY) * (gradient**2 - mean_square) + _TINY
-            layers.parameters *= 1 - rate * self.decay
-            layers.parameters -= rate * mean / np.sqrt(mean_square / (1 - _MEMORY**step) + 1e-16)
-        return Network.of(scaling, [each[1:] for each in layers.matrices], [each[0] for each in layers.matrices])
-
-
-class _Layers:
-    """Each matrix is a row of biases above the weights (input, output). All are views of one vector."""
-
-    def __init__(self, widths: list[int], rng: np.random.Generator) -> None:
-        shapes = [(fan_in + 1, fan_out) for fan_in, fan_out in itertools.pairwise(widths)]
-        ends = np.cumsum(np.prod(shapes, axis=1))
-        self.parameters, self._gradient = np.zeros((2, ends[-1]), np.float32)
-        self.matrices, self._slopes = (
-            list(map(np.reshape, np.split(vector, ends[:-1]), shapes)) for vector in (self.parameters, self._gradient)
+            matrices[-1][:] = 0
+        size, steps = (self.batches, self.batch_size), np.arange(self.batches)
+        batches = _drawn(rng, samples.weights, size)
+        own_shares = rng.beta(self.mixing, self.mixing, size) if self.mixing else np.ones((1, self.batch_size))
+        # The rate rises briefly and then falls to nothing.
+        rates = self.learning_rate * np.minimum((steps + 1) / _WARM_UP, 1) * (1 - steps / self.batches)
+        descend(
+            scaling(samples.features),
+            packed(targets if samples.shares is None else samples.shares, np.float32),
+            packed(np.zeros((1, samples.class_count)) if samples.offsets is None else samples.offsets, np.float32),
+            batches,
+            own_shares.astype(np.float32),
+            rates.astype(np.float32),
+            np.float32(self.penalty),
+            np.float32(self.decay),
+            widths,
+            parameters,
         )
-        for matrix in self.matrices:
-            matrix[1:] = rng.normal(0, len(matrix[1:]) ** -0.5, matrix[1:].shape)
+        return Network.of(scaling, [each[1:] for each in matrices], [each[0] for each in matrices])
 
-    def gradient(self, rows: Floats, wanted: Floats, penalty: float, offsets: Floats | int = 0) -> Floats:
-        """Of the mean cross-entropy, by parameter. The array is reused."""
-        values = [rows]
-        for matrix in self.matrices[:-1]:
-            values.append(np.maximum(values[-1] @ matrix[1:] + matrix[0], 0))
-        last = self.matrices[-1]
-        errors = (softmax(last[1:].T @ values[-1].T + last[0, :, None] + offsets).T - wanted) / len(rows)
-        for matrix, slopes, inputs in zip(self.matrices[::-1], self._slopes[::-1], values[::-1], strict=True):
-            np.matmul(inputs.T, errors, out=slopes[1:])
-            errors.sum(axis=0, out=slopes[0])
-            if penalty:
-                slopes[1:] += penalty / len(rows) * matrix[1:]
-            if inputs is not rows:
-                errors = (errors @ matrix[1:].T) * (inputs > 0)
-        return np.asarray(self._gradient)
+
+def _drawn(rng: np.random.Generator, weights: Floats, size: tuple[int, ...]) -> Indexes:
+    chances = weights.astype(np.float64) / weights.sum(dtype=np.float64)
+    return rng.choice(len(weights), size, p=chances if np.ptp(weights) else None)
+
+
+def _first_parameters(widths: Indexes, rng: np.random.Generator) -> tuple[Floats, list[Floats]]:
+    """One vector, and its views for each layer: a row of biases above the weights (input, output)."""
+    shapes = [(fan_in + 1, fan_out) for fan_in, fan_out in itertools.pairwise(widths)]
+    ends = np.cumsum(np.prod(shapes, axis=1))
+    parameters = np.zeros(ends[-1], np.float32)
+    matrices = list(map(np.reshape, np.split(parameters, ends[:-1]), shapes))
+    for matrix in matrices:
+        matrix[1:] = rng.normal(0, len(matrix[1:]) ** -0.5, matrix[1:].shape)
+    return parameters, matrices

@@ -3,6 +3,7 @@
 On a GPU they are CuPy's. NumPy hands its functions on to CuPy, and makes new arrays there if given `like`.
 """
 
+import importlib
 import math
 import tempfile
 from typing import Any
@@ -25,6 +26,17 @@ def on_gpu(array: Array) -> bool:
 def packed(array: Array, dtype: DTypeLike | None = None) -> Array:
     """In C order without gaps, on the same device."""
     return np.ascontiguousarray(array, dtype, like=array)
+
+
+def flattened(volume: Array) -> tuple[Floats, int, int]:
+    """The memory that a volume spans, as float32, and its steps along z and y. A view of whole rows is not copied."""
+    if volume.dtype != np.float32 or volume.strides[2] != volume.itemsize or min(volume.strides) <= 0:
+        volume = packed(volume, np.float32)
+    depth, height, width = volume.shape
+    dz, dy = (stride // volume.itemsize for stride in volume.strides[:2])
+    library = importlib.import_module("cupy") if on_gpu(volume) else np
+    span = (depth - 1) * dz + (height - 1) * dy + width
+    return library.lib.stride_tricks.as_strided(volume, (span,), (volume.itemsize,)), dz, dy
 
 
 def is_plain(volume: Array) -> bool:

@@ -118,18 +118,6 @@ def _store_counts(_: Any, array: Any, offset: Any, counts: Any) -> Any:
     return (types.void(array, types.int64, _LANES), emit) if _is_packed(array, types.uint8) else None
 
 
-def _running_sum(_: Any, values: Any, before: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums, reach = arguments[0], 1
-        while reach < LANES:  # The upper half of each group takes the total of its lower half.
-            sources = [lane // reach * reach - 1 if lane & reach else LANES for lane in range(LANES)]
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, _VECTOR(None), _COUNTS(sources)))
-            reach *= 2
-        return builder.fadd(sums, builder.shuffle_vector(arguments[1], arguments[1], _COUNTS([LANES - 1] * LANES)))
-
-    return _LANES(_LANES, _LANES), emit
-
-
 def _copy_transposed(_: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, target_pitch: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def rows_of(first: int) -> list[Any]:
@@ -167,8 +155,6 @@ def _chooser(comparison: str) -> Any:
 load = intrinsic(_load)
 store = intrinsic(_store)
 splat = intrinsic(_splat)
-# Each lane plus all lanes before it, continuing from the last lane of the result before.
-running_sum = intrinsic(_running_sum)
 # Lanes can also hold counts: start from `splat(0)`, add one where values reach an edge, store as bytes.
 count_reached = intrinsic(_count_reached)
 store_counts = intrinsic(_store_counts)

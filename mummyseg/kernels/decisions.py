@@ -1,22 +1,40 @@
 """From scores to probabilities, and from probabilities to decisions. Arrays are (class, voxel)."""
 
-import functools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import Array, Bytes, Floats
-from .compiled import LANES, count_reached, fma, kernel, larger, load, smaller, splat, store, store_counts, twinned
+from ..core.arrays import Array, Bytes, Floats, Indexes, packed
+from .compiled import (
+    LANES,
+    count_reached,
+    fma,
+    inlined,
+    kernel,
+    larger,
+    load,
+    smaller,
+    splat,
+    store,
+    store_counts,
+    twinned,
+)
 
 # This floor keeps clear of denormal numbers, on which arithmetic crawls.
 LOWEST_SCORE = np.float32(-40)
+_BATCH = 512
+_LOG2_E, _WHOLE = np.array([1 / math.log(2), 1.5 * 2**23], np.float32)
+# The logarithm of 2, split so that its first part times a whole number is exact.
+_LN2_HIGH, _LN2_LOW = np.array([0.693359375, math.log(2) - 0.693359375], np.float32)
+_TAYLOR = tuple(np.float32(1 / math.factorial(power)) for power in range(7, -1, -1))
 
 
 @twinned
 def softmax(scores: Floats) -> Floats:
-    """In place, in a packed array."""
-    scores -= scores.max(axis=0)
-    np.exp(np.maximum(scores, LOWEST_SCORE, out=scores), out=scores)
-    scores /= functools.reduce(np.add, scores)  # `sum` would change its order with the array's shape.
+    """In place, if the array is packed."""
+    scores = packed(scores, np.float32)
+    softmax_in_place(scores.reshape(len(scores), -1))
     return scores
 
 
@@ -43,9 +61,47 @@ def by_class(winners: Bytes, table: Array) -> Array:
     return out
 
 
+def short_of_lead(probabilities: Floats, wanted: Sequence[float]) -> Indexes:
+    """The places in the flattened array of the voxels that lead by less than is wanted of their class."""
+    winners, leads = decide(probabilities)
+    return np.flatnonzero(leads < by_class(winners, np.asarray(wanted, np.float32, like=leads)))
+
+
 def uncertainty_of(leads: Floats) -> Floats:
     """From 0 for a sure voxel to 255 for a tie, once cut to bytes."""
     return 255.5 - 255 * leads
+
+
+@kernel
+def softmax_in_place(scores: Floats) -> None:
+    highest, totals = np.empty(_BATCH, np.float32), np.empty(_BATCH, np.float32)
+    for start in range(0, scores.shape[1], _BATCH):
+        size = min(_BATCH, scores.shape[1] - start)
+        highest[:], totals[:] = -np.inf, 0
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for i in range(size):
+                highest[i] = max(row[i], highest[i])
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for i in range(size):
+                row[i] = _exp(larger(LOWEST_SCORE, row[i] - highest[i]))
+                totals[i] += row[i]
+        for index in range(len(scores)):
+            row = scores[index, start:]
+            for i in range(size):
+                row[i] /= totals[i]
+
+
+@inlined
+def _exp(value: np.float32) -> np.float32:
+    """As a power of two times a polynomial, to float32's precision. Numba's own would not vectorise."""
+    shifted = fma(value, _LOG2_E, _WHOLE)  # Its lowest bits now hold the exponent.
+    rest = fma(_WHOLE - shifted, _LN2_LOW, fma(_WHOLE - shifted, _LN2_HIGH, value))
+    result = np.float32(0)
+    for coefficient in _TAYLOR:
+        result = fma(result, rest, coefficient)
+    return result * np.int32((np.float32(shifted).view(np.int32) + 127) << 23).view(np.float32)
 
 
 @kernel

@@ -65,9 +65,14 @@ def hessian_eigenvalues(b: Floats, per_unit: Floats, out: Floats) -> None:
             _cross(b[z, y, 1:], b[z, y + 2, 1:], b[z + 2, y, 1:], b[z + 2, y + 2, 1:], uz * uy * QUARTER, zy)
             _cross(b[z, y + 1], b[z, y + 1, 2:], b[z + 2, y + 1], b[z + 2, y + 1, 2:], uz * ux * QUARTER, zx)
             _cross(b[z + 1, y], b[z + 1, y, 2:], b[z + 1, y + 2], b[z + 1, y + 2, 2:], uy * ux * QUARTER, yx)
+            # In one loop, the chain of steps would be too long for the processor to overlap voxels.
+            for x in range(width):
+                zz[x], yy[x], xx[x] = _invariants(zz[x], yy[x], xx[x], zy[x], zx[x], yx[x])
+            for x in range(width):
+                xx[x] = _cosine(xx[x])
             high, middle, low = out[0, z, y], out[1, z, y], out[2, z, y]
             for x in range(width):
-                high[x], middle[x], low[x] = eigenvalues(zz[x], yy[x], xx[x], zy[x], zx[x], yx[x])
+                high[x], middle[x], low[x] = _roots(zz[x], yy[x], xx[x])
 
 
 @inlined
@@ -99,15 +104,30 @@ def along_axis(before: Any, here: Any, after: Any, unit: Any, second: bool) -> A
 @inlined
 def eigenvalues(zz: Any, yy: Any, xx: Any, zy: Any, zx: Any, yx: Any) -> tuple[Any, Any, Any]:
     """Of a symmetric 3×3 matrix, from high to low, by the closed form of Smith (1961)."""
+    mean, size, determinant = _invariants(zz, yy, xx, zy, zx, yx)
+    return _roots(mean, size, _cosine(determinant))
+
+
+@inlined
+def _invariants(zz: Any, yy: Any, xx: Any, zy: Any, zx: Any, yx: Any) -> tuple[Any, Any, Any]:
     mean = (zz + yy + xx) * _THIRD
     a, b, c = zz - mean, yy - mean, xx - mean
     size = math.sqrt((a * a + b * b + c * c + _TWO * (zy * zy + zx * zx + yx * yx)) * _SIXTH)
     shrink = _ONE / larger(size, _TINY)
     a, b, c, zy, zx, yx = a * shrink, b * shrink, c * shrink, zy * shrink, zx * shrink, yx * shrink
-    determinant = a * (b * c - yx * yx) - zy * (zy * c - yx * zx) + zx * (zy * yx - b * zx)
+    return mean, size, a * (b * c - yx * yx) - zy * (zy * c - yx * zx) + zx * (zy * yx - b * zx)
+
+
+@inlined
+def _cosine(determinant: Any) -> Any:
     half_angle = math.sqrt(smaller(larger(_HALF + QUARTER * determinant, _ZERO), _ONE))
     cosine = _ZERO
     for coefficient in _THIRD_ANGLE:
         cosine = cosine * half_angle + coefficient
+    return cosine
+
+
+@inlined
+def _roots(mean: Any, size: Any, cosine: Any) -> tuple[Any, Any, Any]:
     sine = _ROOT_THREE * math.sqrt(larger(_ONE - cosine * cosine, _ZERO))
     return mean + _TWO * size * cosine, mean + size * (sine - cosine), mean - size * (sine + cosine)

@@ -16,7 +16,7 @@ from ..features.base import Feature
 from ..features.tile import TileFeatures
 from ..imaging.filters import correlate
 from ..imaging.volumes import Volume
-from ..kernels.decisions import by_class, decide
+from ..kernels.decisions import short_of_lead
 from .air import Air
 from .nearness import Nearness
 
@@ -88,9 +88,7 @@ class Pass(Record):
             result = slab_by_slab(self.classifier.probabilities, features)
             return _weighed(result, slab_by_slab(np.copy, self.nearness.factors(features))) if self.nearness else result
         result = self.shortcut.guess(features)
-        winners, leads = decide(result)
-        unsure = np.flatnonzero(leads < by_class(winners, np.asarray(self.shortcut.leads, np.float32, like=leads)))
-        self.fill_in(result, features, unsure)
+        self.fill_in(result, features, short_of_lead(result, self.shortcut.leads))
         return result
 
     def fill_in(self, result: Floats, features: TileFeatures, voxels: Indexes) -> None:

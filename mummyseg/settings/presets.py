@@ -39,6 +39,8 @@ class SecondPass(Record):
 class ShortcutSettings(Record):
     columns: int = Field(default=32, ge=1)
     student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
+    glance: int = Field(default=10, ge=0)
+    """Of those columns, so many go to a tiny network, which spares the student the plain voxels. 0 for none."""
     tolerance: float = Field(default=0.5, gt=0, le=10)
     """The most that it may change any class, as 100 - IoU."""
     specks: bool = True

@@ -1,6 +1,7 @@
 """Giving a model its shortcut: the classifier teaches a student on unlabelled parts of the scan."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..settings.presets import ShortcutSettings
 from .air import Surroundings, air_of
 from .labels import Labels
 from .patches import ScanReader
-from .student import agreement_counts, calibrated, distil, distillation_voxels, in_proportion
+from .student import Trust, agreement_counts, distil, distillation_voxels, in_proportion
 from .windows import draw_windows
 
 _SAMPLES_PER_WINDOW = 4000
@@ -60,7 +61,7 @@ def add_shortcut(
         agreements.append(
             agreement_counts(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T)
         )
-    shortcut = calibrated(shortcut, in_proportion(agreements, typical), settings.tolerance)
+    shortcut = shortcut.replaced(**Trust.within(in_proportion(agreements, typical), settings.tolerance)._asdict())
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
         return model
@@ -71,9 +72,9 @@ def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
     """The student serves other scans too, so it does not learn nearness."""
     with source.features(model, box) as features:
         probabilities = downloaded(model.with_last_pass(nearness=None).passes[0].probabilities(features))
-        voxels = distillation_voxels(probabilities, _SAMPLES_PER_WINDOW, box.start[0])
+        voxels, weights = distillation_voxels(probabilities, _SAMPLES_PER_WINDOW, box.start[0])
         rows = np.ascontiguousarray(downloaded(features.at(voxels)).T)
-        return Samples.taught(rows, probabilities.reshape(len(probabilities), -1).T[voxels])
+        return replace(Samples.taught(rows, probabilities.reshape(len(probabilities), -1).T[voxels]), weights=weights)
 
 
 def _compared(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> tuple[Indexes, Surroundings]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..classifiers.base import Classifier, Learner, Samples
+from ..classifiers.base import Classifier, Samples
+from ..classifiers.cascade import Cascade
 from ..classifiers.perceptron import Perceptron
 from ..core.arrays import Array, Floats, Indexes
 from ..core.scores import iou
@@ -19,37 +21,66 @@ _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 _SAFETY = 0.9
 _LEAST_WEIGHT = 0.05
 _SCOUT = Perceptron(layers=(32, 16), batches=800, penalty=0.003)
+_GLANCE_BATCHES = 3000
+_GLANCE_SHARE = 0.25
+"""Of the tolerance."""
+# Past this share of the voxels, a glance before the student costs more than it saves.
+_MOST_LOOKED_AT = 0.4
 
 
-def distillation_voxels(probabilities: Floats, count: int, seed: int) -> Indexes:
-    """Voxels to learn from. Rare classes and close calls are drawn more often."""
+def distillation_voxels(probabilities: Floats, count: int, seed: int) -> tuple[Indexes, Floats]:
+    """Voxels to learn from, and how many each stands for. Rare classes and close calls are drawn more often."""
     winners, leads = decide(probabilities.reshape(len(probabilities), -1))
     interest = np.sqrt((1.003 - leads) / (np.bincount(winners) + 50)[winners])
-    drawn = np.random.default_rng(seed).random(len(interest)) < interest * (count / interest.sum())
-    return np.flatnonzero(drawn)
+    chances = interest * (count / interest.sum())
+    drawn = np.flatnonzero(np.random.default_rng(seed).random(len(interest)) < chances)
+    return drawn, (1 / np.minimum(chances[drawn], 1)).astype(np.float32)
 
 
 def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
-    """First drop the columns that a quickly taught scout leans on least, a third at a time."""
-    columns = np.arange(samples.features.shape[1])
-
-    def taught(learner: Learner) -> Classifier:
-        return learner.fit(replace(samples, features=samples.features[:, columns]), threads)
-
-    while len(columns) > settings.columns:
-        kept = max(settings.columns, len(columns) * 2 // 3)
-        columns = np.sort(columns[np.argsort(-taught(_SCOUT).importances(len(columns)), kind="stable")[:kept]])
+    """The samples' weights say how many voxels each stands for. All count alike in the teaching."""
+    lessons = replace(samples, weights=np.ones_like(samples.weights))
+    columns = _best_columns(lessons, settings.columns)
+    lessons = _seeing(lessons, columns)
+    student = settings.student.fit(lessons, threads)
+    if 0 < settings.glance < len(columns):
+        student = _after_a_glance(student, lessons, samples.weights, settings)
     never = (float(_LEADS[-1]),) * samples.class_count
-    return Shortcut(columns=tuple(columns.tolist()), student=taught(settings.student), leads=never)
+    return Shortcut(columns=tuple(columns.tolist()), student=student, leads=never)
 
 
-def agreement_counts(student: Floats, teacher: Floats) -> Indexes:
+def _after_a_glance(student: Classifier, lessons: Samples, voxels: Floats, settings: ShortcutSettings) -> Classifier:
+    """The glance is too small to learn its samples by heart, so they can also tell when its word is good."""
+    columns = _best_columns(lessons, settings.glance)
+    learner = Perceptron(layers=(max(8, 2 * lessons.class_count),), batches=_GLANCE_BATCHES, penalty=0.001)
+    glance = learner.fit(few := _seeing(lessons, columns))
+    agreements = agreement_counts(glance.predict(few.features).T, student.predict(lessons.features).T, voxels)
+    trust = Trust.within(agreements, _GLANCE_SHARE * settings.tolerance)
+    if trust.passed_on > _MOST_LOOKED_AT:
+        return student
+    return Cascade(columns=tuple(columns.tolist()), glance=glance, leads=trust.leads, closer=student)
+
+
+def _best_columns(lessons: Samples, count: int) -> Indexes:
+    """Drop those that a quickly taught scout leans on least, a third at a time."""
+    columns = np.arange(lessons.features.shape[1])
+    while len(columns) > count:
+        importances = _SCOUT.fit(_seeing(lessons, columns)).importances(len(columns))
+        columns = np.sort(columns[np.argsort(-importances, kind="stable")[: max(count, len(columns) * 2 // 3)]])
+    return columns
+
+
+def _seeing(samples: Samples, columns: Indexes) -> Samples:
+    return replace(samples, features=samples.features.take(columns, axis=1))
+
+
+def agreement_counts(student: Floats, teacher: Floats, voxels: Floats | None = None) -> Array:
     """Voxels by the student's class, the teacher's class, and the highest step that the student's lead reaches."""
     (guesses, leads), (answers, _) = decide(student), decide(teacher)
     shape = len(student), len(student), len(_LEADS)
     steps = np.searchsorted(_LEADS, leads.ravel(), "right") - 1
     cells = np.ravel_multi_index((guesses.ravel(), answers.ravel(), steps), shape)
-    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    return np.bincount(cells, voxels, np.prod(shape)).reshape(shape)
 
 
 def in_proportion(agreements: Sequence[Indexes], typical: Sequence[Indexes]) -> Indexes:
@@ -64,31 +95,36 @@ def in_proportion(agreements: Sequence[Indexes], typical: Sequence[Indexes]) -> 
     return np.asarray(np.rint(pooled * (1000 * wanted / np.maximum(sizes, 1))[:, None]), np.int64)
 
 
-def calibrated(shortcut: Shortcut, agreements: Indexes, tolerance: float) -> Shortcut:
-    """Lower the leads, the best bargain first, while no class changes by more than the tolerance."""
-    taken = agreements[..., ::-1].cumsum(axis=-1)[..., ::-1]
-    steps = np.full(len(taken), len(_LEADS) - 1)
-    while True:
-        decided, changed = _outcome(taken, steps)
-        offers = []
-        for index, step in enumerate(steps):
-            for lower in range(step):
-                trial = np.where(np.arange(len(steps)) == index, lower, steps)
-                now_decided, now_changed = _outcome(taken, trial)
-                if now_decided > decided and now_changed.max() <= _SAFETY * tolerance:
-                    price = float((now_changed**2 - changed**2).sum()) / (now_decided - decided)
-                    offers.append((price, lower, index))
-        if not offers:
-            break
-        _, lower, index = min(offers)
-        steps[index] = lower
-    return shortcut.model_copy(
-        update={
-            "leads": tuple(_LEADS[steps].tolist()),
-            "passed_on": round(1 - decided / int(agreements.sum()), 4),
-            "changed": tuple(changed.round(3).tolist()),
-        }
-    )
+class Trust(NamedTuple):
+    """From what leads a student's word is taken, and what comes of it. The fields are those of `Shortcut`."""
+
+    leads: tuple[float, ...]
+    passed_on: float
+    changed: tuple[float, ...]
+
+    @classmethod
+    def within(cls, agreements: Array, tolerance: float) -> Self:
+        """Lower the leads, the best bargain first, while no class changes by more than the tolerance."""
+        taken = agreements[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        steps = np.full(len(taken), len(_LEADS) - 1)
+        while True:
+            decided, changed = _outcome(taken, steps)
+            offers = []
+            for index, step in enumerate(steps):
+                for lower in reversed(range(step)):
+                    trial = np.where(np.arange(len(steps)) == index, lower, steps)
+                    now_decided, now_changed = _outcome(taken, trial)
+                    if now_changed.max() > _SAFETY * tolerance:
+                        break
+                    if now_decided > decided:
+                        price = float((now_changed**2 - changed**2).sum()) / (now_decided - decided)
+                        offers.append((price, lower, index))
+            if not offers:
+                break
+            _, lower, index = min(offers)
+            steps[index] = lower
+        passed_on = round(1 - decided / int(agreements.sum()), 4)
+        return cls(tuple(_LEADS[steps].tolist()), passed_on, tuple(changed.round(3).tolist()))
 
 
 def _outcome(taken: Indexes, steps: Indexes) -> tuple[int, Array]:

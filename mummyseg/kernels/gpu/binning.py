@@ -4,14 +4,13 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from ...core.arrays import Bytes, Floats
-from .launch import flattened, gpu_kernel, launch
-from .sliding import filterable
+from ...core.arrays import Bytes, Floats, flattened
+from .launch import gpu_kernel, launch
 
 
 def binned(values: Floats, edges: Floats) -> Bytes:
     codes: Bytes = cupy.empty(values.shape, np.uint8)
-    launch(_bin, codes.shape, *flattened(filterable(values)), edges, codes)
+    launch(_bin, codes.shape, *flattened(values), edges, codes)
     return codes
 
 

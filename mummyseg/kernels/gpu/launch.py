@@ -36,14 +36,6 @@ def launch(kernel: Any, box: Sequence[int], *arguments: Any) -> None:
         kernel[(-(-width // columns), -(-height // rows), depth), (columns, rows, 1)](*map(_resident, arguments))
 
 
-def flattened(volume: Array) -> tuple[Array, int, int]:
-    """The memory that a view with whole rows spans, and its steps along z and y. It spares a packed copy."""
-    depth, height, width = volume.shape
-    dz, dy = (stride // volume.itemsize for stride in volume.strides[:2])
-    span = (depth - 1) * dz + (height - 1) * dy + width
-    return cupy.lib.stride_tricks.as_strided(volume, (span,), (volume.itemsize,)), dz, dy
-
-
 def _resident(argument: Any) -> Any:
     if not isinstance(argument, np.ndarray):
         return argument

@@ -1,25 +1,29 @@
-"""Sliding windows along one axis."""
+"""Sliding windows along one axis after another."""
 
 import functools
+from collections.abc import Sequence
 
 import cupy
 import numpy as np
 from numba import cuda
 
-from ...core.arrays import Array, Floats, packed
+from ...core.arrays import Array, Floats, flattened
 from ..sliding import MAXIMUM, MINIMUM, SUM, combine
-from .launch import flattened, gpu_helper, gpu_kernel, launch
+from .launch import gpu_helper, gpu_kernel, launch
 
 # Slices for each thread. With one, too few loads are under way to fill the memory's bandwidth.
 _RUN = 8
 
 
-def filterable(volume: Array) -> Floats:
-    has_whole_rows = volume.strides[2] == volume.itemsize and min(volume.strides) > 0
-    return volume if has_whole_rows and volume.dtype == np.float32 else packed(volume, np.float32)
+def slide(volume: Array, taps: Sequence[Floats], operation: int, step: int, out: Floats | None) -> Floats:
+    # The last axis is swept even by a single tap if there is no other.
+    axes = [axis for axis, weights in enumerate(taps) if len(weights) > 1 or step > 1] or [2]
+    for axis in axes:
+        volume = _along(volume, axis, taps[axis], operation, step, out if axis == axes[-1] else None)
+    return volume
 
 
-def filter_axis(volume: Floats, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
+def _along(volume: Array, axis: int, taps: Floats, operation: int, step: int, out: Floats | None) -> Floats:
     source, *strides = *flattened(volume), 1
     shape = list(volume.shape)
     shape[axis], stride = (shape[axis] - len(taps)) // step + 1, strides[axis]
