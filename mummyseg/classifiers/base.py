@@ -1,7 +1,9 @@
 """A `Learner` holds settings and trains with a library. Its `Classifier` holds arrays and needs none."""
 
+import importlib
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,7 +121,7 @@ class Learner(Component):
         weights = samples.weights / samples.weights.mean()
         shares = None if samples.shares is None else samples.shares[:, present]
         known = replace(samples, classes=classes, weights=weights, class_count=len(present), shares=shares)
-        with threadpool_limits(threads):
+        with limited_to(threads):
             classifier = self._fit(known, threads) if len(present) > 1 else None
         if classifier and len(present) == samples.class_count:
             return classifier
@@ -152,6 +154,13 @@ class Subset(Classifier):
 
     def shifted(self, shifts: Array) -> Classifier:
         return self.model_copy(update={"inner": self.inner and self.inner.shifted(shifts[list(self.present)])})
+
+
+def limited_to(threads: int) -> AbstractContextManager[Any]:
+    """For the libraries of linear algebra. It reaches only those that are loaded, and Numba multiplies with SciPy's."""
+    importlib.import_module("scipy.linalg.cython_blas")
+    limits: AbstractContextManager[Any] = threadpool_limits(threads)
+    return limits
 
 
 def require(condition: object) -> None:

@@ -3,7 +3,6 @@
 It is written out here because scikit-learn's learns only from whole classes, not from probabilities.
 """
 
-import importlib
 import itertools
 
 import numpy as np
@@ -33,13 +32,12 @@ class Perceptron(Learner):
 
     def fit(self, samples: Samples, threads: int = 1) -> Classifier:
         """On one thread, since more only slow down batches this small."""
-        importlib.import_module("scipy.linalg")  # Numba multiplies with its BLAS, which must be there to be limited.
         return super().fit(samples)
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
         return self.fitted_as_given(samples)
 
-    def fitted_as_given(self, samples: Samples) -> Classifier:
+    def fitted_as_given(self, samples: Samples) -> Network:
         """Also to the classes that have no samples, and without the time that it takes to limit the threads."""
         rng = np.random.default_rng(self.seed)
         scaling = Scaling.of(samples.features[_drawn(rng, samples.weights, (10_000,))], squash=0.5)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterable, Set
 from typing import Literal, Self
 
 from pydantic import Field
@@ -43,6 +44,22 @@ class Feature(Component):
     def fitted(self, grey_sample: Floats) -> Self:
         """This feature with whatever it takes from the training scan fixed for good."""
         return self
+
+    def work(self, spacing: Spacing) -> float:
+        """What `compute` costs, in about a processor's nanoseconds for each voxel of the feature's level."""
+        return len(self.columns())
+
+    def keeping(self, names: Set[str]) -> list["Feature"]:
+        """Features that give at least these of its columns, under the same names, with the least work."""
+        return [self] if names else []
+
+
+COLUMN_WORK = 0.45
+"""Of writing a column."""
+
+
+def sliding_work(window_radii: Iterable[int]) -> float:
+    return 0.3 + 0.05 * sum(2 * radius + 1 for radius in window_radii if radius)
 
 
 def radii(radius: int, spacing: Spacing) -> Shape:

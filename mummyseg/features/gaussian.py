@@ -1,16 +1,17 @@
 """Gaussian blurs, their differences, and their first and second derivatives."""
 
 import itertools
+from collections.abc import Iterable, Set
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from ..core.arrays import Floats, packed
-from ..core.geometry import Shape, Spacing, as_shape
+from ..core.geometry import CUBIC, Shape, Spacing, as_shape
 from ..imaging.filters import correlate, gaussian_radius, gaussian_taps, trimmed
 from ..kernels.derivatives import along_axes, gradient_length, hessian_eigenvalues
-from .base import Feature
+from .base import COLUMN_WORK, Feature, sliding_work
 
 Measure = Literal["value", "difference", "gradient", "hessian", "slopes", "curvatures"]
 
@@ -22,6 +23,7 @@ _COLUMNS = {
     "slopes": ["slope z", "slope y", "slope x"],
     "curvatures": ["curvature z", "curvature y", "curvature x"],
 }
+_HESSIAN_WORK = 2
 
 
 class Gaussian(Feature):
@@ -44,6 +46,24 @@ class Gaussian(Feature):
 
     def halo(self, spacing: Spacing) -> Shape:
         return as_shape(gaussian_radius(max(self.sigmas) / side) + 1 for side in spacing)
+
+    def work(self, spacing: Spacing) -> float:
+        blurs = sum(sliding_work(gaussian_radius(sigma / side) for side in spacing) for sigma in self.sigmas)
+        return (
+            blurs + COLUMN_WORK * len(self.columns()) + _HESSIAN_WORK * len(self.sigmas) * ("hessian" in self.measures)
+        )
+
+    def keeping(self, names: Set[str]) -> list[Feature]:
+        def wanted(sigmas: tuple[float, ...], measures: Iterable[Measure]) -> list[Feature]:
+            alone = {each: self.model_copy(update={"sigmas": sigmas, "measures": (each,)}) for each in measures}
+            kept = tuple(each for each, feature in alone.items() if not names.isdisjoint(feature.columns()))
+            return [self.model_copy(update={"sigmas": sigmas, "measures": kept})] if kept else []
+
+        apart = [each for sigma in self.sigmas for each in wanted((sigma,), self.measures)]
+        apart += [each for pair in itertools.pairwise(self.sigmas) for each in wanted(pair, ["difference"])]
+        # Apart, they give fewer columns. Together, they share their blurs.
+        ways = apart, wanted(self.sigmas, self.measures)
+        return min(ways, key=lambda way: sum(each.work(each.own_spacing(CUBIC)) for each in way))
 
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
         per_unit = np.float32(1) / np.array(spacing, np.float32)

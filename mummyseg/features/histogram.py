@@ -9,7 +9,7 @@ from ..core.arrays import Floats
 from ..core.geometry import Shape, Spacing
 from ..kernels.binning import binned
 from ..kernels.counting import LARGEST_RADIUS, count_codes
-from .base import Feature, radii
+from .base import COLUMN_WORK, Feature, radii
 
 
 class Histogram(Feature):
@@ -44,6 +44,9 @@ class Histogram(Feature):
         low, high = self.span or (float(grey_sample.min()), float(grey_sample.max()))
         edges = low + shares * (high - low) if self.edges == "linear" else np.quantile(grey_sample, shares)
         return self.model_copy(update={"edges": tuple(edges.tolist()), "span": None})
+
+    def work(self, spacing: Spacing) -> float:
+        return 1.5 * COLUMN_WORK * self.bins
 
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
         count_codes(binned(padded, np.array(self.edges, np.float32)), out)

@@ -1,7 +1,7 @@
 """Grey-level minimum, maximum, opening and closing over a cube, and how far the voxel lies from them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Literal
 
 import numpy as np
@@ -10,9 +10,19 @@ from pydantic import Field
 from ..core.arrays import Floats
 from ..core.geometry import Shape, Spacing, as_shape
 from ..imaging.filters import correlate, gaussian_radius, gaussian_taps, maximum, minimum, trimmed
-from .base import Feature, radii
+from .base import COLUMN_WORK, Feature, radii, sliding_work
 
 Operation = Literal["minimum", "maximum", "opening", "closing", "peak", "dip"]
+
+_OPENING, _CLOSING = ("minimum", "opening"), ("maximum", "closing")
+_STEPS = {
+    "minimum": ("minimum",),
+    "maximum": ("maximum",),
+    "opening": _OPENING,
+    "closing": _CLOSING,
+    "peak": _OPENING,
+    "dip": _CLOSING,
+}
 
 
 class Morphology(Feature):
@@ -31,6 +41,15 @@ class Morphology(Feature):
     def halo(self, spacing: Spacing) -> Shape:
         blur = [gaussian_radius(self.sigma / side) for side in spacing]
         return as_shape(2 * np.array(radii(self.radius, spacing)) + blur)
+
+    def work(self, spacing: Spacing) -> float:
+        steps = {step for each in self.operations for step in _STEPS[each]}
+        blur = sliding_work(gaussian_radius(self.sigma / side) for side in spacing) if self.sigma else 0
+        return blur + len(steps) * sliding_work(radii(self.radius, spacing)) + COLUMN_WORK * len(self.operations)
+
+    def keeping(self, names: Set[str]) -> list[Feature]:
+        kept = tuple(each for each, name in zip(self.operations, self.columns(), strict=True) if name in names)
+        return [self.model_copy(update={"operations": kept})] if kept else []
 
     def compute(self, padded: Floats, spacing: Spacing, out: Floats) -> None:
         window = radii(self.radius, spacing)

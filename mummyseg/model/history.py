@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field, SerializeAsAny
 
 from ..classifiers.base import Samples
 from ..core.records import IndexVector, Matrix, Record, Vector
 from ..core.scores import HeldOutScores
+from ..features.base import Feature
 from ..networks.curve import Epoch
 from ..settings.presets import Settings
 from .grey import GreyChoice
@@ -64,6 +66,8 @@ class History(Record):
     cleanup_trials: tuple[CleanupTrial, ...]
     kept: tuple[KeptSamples, ...]
     """By pass."""
+    features: tuple[SerializeAsAny[Feature], ...] = Field(default=(), exclude_if=lambda features: not features)
+    """Those of the kept samples. An understudy computes only some of them."""
     curve: tuple[Epoch, ...] = ()
     """Of a deep network."""
     from_strokes: bool = False

@@ -22,6 +22,7 @@ from ..core.records import Record
 from ..core.system import allocated_cores
 from ..core.units import as_voxel_size
 from ..core.workers import Threads
+from ..features.base import Feature
 from ..features.voxel import Voxel
 from ..imaging.user_arrays import scan_values
 from ..imaging.volumes import Excerpt, Levels, Volume, mirrored_extent
@@ -215,6 +216,11 @@ class Model(Record, Readable):
     def spacing(self) -> Spacing:
         return relative_spacing(self.voxel_size_um)
 
+    @property
+    def learnt_features(self) -> tuple[Feature, ...]:
+        """Those that the first pass was trained with."""
+        return (self.history and self.history.features) or self.passes[0].features
+
     def columns(self) -> list[str]:
         """The names of what the last pass sees."""
         return self.passes[-1].columns(self.classes, self.spacing)
@@ -240,7 +246,7 @@ class Model(Record, Readable):
 
     def _has_histogram_of(self, greys: ScanGreys, grey: GreyMap) -> bool:
         """Two scans' ends are the same materials if all between agrees too. The kept samples tell."""
-        if not self.history or not self.history.kept or not isinstance(self.passes[0].features[0], Voxel):
+        if not self.history or not self.history.kept or not isinstance(self.learnt_features[0], Voxel):
             return False
         kept, values = self.history.kept[0], np.concatenate([each.ravel() for each in greys.windows(grey.offsets)])
         edges = np.linspace(self.grey.dark, self.grey.bright, _COMPARED_BINS + 1)[1:-1]

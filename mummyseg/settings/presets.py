@@ -36,6 +36,12 @@ class SecondPass(Record):
         return self
 
 
+class UnderstudySettings(Record):
+    work: float = Field(default=45, gt=0)
+    """The most that its features may cost, as `Feature.work` counts it."""
+    network: Perceptron = Perceptron(layers=(48, 24), batches=16_000, learning_rate=0.02, penalty=0, decay=0.02)
+
+
 class ShortcutSettings(Record):
     columns: int = Field(default=32, ge=1)
     student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
@@ -43,6 +49,8 @@ class ShortcutSettings(Record):
     """Of those columns, so many go to a tiny network, which spares the student the plain voxels. 0 for none."""
     tolerance: float = Field(default=0.5, gt=0, le=10)
     """The most that it may change any class, as 100 - IoU."""
+    understudy: UnderstudySettings | None = None
+    """A network that takes a committee's place."""
     specks: bool = True
     """Give bright specks that lie alone in the air a class, whatever the classifier says."""
 

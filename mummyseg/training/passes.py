@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from ..classifiers.base import Classifier, Learner, Samples, thinned
+from ..classifiers.base import Classifier, Learner, Samples, limited_to, thinned
 from ..classifiers.committee import Committee
 from ..core.arrays import Floats, Indexes
 from ..core.devices import GPU
@@ -130,7 +129,7 @@ class PassFitter:
         if self.workers.device.name == "gpu" and (gpu_learner := learner.on_gpu()):
             return _fit_on_gpus(self.workers, gpu_learner, samples, left_out, self.scratch)
         jobs = [partial(_fit_without, learner, samples, folds, threads) for folds in left_out]
-        with threadpool_limits(1):  # The limit is the process's, so the jobs must not lift it for each other.
+        with limited_to(1):  # The limit is the process's, so the jobs must not lift it for each other.
             return Threads(min(self.workers.threads, len(jobs))).gather("fit", jobs)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..classifiers.base import Samples
+from ..classifiers.committee import Pooled
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box
 from ..core.workers import Workers
@@ -19,6 +20,7 @@ from .air import Surroundings, air_of
 from .labels import Labels
 from .patches import ScanReader
 from .student import Trust, agreement_counts, distil, distillation_voxels, in_proportion
+from .understudy import with_understudy
 from .windows import draw_windows
 
 _SAMPLES_PER_WINDOW = 4000
@@ -34,9 +36,11 @@ def add_shortcut(
     labels: Labels,
     model: Model,
     settings: ShortcutSettings,
+    labelled: Floats,
     earlier: Floats | None,
 ) -> Model:
-    """`earlier` are feature rows from other specimens, whose classes this scan may lack."""
+    """`labelled` are feature rows of labelled voxels, and `earlier` from other specimens, whose classes this scan may
+    lack. This scan alone could not teach an understudy what those look like."""
     (only,) = model.passes
     assert only.classifier
     anywhere, near_labels = draw_windows(labels)
@@ -50,7 +54,11 @@ def add_shortcut(
     samples = workers.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
     if earlier is not None:
         samples.append(Samples.taught(earlier[::2], only.classifier.predict(earlier[::2])))
-    shortcut = distil(Samples.joined(samples), settings, workers.threads)
+    lessons = Samples.joined(samples)
+    if settings.understudy and isinstance(only.classifier, Pooled) and earlier is None:
+        lessons = Samples.joined([lessons, Samples.taught(labelled, only.classifier.predict(labelled))])
+        model, lessons = with_understudy(model, lessons, settings.understudy)
+    shortcut = distil(lessons, settings, workers.threads)
     compared = workers.gather("shortcut", [partial(_compared, source, model, shortcut, box) for box in unseen])
     agreements = [counts for counts, _ in compared]
     air = air_of([each for _, each in compared], len(model.classes), earlier is None)

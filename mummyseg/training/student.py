@@ -14,13 +14,13 @@ from ..core.scores import iou
 from ..kernels.decisions import decide
 from ..model.passes import Shortcut
 from ..settings.presets import ShortcutSettings
+from .pruning import best_columns, seeing
 
 # From "always" to "never", ever finer towards a lead of 1.
 _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 # Voxels elsewhere in the scan differ a little from those measured.
 _SAFETY = 0.9
 _LEAST_WEIGHT = 0.05
-_SCOUT = Perceptron(layers=(32, 16), batches=800, penalty=0.003)
 _GLANCE_BATCHES = 3000
 _GLANCE_SHARE = 0.25
 """Of the tolerance."""
@@ -40,8 +40,8 @@ def distillation_voxels(probabilities: Floats, count: int, seed: int) -> tuple[I
 def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortcut:
     """The samples' weights say how many voxels each stands for. All count alike in the teaching."""
     lessons = replace(samples, weights=np.ones_like(samples.weights))
-    columns = _best_columns(lessons, settings.columns)
-    lessons = _seeing(lessons, columns)
+    columns = best_columns(lessons, settings.columns)
+    lessons = seeing(lessons, columns)
     student = settings.student.fit(lessons, threads)
     if 0 < settings.glance < len(columns):
         student = _after_a_glance(student, lessons, samples.weights, settings)
@@ -51,27 +51,14 @@ def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortc
 
 def _after_a_glance(student: Classifier, lessons: Samples, voxels: Floats, settings: ShortcutSettings) -> Classifier:
     """The glance is too small to learn its samples by heart, so they can also tell when its word is good."""
-    columns = _best_columns(lessons, settings.glance)
+    columns = best_columns(lessons, settings.glance)
     learner = Perceptron(layers=(max(8, 2 * lessons.class_count),), batches=_GLANCE_BATCHES, penalty=0.001)
-    glance = learner.fit(few := _seeing(lessons, columns))
+    glance = learner.fit(few := seeing(lessons, columns))
     agreements = agreement_counts(glance.predict(few.features).T, student.predict(lessons.features).T, voxels)
     trust = Trust.within(agreements, _GLANCE_SHARE * settings.tolerance)
     if trust.passed_on > _MOST_LOOKED_AT:
         return student
     return Cascade(columns=tuple(columns.tolist()), glance=glance, leads=trust.leads, closer=student)
-
-
-def _best_columns(lessons: Samples, count: int) -> Indexes:
-    """Drop those that a quickly taught scout leans on least, a third at a time."""
-    columns = np.arange(lessons.features.shape[1])
-    while len(columns) > count:
-        importances = _SCOUT.fit(_seeing(lessons, columns)).importances(len(columns))
-        columns = np.sort(columns[np.argsort(-importances, kind="stable")[: max(count, len(columns) * 2 // 3)]])
-    return columns
-
-
-def _seeing(samples: Samples, columns: Indexes) -> Samples:
-    return replace(samples, features=samples.features.take(columns, axis=1))
 
 
 def agreement_counts(student: Floats, teacher: Floats, voxels: Floats | None = None) -> Array:

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 def untrained_model(data: TrainingSet, settings: Settings, survey: GreySurvey) -> Model:
     scan, classes, old = data.scans[-1].scan, classes_of(data, settings), data.earlier
     if old:
-        first = Pass(features=old.passes[0].features)
+        first = Pass(features=old.learnt_features)
         return Model(
             classes=classes, voxel_size_um=old.voxel_size_um, grey=old.grey.knowing(scan.greys), passes=(first,)
         )
@@ -69,10 +69,11 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
     model = fitted.model
     if settings.shortcut and len(model.passes) == 1:
         rows = old.history.kept[0].features if old and old.history else None
-        model = add_shortcut(workers, source, labels, model, settings.shortcut, rows)
+        model = add_shortcut(workers, source, labels, model, settings.shortcut, fitted.kept[0].features, rows)
     model = (held_out.cleanup if held_out else options[0]).added_to(model, fields)
     specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
-    return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept)
+    learnt = fitted.model.passes[0].features
+    return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept, features=learnt)
 
 
 def check_update(data: TrainingSet) -> None:

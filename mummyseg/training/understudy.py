@@ -1,0 +1,47 @@
+"""Putting one network in a committee's place, on the features that earn their cost in this scan."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from ..classifiers.base import Samples
+from ..core.arrays import Indexes
+from ..core.scores import mean_iou
+from ..model.model import Model
+from ..settings.presets import UnderstudySettings
+from .calibration import Predictions, matching_shifts
+from .pruning import best_features, seeing
+
+# From fewer, a network would learn the samples by heart. A scan that small is quick anyway.
+_FEWEST_SAMPLES = 50_000
+# In mean IoU, if the committee's probabilities were the truth. On held-out labels, the loss is far smaller.
+_LARGEST_LOSS = 1.5
+
+logger = logging.getLogger(__name__)
+
+
+def with_understudy(model: Model, taught: Samples, settings: UnderstudySettings) -> tuple[Model, Samples]:
+    """The model, and the samples as it sees and judges them. Both are unchanged if no network comes close enough.
+
+    `taught` have the committee's probabilities, and weights that say how many voxels each stands for.
+    """
+    if len(taught.classes) < _FEWEST_SAMPLES:
+        return model, taught
+    lessons = replace(taught, weights=np.ones_like(taught.weights))
+    features, columns = best_features(lessons, model.passes[0].features, model.spacing, settings.work)
+    network = settings.network.fit(lessons := seeing(lessons, columns))
+    found = Predictions(network.predict(lessons.features), taught.classes, taught.weights)
+    network = network.shifted(matching_shifts(found, np.zeros(taught.class_count)))
+    judged = replace(Samples.taught(lessons.features, network.predict(lessons.features)), weights=taught.weights)
+    loss = _expected_mean_iou(taught, taught.classes) - _expected_mean_iou(taught, judged.classes)
+    logger.debug("train: an understudy on %d columns would lose %.2f mean IoU", len(columns), loss)
+    if loss > _LARGEST_LOSS or (taught.class_sizes > 0)[judged.class_sizes == 0].any():
+        return model, taught
+    return model.with_last_pass(features=tuple(features), classifier=network), judged
+
+
+def _expected_mean_iou(taught: Samples, classes: Indexes) -> float:
+    assert taught.shares is not None
+    confusion = np.array([np.bincount(classes, taught.weights * each, taught.class_count) for each in taught.shares.T])
+    return mean_iou(confusion * (taught.class_sizes > 0)[:, None])
