@@ -39,11 +39,6 @@ def flattened(volume: Array) -> tuple[Floats, int, int]:
     return library.lib.stride_tricks.as_strided(volume, (span,), (volume.itemsize,)), dz, dy
 
 
-def is_plain(volume: Array) -> bool:
-    """Whether it holds one value throughout. For most that do not, a few voxels tell."""
-    return all((part == volume[0, 0, 0]).all() for part in (volume[::7, ::7, ::7], *volume))
-
-
 def downloaded(array: Any) -> Array:
     return np.asarray(array.get() if on_gpu(array) else array)
 

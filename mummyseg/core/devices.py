@@ -32,7 +32,7 @@ class Device:
     """The CPU, whose pieces are sized for its caches."""
 
     name: DeviceName = "cpu"
-    tiles: tuple[Shape, ...] = (32, 64, 256), (32, 64, 128), (32, 64, 64)
+    tiles: tuple[Shape, ...] = (64, 64, 256), (32, 64, 256), (32, 64, 128), (32, 64, 64)
     """The first that fits is used."""
     halved_part: Shape = (16, 64, 128)
     classifier_bytes = 0
@@ -52,7 +52,7 @@ class Device:
         return result
 
     def tile_bytes(self) -> float:
-        return 2**29
+        return 2**28
 
     def region_probabilities(self) -> float:
         return 2**25

@@ -1,5 +1,7 @@
 """A tile's features. They stay at their own pyramid levels, and are interpolated only where asked for."""
 
+import bisect
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -49,14 +51,11 @@ class TileFeatures:
         return max(_CPU_BATCH, on_a_gpu if on_gpu(self.like) else 0)
 
     def slabs(self, columns: Sequence[int] | None = None) -> Iterator[Floats]:
-        """(column, voxel) for some slices at a time, of all columns or a rising choice. The array is reused."""
-        chosen = np.arange(self._starts[-1]) if columns is None else np.array(columns)
-        ends = np.searchsorted(chosen, self._starts).tolist()
-        fillers = [
-            (slab_filler(level.values, level.neighbours, chosen[first:last] - start), slice(first, last))
-            for level, start, first, last in zip(self.levels, self._starts, ends, ends[1:], strict=False)
-            if last > first
-        ]
+        """(column, voxel) for some slices at a time, of all columns or a choice. The array is reused."""
+        chosen, fillers, first = range(self._starts[-1]) if columns is None else columns, [], 0
+        for index, run in itertools.groupby(chosen, lambda column: bisect.bisect_right(self._starts, column) - 1):
+            level, own = self.levels[index], np.array(list(run)) - self._starts[index]
+            fillers.append((slab_filler(level.values, level.neighbours, own), slice(first, first := first + len(own))))
         depth, *face = self.shape
         step = math.ceil(depth / math.ceil(len(chosen) / GPU_PIECE_COLUMNS)) if on_gpu(self.like) else 1
         per_slice = len(chosen) * math.prod(face)

@@ -8,17 +8,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from ..core.arrays import Array, is_plain
+from ..core.arrays import Array
 from ..core.errors import UnfinishedError
-from ..core.files import flush_to_disk, replacing
+from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape, level_shape
 from ..imaging.pyramid import level_count
 from ..imaging.volumes import Levels
+from .shards import COMPRESSION, write_shard
 
 METADATA = "zarr.json"
 _CHUNK: Shape = (32, 64, 64)
@@ -28,9 +30,6 @@ _SLAB_BYTES = 512 * 2**20
 _SHARD_BYTES = 2**27
 _HUGE_VOXELS = 2**36
 _ZARR_SETTINGS = threading.Lock()  # They are global.
-# Files of shards that hold one value, as most do in air. Zarr would compress each of their chunks again.
-_plain_shards: dict[object, bytes] = {}
-_MOST_PLAIN_SHARDS = 64
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Layout:
 
     @classmethod
     def for_results(cls, block: Shape) -> "Layout":
-        """Zarr holds Python's lock for each chunk that it writes, which would keep a GPU's threads waiting."""
+        """Each chunk that is written takes Python's lock, which would keep a GPU's threads waiting."""
         if math.prod(block) < _LARGE_BLOCK:
             return cls.of(block)
         return cls(block, as_shape(map(math.gcd, block, _LARGE_CHUNK)))
@@ -94,8 +93,7 @@ def create_levels(image: Path, shape: Shape, dtype: str, finest: Layout, fill: i
             dtype=dtype,
             shards=layout.shard,
             chunks=layout.chunk,
-            # Unlike the crc32c codec's, this checksum is also tested when only part of a chunk is read.
-            compressors=ZstdCodec(level=1, checksum=True),
+            compressors=ZstdCodec(**COMPRESSION),
             fill_value=0 if level else fill,
             dimension_names=("z", "y", "x"),
         )
@@ -124,7 +122,7 @@ class StoredLevel:
 
     def __init__(self, folder: Path) -> None:
         # zarrs reads five times faster than Zarr's own code, but does not write atomically.
-        self._array = _open(folder, "r", {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
+        self._array = _open(folder, {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
         self._folder, self.dtype = folder, np.dtype(self._array.dtype)
         self.shape, self.shard = as_shape(self._array.shape), as_shape(self._array.shards or ())
         self.fill = int(self._array.fill_value)
@@ -158,9 +156,9 @@ def reading(what: object) -> Iterator[None]:
         raise UnfinishedError(f"{what} is damaged. Run `mummyseg verify`, then `mummyseg retry`.") from error
 
 
-def _open(folder: Path, mode: str, settings: dict[str, Any]) -> zarr.Array[Any]:
+def _open(folder: Path, settings: dict[str, Any]) -> zarr.Array[Any]:
     with _ZARR_SETTINGS, zarr.config.set(settings), reading(folder / METADATA):
-        return zarr.open_array(folder, mode=mode, zarr_format=3)
+        return zarr.open_array(folder, mode="r", zarr_format=3)
 
 
 def _shard_file(level_folder: Path, cell: Shape) -> Path:
@@ -183,22 +181,14 @@ def open_levels(image: Path) -> Levels:
 
 def write_shards(image: Path, level: int, box: Box, values: Array) -> list[Path]:
     """Write the whole shards that make up `box`, and return their files."""
-    array = _open(image / str(level), "r+", {"array.write_empty_chunks": True})
-    shard = as_shape(array.shards or ())
+    array = _open(image / str(level), {})
+    shard, chunk, blank = as_shape(array.shards or ()), as_shape(array.chunks), np.array(array.fill_value, array.dtype)
     files = []
     for part, cell in zip(box.split(shard), box.cells(shard), strict=True):
         file = _shard_file(image / str(level), cell)
-        file.unlink(missing_ok=True)  # Zarr would read an edge shard first, and fail on a damaged one.
-        own = values[part.inside(box)]
-        kind = is_plain(own) and (str(array.metadata.to_dict()), own.shape, own[:1, :1, :1].tobytes())
-        if kind in _plain_shards:
-            with replacing(file) as scratch:
-                scratch.write_bytes(_plain_shards[kind])
-        else:
-            array[part.slices] = own
-            flush_to_disk(file)
-            if kind and len(_plain_shards) < _MOST_PLAIN_SHARDS:
-                _plain_shards[kind] = file.read_bytes()
+        # A block may run twice at once, if its first worker was wrongly taken for dead.
+        with replacing(file, uuid4().hex) as scratch, scratch.open("wb") as opened:
+            write_shard(opened, values[part.inside(box)], shard, chunk, blank)
         files.append(file)
     return files
 

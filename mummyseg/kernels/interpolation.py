@@ -45,6 +45,13 @@ def voxel_filler(values: Floats, neighbours: Neighbours) -> VoxelFiller:
     return lambda _, coordinates, out: _interpolate(columns_last, height, width, *z, *y, *x, coordinates, out)
 
 
+def of_voxels(columns: Floats, voxels: Indexes) -> Floats:
+    """As `columns[:, voxels]`, which is slower."""
+    out = np.empty((len(columns), len(voxels)), np.float32, like=columns)
+    voxel_filler(columns, [])(voxels, voxels, out)
+    return out
+
+
 @inlined
 def between(first: Any, second: Any, weight: Any, minus_one: Any) -> Any:
     return fma(weight, fma(first, minus_one, second), first)
@@ -60,13 +67,21 @@ def _copy_plane(values: Floats, columns: Indexes, z: int, out: Floats) -> None:
 
 @kernel
 def _widen(values: Floats, columns: Indexes, before: Indexes, weights: Floats, out: Floats) -> None:
+    # On level 1, which has the most rows, places come in pairs between the same neighbours. That loop vectorises.
+    width, first = len(before), int(len(before) > 1 and before[0] != before[1])
+    pairs = (width - first) // 2 if width > 4 and before[4] == before[0] + 2 else 0
     for index in range(len(columns)):
         for z in range(out.shape[1]):
             for y in range(out.shape[2]):
-                row = values[columns[index], z, y]
-                for x in range(len(before)):
+                row, target = values[columns[index], z, y], out[index, z, y]
+                if pairs:
+                    source, paired, near, far = row[before[first] :], target[first:], weights[first], weights[first + 1]
+                    for i in range(pairs):
+                        left, rise = source[i], source[i + 1] - source[i]
+                        paired[2 * i], paired[2 * i + 1] = fma(near, rise, left), fma(far, rise, left)
+                for x in range(0, width, width - 1 if pairs else 1):
                     left, right = row[np.uint64(before[x])], row[np.uint64(before[x] + 1)]
-                    out[index, z, y, x] = fma(weights[x], right - left, left)
+                    target[np.uint64(x)] = fma(weights[np.uint64(x)], right - left, left)
 
 
 @kernel

@@ -5,7 +5,7 @@ from ..core.geometry import Box, Shape
 
 # Larger blocks mean less halo and fewer files; smaller ones keep more workers busy.
 _FEWEST_BLOCKS: dict[DeviceName, dict[Shape, int]] = {
-    "cpu": {(512, 512, 512): 8192, (256, 512, 512): 4096, (256, 256, 256): 512, (128, 256, 256): 48, (64, 256, 256): 8},
+    "cpu": {(512, 512, 512): 8192, (256, 512, 512): 4096, (256, 256, 256): 24, (128, 256, 256): 16, (64, 256, 256): 8},
     # A block costs a GPU some hundred kernel launches, however small it is.
     "gpu": {(512, 512, 512): 8192, (256, 512, 512): 32, (256, 256, 256): 8, (128, 256, 256): 0},
 }

@@ -110,7 +110,7 @@ class Pass(Record):
         require(not self.air or self.air.index < len(self.air.class_greys) == len(classes))
         if self.shortcut:
             columns = self.shortcut.columns
-            require(list(columns) == sorted(set(columns) & set(range(column_count))))
+            require(set(columns) <= set(range(column_count)))
             require(len(self.shortcut.leads) == len(classes))
             self.shortcut.student.check(len(columns), len(classes))
 

@@ -41,9 +41,11 @@ def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortc
     """The samples' weights say how many voxels each stands for. All count alike in the teaching."""
     lessons = replace(samples, weights=np.ones_like(samples.weights))
     columns = best_columns(lessons, settings.columns)
-    lessons = seeing(lessons, columns)
-    student = settings.student.fit(lessons, threads)
-    if 0 < settings.glance < len(columns):
+    if has_glance := 0 < settings.glance < len(columns):
+        first = columns[best_columns(seeing(lessons, columns), settings.glance)]
+        columns = np.concatenate([first, np.setdiff1d(columns, first)])
+    student = settings.student.fit(lessons := seeing(lessons, columns), threads)
+    if has_glance:
         student = _after_a_glance(student, lessons, samples.weights, settings)
     never = (float(_LEADS[-1]),) * samples.class_count
     return Shortcut(columns=tuple(columns.tolist()), student=student, leads=never)
@@ -51,14 +53,13 @@ def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortc
 
 def _after_a_glance(student: Classifier, lessons: Samples, voxels: Floats, settings: ShortcutSettings) -> Classifier:
     """The glance is too small to learn its samples by heart, so they can also tell when its word is good."""
-    columns = best_columns(lessons, settings.glance)
     learner = Perceptron(layers=(max(8, 2 * lessons.class_count),), batches=_GLANCE_BATCHES, penalty=0.001)
-    glance = learner.fit(few := seeing(lessons, columns))
+    glance = learner.fit(few := seeing(lessons, np.arange(settings.glance)))
     agreements = agreement_counts(glance.predict(few.features).T, student.predict(lessons.features).T, voxels)
     trust = Trust.within(agreements, _GLANCE_SHARE * settings.tolerance)
     if trust.passed_on > _MOST_LOOKED_AT:
         return student
-    return Cascade(columns=tuple(columns.tolist()), glance=glance, leads=trust.leads, closer=student)
+    return Cascade(column_count=settings.glance, glance=glance, leads=trust.leads, closer=student)
 
 
 def agreement_counts(student: Floats, teacher: Floats, voxels: Floats | None = None) -> Array:
