@@ -59,8 +59,10 @@ def _print(title: str, project: Path, model_file: Path, scratch: Path) -> None:
     boxes = boxes[:: len(boxes) // _BLOCKS + 1]
     student = last.shortcut.student if last.shortcut else None
 
+    column_count = len(setup.model.columns())
+
     def describe_classifier(_, columns):
-        return "student" if student and len(columns) == len(last.shortcut.columns) else "classifier", 0
+        return "classifier" if len(columns) == column_count else "student", 0
 
     parts = {
         (Levels, "read"): lambda _, level, box: ("reading", 1 - Box.of(setup.block).coarser(level).size / box.size),

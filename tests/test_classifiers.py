@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from scipy import special
 from sklearn import ensemble, linear_model, neural_network, tree
 
 from mummyseg.classifiers.base import Learner, Samples, thinned
 from mummyseg.classifiers.boosting import Boosting, from_xgboost
 from mummyseg.classifiers.network import Network, Scaling
 from mummyseg.classifiers.tensorflow_network import TensorflowNetwork, from_keras
-from mummyseg.kernels.decisions import decide
+from mummyseg.kernels.decisions import decide, softmax
 from mummyseg.training.sampling import balanced
 
 LEARNERS = [
@@ -126,3 +127,10 @@ def test_the_first_of_the_likeliest_wins_by_its_lead(shape):
     winners, leads = decide(probabilities)
     second, best = np.sort(probabilities, axis=0)[-2:]
     assert np.array_equal(winners, probabilities.argmax(axis=0)) and np.array_equal(leads, best - second)
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (3, 1500), (40, 3, 4, 5)])
+def test_softmax_equals_scipy(shape):
+    scores = np.random.default_rng(0).normal(50, 10, shape).astype("f4")
+    expected = special.softmax((scores - scores.max(axis=0)).astype(float), axis=0)
+    np.testing.assert_allclose(softmax(np.asfortranarray(scores)), expected, rtol=1e-6, atol=1e-17)

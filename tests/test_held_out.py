@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage, special
+from scipy import ndimage, optimize, special
 from support import COMMITTEE, QUICK_VALUES, ingested, labels_of, quick, result_by_arrays, stored, write_stack
 
 import mummyseg
 from mummyseg.classifiers.base import Learner, Samples
-from mummyseg.classifiers.perceptron import Perceptron, _Layers
+from mummyseg.classifiers.perceptron import Perceptron
 from mummyseg.core.scores import confusion_matrix, mean_iou
+from mummyseg.kernels.descent import descend
 from mummyseg.settings.presets import Settings, load_settings
 from mummyseg.stages.segment import SegmentOptions, segment
 from mummyseg.stages.train import train
@@ -121,22 +122,31 @@ def test_a_committee_multiplies_its_members_and_one_may_see_only_fine_columns():
     np.testing.assert_allclose(committee.fit(samples).shifted([0, 1, -1]).predict(features), expected, atol=1e-4)
 
 
-def test_the_perceptrons_gradient_is_that_of_its_loss():
-    rng = np.random.default_rng(0)
-    layers, rows, wanted = _Layers([3, 5, 4, 2], rng), rng.standard_normal((8, 3)), rng.dirichlet([1, 1], 8)
-    layers.parameters += rng.normal(0, 0.1, len(layers.parameters))
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_perceptron_descends_the_gradient_of_its_loss_by_adam(mixed):
+    rng, widths, steps = np.random.default_rng(0), np.array([3, 5, 4, 2]), 6
+    inputs, offsets, targets = rng.standard_normal((20, 3)), rng.standard_normal((20, 2)), rng.dirichlet([1, 1], 20)
+    batches, shares = rng.integers(20, size=(steps, 8)), rng.random((steps, 8)) if mixed else np.ones((steps, 8))
+    start, rates = rng.normal(0, 0.7, 20 + 24 + 10), np.linspace(0.05, 0.01, steps)
 
-    def loss(step):
-        layers.parameters += step
-        values = rows
-        for matrix in layers.matrices:
+    def loss(parameters, drawn, share):
+        values, wanted = (share * each[drawn] + (1 - share) * each[drawn[::-1]] for each in (inputs, targets))
+        matrices = [
+            each.reshape(-1, width) for each, width in zip(np.split(parameters, [20, 44]), widths[1:], strict=True)
+        ]
+        for matrix in matrices:
             values = np.maximum(scores := values @ matrix[1:] + matrix[0], 0)
-        penalty = sum(np.sum(matrix[1:].astype(float) ** 2) for matrix in layers.matrices) * 0.3 / 2
-        layers.parameters -= step
-        return (penalty - np.sum(wanted * special.log_softmax(scores, axis=1))) / len(rows)
+        penalty = sum(np.sum(matrix[1:] ** 2) for matrix in matrices) * 0.3 / 2
+        return (penalty - np.sum(wanted * special.log_softmax(scores + offsets[drawn], axis=1))) / len(drawn)
 
-    expected = [(loss(step) - loss(-step)) / 2e-4 for step in 1e-4 * np.eye(len(layers.parameters), dtype="f4")]
-    np.testing.assert_allclose(layers.gradient(rows.astype("f4"), wanted.astype("f4"), 0.3), expected, atol=1e-3)
+    expected, mean, square = start, 0, 0
+    for step, (drawn, share, rate) in enumerate(zip(batches, shares[..., None], rates, strict=True), 1):
+        slopes = optimize.approx_fprime(expected, loss, 1e-7, drawn, share)
+        mean, square = 0.9 * mean + 0.1 * slopes, 0.99 * square + 0.01 * slopes**2
+        expected = expected * (1 - rate * 0.2) - rate * mean / np.sqrt(square / (1 - 0.99**step) + 1e-16)
+    *samples, shares, rates, found = (each.astype("f4") for each in (inputs, targets, offsets, shares, rates, start))
+    descend(*samples, batches, shares, rates, np.float32(0.3), np.float32(0.2), widths, found)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_perceptron_copies_a_teachers_probabilities():

@@ -54,6 +54,17 @@ def test_the_fill_value_is_no_label_and_never_shows(finished, tmp_path):
         assert np.array_equal(stored(tmp_path), labels)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", ">u2", "float32"])
+def test_zarr_and_zarrs_read_our_shards_with_ragged_edges(tmp_path, dtype):
+    values = np.random.default_rng(0).integers(0, 99, (70, 130, 67)).astype(dtype)
+    create_levels(tmp_path, values.shape, values.dtype.name, Layout.of((64, 128, 128)), 7)
+    assert len(write_shards(tmp_path, 0, Box.of(values.shape), values)) == 4
+    assert np.array_equal(zarr.open_array(tmp_path / "0", mode="r")[:], values)
+    assert np.array_equal(open_level(tmp_path, 0)[30:, 60:, 60:], values[30:, 60:, 60:])
+    zarr.open_array(tmp_path / "0", mode="r+")[69, 129, 66] = values[69, 129, 66] = 100  # As a viewer paints.
+    assert np.array_equal(open_level(tmp_path, 0)[:], values)
+
+
 def test_a_blob_has_one_physical_centre_at_every_level(runner, tmp_path):
     centre, size = np.array([75.3, 80.9, 70.1]), np.array([30.0, 10.0, 20.0])
     blob = np.exp(-((np.moveaxis(np.indices((157, 163, 149)), 0, -1) - centre) ** 2).sum(axis=-1) / 50)

@@ -99,7 +99,7 @@ class Classifier(Component):
 
     def predict(self, features: Floats) -> Floats:
         """As `probabilities`, with voxels first on both sides."""
-        batches = np.array_split(features, len(features) // 16384 + 1)
+        batches = np.array_split(features, len(features) // 2048 + 1)
         return np.concatenate([self.probabilities(np.ascontiguousarray(rows.T)).T for rows in batches])
 
 

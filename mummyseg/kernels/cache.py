@@ -31,8 +31,8 @@ def cache_on_disk(dispatcher: Any) -> None:
 
 @functools.cache
 def _helpers() -> str:
-    """Kernels of any file inline those of this one."""
-    return file_digest(Path(__file__).with_name("compiled.py"))
+    """A kernel holds the code of those that it calls, which may lie in any of these files."""
+    return digest([file_digest(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
 
 
 class _Files:

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from ..classifiers.base import require
+from ..classifiers.committee import Committee, Pooled
 from ..core.archives import holds_document, save_record
 from ..core.arrays import Array, Floats, array_like, downloaded
 from ..core.classes import MOST_CLASSES, LabelClass
@@ -220,6 +221,12 @@ class Model(Record, Readable):
     def learnt_features(self) -> tuple[Feature, ...]:
         """Those that the first pass was trained with."""
         return (self.history and self.history.features) or self.passes[0].features
+
+    @property
+    def has_understudy(self) -> bool:
+        """Whether one network has taken the place of the committee that was trained."""
+        was_committee = self.history and isinstance(self.history.settings.classifier, Committee) and self.passes
+        return bool(was_committee) and len(self.passes) == 1 and not isinstance(self.passes[0].classifier, Pooled)
 
     def columns(self) -> list[str]:
         """The names of what the last pass sees."""
