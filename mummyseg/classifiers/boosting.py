@@ -13,8 +13,6 @@ from .base import Classifier, Learner, Samples, thinned
 from .boosted import BoostedTrees
 
 _SCOUT_ROUNDS = 12
-# These place the bins well enough. On all samples, that takes nearly as long as the training.
-_SAMPLES_PER_BIN = 50
 
 
 class Boosting(Learner):
@@ -59,10 +57,7 @@ class Boosting(Learner):
 
         samples = replace(samples, weights=samples.weights / np.median(samples.weights))
         # Edges from the samples as drawn, not as weighted, so that bins are finest among the hard cases.
-        options: dict[str, Any] = {"max_bin": self.bins, "nthread": threads}
-        few = samples.features[:: len(samples.classes) // (_SAMPLES_PER_BIN * self.bins) + 1]
-        edges = xgboost.QuantileDMatrix(few, **options)
-        matrix = xgboost.QuantileDMatrix(samples.features, samples.classes, ref=edges, **options)
+        matrix = xgboost.QuantileDMatrix(samples.features, samples.classes, max_bin=self.bins, nthread=threads)
         matrix.set_weight(samples.weights)
         parameters = {
             "objective": "multi:softprob",
