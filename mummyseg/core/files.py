@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -16,8 +17,19 @@ def is_writable(folder: Path) -> bool:
     return os.access(folder, os.W_OK)
 
 
+def file_stat(root: Path, name: str) -> os.stat_result | None:
+    """Of a file within `root`, if it is there. It is called for every shard, and a `Path` would triple its cost."""
+    try:
+        found = os.stat(f"{root}/{name}")  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found if stat.S_ISREG(found.st_mode) else None
+
+
 def share(source: Path, target: Path) -> None:
     """Give a file a second name. Ours are replaced, never changed in place, so a link is as safe as a copy."""
+    with suppress(OSError):  # Mostly the folder is there and the name is free.
+        return target.hardlink_to(source)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     try:

@@ -1,11 +1,13 @@
 """Keys, which say whether stored work still holds, and checksums. They catch accidents, and not forgery."""
 
-import hashlib
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import xxhash
+
+from .lazy import json_pieces
 
 UNUSED: Any = object()
 """In place of a field's value, it leaves the field out. So a new option breaks no key until it is used."""
@@ -24,6 +26,18 @@ def digest(*values: Any) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(values, sort_keys=True).encode())
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+def long_digest(kind: Callable[[list[Any]], object], items: Iterable[Any]) -> str:
+    """`digest(kind(items))` without holding the items. `kind` is `list`, or `dict` for pairs in sorted order."""
+    state = xxhash.xxh3_64(b"[")
+    for piece in json_pieces(kind, items):
+        state.update(piece.encode())
+    state.update(b"]")
+    return state.hexdigest()
+
+
+def file_digest(path: Path | str) -> str:
+    state = xxhash.xxh3_64()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while piece := file.read(2**18):
+            state.update(piece)
+    return state.hexdigest()

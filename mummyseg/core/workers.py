@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Threads:
         return on_threads(name, jobs, self.threads)
 
 
-def on_threads(name: str, jobs: Sequence[Callable[[], Value]], count: int) -> Iterator[Value]:
+def on_threads(name: str, jobs: Collection[Callable[[], Value]], count: int) -> Iterator[Value]:
     """The jobs' results in their order, from `count` new threads that keep only a little ahead."""
     with progress(name, len(jobs)) as advance, ThreadPoolExecutor(count) as threads:
         started, ahead = map(threads.submit, jobs), deque[Future[Value]]()

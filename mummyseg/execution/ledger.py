@@ -1,21 +1,24 @@
 """Done records: one JSON-lines file per stage, written by the driver alone.
 
 The first line is the plan, then comes a line per finished or failed block, and a last line says that the
-stage is whole. A line torn by a kill is ignored.
+stage is whole. A line torn by a kill is ignored. An opened ledger indexes its records on a local disk, so
+that its memory does not grow with them.
 """
 
 import contextlib
+import shutil
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from ..core.disk_dict import DiskDict
 from ..core.errors import MummysegError, UnfinishedError
-from ..core.files import replacing
-from ..core.keys import digest, file_digest
+from ..core.files import file_stat, replacing
+from ..core.keys import file_digest, long_digest
 
 
 class Plan(BaseModel):
@@ -26,7 +29,7 @@ class Plan(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Done:
-    """Not a pydantic model, which takes nearly four times the memory."""
+    """Not a pydantic model, which is slower to make and to pickle."""
 
     block: str
     key: str
@@ -35,6 +38,10 @@ class Done:
     """Size and checksum, by path within the project."""
     seconds: float
     notes: Any = None
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        """Several times faster than a dataclass's own."""
+        return type(self), (self.block, self.key, self.files, self.seconds, self.notes)
 
     @classmethod
     def of(cls, block: str, key: str, root: Path, files: Iterable[Path], seconds: float, notes: Any) -> "Done":
@@ -45,9 +52,13 @@ class Done:
     def of_metadata(cls, root: Path, files: Iterable[Path]) -> "Done":
         return cls.of("metadata", "", root, files, 0, None)
 
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.files.values())
+
     def is_present(self, root: Path, edited: Container[str] = ()) -> bool:
         return all(
-            name in edited or ((root / name).is_file() and (root / name).stat().st_size == size)
+            name in edited or ((found := file_stat(root, name)) and found.st_size == size)
             for name, (size, _) in self.files.items()
         )
 
@@ -59,9 +70,9 @@ class Done:
 
     def fault(self, root: Path) -> str | None:
         for name, (_, checksum) in self.files.items():
-            if not (root / name).is_file():
+            if not file_stat(root, name):
                 return f"{name} is missing"
-            if file_digest(root / name) != checksum:
+            if file_digest(f"{root}/{name}") != checksum:
                 return f"{name} is cut short or altered"
         return None
 
@@ -78,35 +89,45 @@ class Whole(BaseModel):
 
 
 Entry = Done | Failed | Plan | Whole
-_ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(union_mode="left_to_right")])
 
 
 class Ledger:
-    def __init__(self, folder: Path, stage: str, earlier: Whole | None = None) -> None:
+    def __init__(self, folder: Path, stage: str) -> None:
         self.stage = stage
         self.path = folder / f"{stage}.jsonl"
-        self._forget()
-        content = self.path.read_bytes() if self.path.exists() else b""
-        self._is_torn = content[-1:] not in b"\n"
-        for line in content.splitlines():
-            with contextlib.suppress(ValidationError):
-                self._apply(_ENTRY.validate_json(line))
-        self.earlier = earlier or self.whole
+        self._start(None, DiskDict())
+        for entry in self._read():
+            self._apply(entry)
+        self.earlier = self.whole
 
     @property
     def result(self) -> str | None:
         """A digest of all that the stage wrote, once it is whole."""
         return self.whole.result if self.whole else None
 
+    @property
+    def finished(self) -> Collection[Done]:
+        """The records as they were when the stage became whole, whatever was found damaged since."""
+        return self._finished.values() if self._finished else ()
+
     def begin(self, plan: Plan, kept: Iterable[Done]) -> None:
-        """Start the file afresh, with the records that still hold."""
-        entries: list[Entry] = [plan, *kept]
+        """Start the file afresh, with the records that still hold. They may be drawn from this ledger."""
         with replacing(self.path) as scratch, scratch.open("wb") as file:
-            file.writelines(_ENTRY.dump_json(entry) + b"\n" for entry in entries)
-        self._forget()
-        self._is_torn = False
-        for entry in entries:
-            self._apply(entry)
+
+            def written(done: Done) -> tuple[str, Done]:
+                file.write(_line(done))
+                return done.block, done
+
+            file.write(_line(plan))
+            done = DiskDict(map(written, kept))
+        self._start(plan, done)
+
+    def continue_in(self, folder: Path) -> None:
+        """Go on in a copy of the file there, and leave this one as it is."""
+        with replacing(copy := folder / self.path.name) as scratch:
+            shutil.copyfile(self.path, scratch)
+        self.path = copy
 
     @contextlib.contextmanager
     def restored_if_refused(self) -> Iterator[None]:
@@ -122,38 +143,62 @@ class Ledger:
 
     def add(self, entry: Entry) -> None:
         with self.path.open("ab") as file:
-            file.write(b"\n" * self._is_torn + _ENTRY.dump_json(entry) + b"\n")
+            file.write(b"\n" * self._is_torn + _line(entry))
         self._is_torn = False
         self._apply(entry)
 
     def finish(self, started: float, computed: int, metadata: Done | None = None) -> None:
         """`started` is by `time.monotonic`. A run that computed nothing keeps the time of the one that did."""
-        result = digest({block: done.files for block, done in self.done.items()})
+        result = long_digest(dict, ((block, done.files) for block, done in self.done.sorted_items()))
         seconds = time.monotonic() - started if computed or not self.earlier else self.earlier.seconds
         self.add(Whole(result=result, seconds=round(seconds, 2), metadata=metadata))
 
-    def holding(self, keys: Mapping[str, str], root: Path, edited: Container[str] = ()) -> list[Done]:
-        """The records that were made for these keys, and whose files are still there, or are `edited`."""
-        made = (done for block, done in self.done.items() if keys.get(block) == done.key)
-        return [done for done in made if done.is_present(root, edited)]
+    def made_for(self, keys: Iterable[tuple[str, str]]) -> Iterator[Done]:
+        """The records that were made for these blocks, each given by its name and key."""
+        for block, key in keys if self.done else ():
+            if (done := self.done.get(block)) and done.key == key:
+                yield done
 
-    def _forget(self) -> None:
-        self.plan: Plan | None = None
-        self.done: dict[str, Done] = {}
-        self.failed: dict[str, str] = {}
+    def holding(self, keys: Iterable[tuple[str, str]], root: Path, edited: Container[str] = ()) -> Iterator[Done]:
+        """Of those, the ones whose files are still there, or are `edited`."""
+        return (done for done in self.made_for(keys) if done.is_present(root, edited))
+
+    def _start(self, plan: Plan | None, done: DiskDict[Done]) -> None:
+        self.plan, self.done, self.failed = plan, done, DiskDict[str]()
         self.whole: Whole | None = None
-        self.finished: list[Done] = []
-        """The records as they were when the stage became whole, whatever was found damaged since."""
+        self._finished: DiskDict[Done] | None = None
+        self._is_torn = False
+
+    def _read(self) -> Iterator[Entry]:
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            for line in file:
+                self._is_torn = not line.endswith(b"\n")
+                try:
+                    yield _ENTRY.validate_json(line)
+                except ValidationError:
+                    continue
+
+    def _changing(self) -> DiskDict[Done]:
+        """`done`, which until its first change also serves as `finished`."""
+        if self._finished is self.done:
+            self._finished = self.done.copy()
+        return self.done
 
     def _apply(self, entry: Entry) -> None:
         match entry:
+            case Done():
+                self._changing()[entry.block] = entry
             case Plan():
                 self.plan = entry
-            case Done():
-                self.done[entry.block] = entry
             case Failed():
                 self.failed[entry.block] = entry.error
-                self.done.pop(entry.block, None)
+                self._changing().pop(entry.block, None)
                 self.whole = None
             case Whole():
-                self.whole, self.finished = entry, list(self.done.values())
+                self.whole, self._finished = entry, self.done
+
+
+def _line(entry: Entry) -> bytes:
+    return _ENTRY.dump_json(entry) + b"\n"

@@ -5,7 +5,7 @@ import itertools
 import logging
 import queue
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,8 @@ from distributed import Client, Future, get_worker
 
 from ..core.devices import Device
 from ..core.errors import MummysegError, UnfinishedError
+from ..core.geometry import Box, Shape
+from ..core.lazy import Lazy
 from ..core.progress import progress
 from ..core.system import allocated_cores
 from ..core.workers import job_threads, on_threads
@@ -47,6 +49,15 @@ class Block:
     """A digest of everything that the block's content depends on."""
     work: Callable[[], Written]
     """Carries paths and coordinates only, and may safely run twice."""
+
+
+Phases = Sequence[Collection[Block]]
+"""Each phase may read what the one before wrote."""
+
+
+def block_grid(whole: Box, shape: Shape, block_at: Callable[[Box], Block]) -> Collection[Block]:
+    """A phase with a block for each part of `whole`. They are made when they are needed, and never held."""
+    return Lazy(whole.count(shape), lambda: map(block_at, whole.split(shape)))
 
 
 class Runner:
@@ -86,7 +97,7 @@ class Runner:
         results = dict(self.each(name, jobs))
         return [results[index] for index in range(len(jobs))]
 
-    def each(self, name: str, jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+    def each(self, name: str, jobs: Collection[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
         """As `gather`, with each index and result as it comes."""
         with progress(name, len(jobs)) as advance:
             for index, result in self.stream(jobs):
@@ -95,7 +106,7 @@ class Runner:
                 yield index, result
                 advance()
 
-    def spread(self, name: str, jobs: Sequence[Callable[[], Result]], seconds: float) -> Iterator[tuple[int, Result]]:
+    def spread(self, name: str, jobs: Collection[Callable[[], Result]], seconds: float) -> Iterator[tuple[int, Result]]:
         """As `each`, but in this process if the jobs' CPU `seconds` would not pay for starting workers."""
         if seconds > _SECONDS_WORTH_WORKERS:
             return self.each(name, jobs)
@@ -164,31 +175,45 @@ class Runner:
             self.cluster.tend(self.client, self._finished)
             self._tended = time.monotonic()
 
-    def write_blocks(self, ledger: Ledger, root: Path, phases: Sequence[Sequence[Block]], needs: dict[str, str]) -> int:
+    def write_blocks(self, ledger: Ledger, root: Path, phases: Phases, needs: dict[str, str]) -> int:
         """Run the blocks that have no valid record, phase after phase, and return how many those were.
 
         A failing block does not stop the others of its phase. The caller finishes the ledger.
         """
-        keys = keys_of(phases)
-        kept = ledger.holding(keys, root)
-        ledger.begin(Plan(total=len(keys), needs=needs), kept)
-        with progress(ledger.stage, len(keys), len(kept)) as advance:
+        total = block_count(phases)
+        ledger.begin(Plan(total=total, needs=needs), ledger.holding(keys_of(phases), root))
+        kept = len(ledger.done)
+        with progress(ledger.stage, total, kept) as advance:
             for phase in phases:
-                due = [block for block in phase if block.name not in ledger.done]
-                for index, outcome in self.stream(_Recorded(block, root) for block in due) if due else ():
-                    _record(ledger, due[index], outcome)
+                due = (block for block in phase if not kept or block.name not in ledger.done)
+                for block, outcome in self._outcomes(due if kept < total else (), root):
+                    _record(ledger, block, outcome)
                     if isinstance(outcome, Done):
                         advance()
                 if phase is phases[-1]:
-                    for done in [done for done in ledger.done.values() if not done.is_present(root)]:
-                        ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
+                    for done in ledger.done.values():
+                        if not done.is_present(root):
+                            ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
                 if ledger.failed:
                     block, cause = min(ledger.failed.items())
                     raise UnfinishedError(
-                        f"{cause}\n{len(ledger.failed)} of {len(keys)} {ledger.stage} blocks failed, such as "
+                        f"{cause}\n{len(ledger.failed)} of {total} {ledger.stage} blocks failed, such as "
                         f"{block} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
                     )
-        return len(keys) - len(kept)
+        return total - kept
+
+    def _outcomes(self, blocks: Iterable[Block], root: Path) -> Iterator[tuple[Block, Done | Exception]]:
+        """As they finish. Only the blocks in flight are held."""
+        flying = dict[int, Block]()
+
+        def job(index: int, block: Block) -> _Recorded:
+            flying[index] = block
+            return _Recorded(block, root)
+
+        jobs = itertools.starmap(job, enumerate(blocks))
+        if first := next(jobs, None):  # Or the workers would start for nothing.
+            for index, outcome in self.stream(itertools.chain([first], jobs)):
+                yield flying.pop(index), outcome
 
 
 def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
@@ -201,8 +226,13 @@ def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
     return ledger.add(Failed(block=block.name, error=_explain(outcome)))
 
 
-def keys_of(phases: Sequence[Sequence[Block]]) -> dict[str, str]:
-    return {block.name: block.key for phase in phases for block in phase}
+def block_count(phases: Phases) -> int:
+    return sum(map(len, phases))
+
+
+def keys_of(phases: Phases) -> Iterator[tuple[str, str]]:
+    """Each block's name and key."""
+    return ((block.name, block.key) for phase in phases for block in phase)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..core.classes import LabelClass
+from ..core.disk_dict import DiskDict
 from ..core.errors import ProjectError
 from ..core.files import replacing
 from ..core.geometry import Shape
-from ..core.keys import digest
+from ..core.keys import long_digest
 from ..core.readable import Lines, Readable, Table, figure, percent, with_interval
 from ..core.records import check_format
 from ..core.system import locked
@@ -148,10 +149,9 @@ def _fields(name: str, estimate: Estimate | None, scale: float = 1) -> dict[str,
 def sheet_file(project: Project) -> Path:
     """For the result as it is now, edits included. It is named after the labels' checksums."""
     ledger = published_ledger(project)
-    return (
-        project.checks
-        / f"{digest(sorted((label_shards(project, ledger) | Edits.of(project, ledger).checksums).items()))}.json"
-    )
+    shards = DiskDict(label_shards(project, ledger))
+    shards.update(Edits.of(project, ledger).checksums)
+    return project.checks / f"{long_digest(list, shards.sorted_items())}.json"
 
 
 def sheet_files(project: Project) -> list[Path]:

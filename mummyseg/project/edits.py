@@ -16,7 +16,7 @@ from ..core.keys import file_digest
 from ..execution.ledger import Ledger
 from ..io import store
 from .folder import Project
-from .published_record import changed_shards, label_shards, original, published_ledger
+from .published_record import changed_shards, original, published_ledger
 
 _MOST_NAMED = 20
 
@@ -41,11 +41,11 @@ class Edits:
     def of(cls, project: Project, ledger: Ledger | None = None) -> Self:
         """`ledger` is that of the published result. Only the shards that changed are decoded."""
         ledger, edits = ledger or published_ledger(project), cls()
-        changed, checksums = changed_shards(project, ledger), label_shards(project, ledger)
+        changed = dict(changed_shards(project, ledger))
         # Those that are gone come last, since the others tell what became of them.
         for name in sorted(changed, key=lambda name: not (project.root / name).exists()):
             try:
-                edits._add(project, name, checksums[name])
+                edits._add(project, name, changed[name])
             except MummysegError:
                 edits.damaged.append(name)
         return edits

@@ -2,15 +2,23 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from ..core.files import replacing, share
+from ..core.disk_dict import DiskDict
+from ..core.files import file_stat, replacing, share
 from ..core.keys import file_digest
+from ..core.lazy import json_pieces
 from ..execution.ledger import Ledger
 from .folder import Project
 
 _STAMPS = "stamps.json"
 _METADATA = "zarr.json"
+_BYTES_READ = 2**14
+
+_Stamp = list[int]
+"""A file's size and time."""
 
 
 def published_ledger(project: Project, latest: Ledger | None = None) -> Ledger:
@@ -26,56 +34,75 @@ def set_records_aside(project: Project, ledger: Ledger) -> None:
             shutil.copyfile(ledger.path, scratch)
 
 
-def label_shards(project: Project, ledger: Ledger) -> dict[str, str]:
-    """The checksums of the shards of level 0, by path within the project."""
+def label_shards(project: Project, ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """The shards of level 0: each one's path within the project, and its checksum."""
     level = f"{project.segmentation.relative_to(project.root).as_posix()}/0/c/"
     files = (each for done in ledger.finished for each in done.files.items())
-    return {name: checksum for name, (_, checksum) in files if name.startswith(level)}
+    return ((name, checksum) for name, (_, checksum) in files if name.startswith(level))
 
 
-def changed_shards(project: Project, ledger: Ledger) -> list[str]:
-    """Those of level 0 that are gone or differ from their records. One with its known size and time is not read."""
+def changed_shards(project: Project, ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """Of those, the ones that are gone or differ from their records. One with its known size and time is not read."""
     if not project.segmentation.exists():
-        return []
-    stamps = _stamps(project)
-    return [
-        name
-        for name, checksum in label_shards(project, ledger).items()
-        if not (stamp := _stamp(project.root / name))
-        or (stamp != stamps.get(name) and file_digest(project.root / name) != checksum)
-    ]
+        return
+    for name, checksum, stamp in _unstamped(project, ledger):
+        if not stamp or file_digest(project.root / name) != checksum:
+            yield name, checksum
 
 
 def original(project: Project, name: str) -> Path:
     """Where a shard of level 0 is kept as it was published."""
-    return project.published / (project.root / name).relative_to(project.segmentation)
+    return project.published / _within_image(name)
 
 
 def keep_originals(project: Project, ledger: Ledger, is_new: bool = False) -> None:
     """Link the shards of level 0 that are as recorded, and note their sizes and times. Unless the result `is_new`,
     and so unseen by any user, each is checked first."""
-    stamps, noted = _stamps(project), 0
-    for name, checksum in label_shards(project, ledger).items():
-        stamp = _stamp(file := project.root / name)
-        if stamp and stamp != stamps.get(name) and (is_new or file_digest(file) == checksum):
-            share(file, original(project, name))
-            stamps[name], noted = stamp, noted + 1
-    if noted:
+    stamps, published = DiskDict[_Stamp](), project.published
+    for name, checksum, stamp in _unstamped(project, ledger):
+        if stamp and (is_new or file_digest(project.root / name) == checksum):
+            share(project.root / name, published / _within_image(name))
+            stamps[name] = stamp
+    if stamps:
+        for name, stamp in _stamps(project):
+            stamps.setdefault(name, stamp)
         shutil.copyfile(project.segmentation / "0" / _METADATA, project.published / "0" / _METADATA)
-        with replacing(project.published / _STAMPS) as scratch:
-            scratch.write_text(json.dumps(stamps), encoding="utf-8")
+        with replacing(project.published / _STAMPS) as scratch, scratch.open("w", encoding="utf-8") as file:
+            file.writelines(json_pieces(dict, stamps.items()))
 
 
-def _stamps(project: Project) -> dict[str, list[int]]:
-    try:
-        return dict(json.loads((project.published / _STAMPS).read_bytes()))
-    except (FileNotFoundError, ValueError):  # They only save time.
-        return {}
+def _within_image(name: str) -> str:
+    return name[name.rindex("0/c/") :]
 
 
-def _stamp(file: Path) -> list[int] | None:
-    try:
-        stat = file.stat()
-    except FileNotFoundError:
+def _unstamped(project: Project, ledger: Ledger) -> Iterator[tuple[str, str, _Stamp | None]]:
+    """The shards of level 0 that lack their known size and time, each with its checksum and its stamp if it is there.
+
+    The known stamps are mostly in the order of the records, so only those that are passed over need an index.
+    """
+    ahead, passed = _stamps(project), DiskDict[_Stamp]()
+
+    def known(name: str) -> _Stamp | None:
+        if name in passed:
+            return passed[name]
+        for other, stamp in ahead:
+            if other == name:
+                return stamp
+            passed[other] = stamp
         return None
-    return [stat.st_size, stat.st_mtime_ns]
+
+    for name, checksum in label_shards(project, ledger):
+        found = file_stat(project.root, name)
+        stamp = [found.st_size, found.st_mtime_ns] if found else None
+        if not stamp or stamp != known(name):
+            yield name, checksum, stamp
+
+
+def _stamps(project: Project) -> Iterator[tuple[str, _Stamp]]:
+    """The file is one JSON object, which is parsed up to the last whole stamp of each read."""
+    # They only save time, so they may be missing or spoilt.
+    with suppress(FileNotFoundError, ValueError), (project.published / _STAMPS).open("rb") as file:
+        rest = b""
+        while piece := file.read(_BYTES_READ):
+            whole, bracket, rest = (rest + piece).rpartition(b"]")
+            yield from json.loads(b"{" + whole[1:] + bracket + b"}").items()  # It began with a brace or a comma.

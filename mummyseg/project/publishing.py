@@ -1,16 +1,18 @@
 """How a result grows in the staging folder, and then takes the place of the published one in one step."""
 
 import logging
+import os
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ..core.disk_dict import DiskDict
 from ..core.errors import OverwriteError
-from ..core.files import replacing, share
+from ..core.files import share
 from ..execution.ledger import Done, Ledger, Plan
-from ..execution.runner import Block, Runner, keys_of
+from ..execution.runner import Phases, Runner, block_count, keys_of
 from ..io import ome, store
 from .edits import Edits, spare_name, would_replace_edits
 from .folder import Project
@@ -22,15 +24,11 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Publisher:
     project: Project
-    phases: Sequence[Sequence[Block]]
+    phases: Phases
     """They write to the project's staging folder."""
     needs: dict[str, str]
     adopted: Edits = field(default_factory=Edits)
     """Those that the blocks hold. Any other edit stops the publication."""
-
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        return keys_of(self.phases)
 
     @cached_property
     def _ledger(self) -> Ledger:
@@ -47,11 +45,11 @@ class Publisher:
 
     def keep_if_current(self) -> bool:
         """Whether the published result, edited or not, is whole for these blocks. If so, it stays."""
-        project, published, edits = self.project, self._published, self.edits
+        project, published, edits, total = self.project, self._published, self.edits, block_count(self.phases)
         if not (
             published.whole
-            and published.plan == Plan(total=len(self.keys), needs=self.needs)
-            and len(published.holding(self.keys, project.root, edits.sound)) == len(self.keys)
+            and published.plan == Plan(total=total, needs=self.needs)
+            and sum(1 for _ in published.holding(keys_of(self.phases), project.root, edits.sound)) == total
             and not (edits.damaged or edits.doubtful)
             and all((project.segmentation / level / store.METADATA).exists() for level in ("", "0"))
         ):
@@ -72,28 +70,33 @@ class Publisher:
 
     def _prepare_staging(self, changed: set[str]) -> None:
         """Leave in it the blocks that still hold and no others, taking from the last result where it has them."""
-        root, staging = self.project.root, self.project.staging.root
-        # Under the same name, the last result may have another file of the same size.
-        published = {done.block: done.files for done in self._published.done.values()}
-        for done in self._ledger.holding(self.keys, root):
-            if published.get(done.block) == done.files and changed.isdisjoint(done.files):
-                for name in () if done.is_present(staging) else done.files:
+        root, staging, wanted = self.project.root, self.project.staging.root, DiskDict[None]()
+        for done in self._ledger.made_for(keys_of(self.phases)):
+            is_unchanged = changed.isdisjoint(done.files)
+            if done.is_present(staging):
+                if is_unchanged or done.is_intact(staging):  # A link shares what is written in place.
+                    wanted.update(dict.fromkeys(done.files))
+            elif is_unchanged and done.is_present(root) and self._is_published(done):
+                for name in done.files:
                     share(root / name, staging / name)
-        wanted = {
-            staging / name
-            for done in self._ledger.holding(self.keys, staging)
-            if changed.isdisjoint(done.files) or done.is_intact(staging)  # A link shares what is written in place.
-            for name in done.files
-        }
-        for file in list(staging.glob("*/**/*")):
-            if file.is_file() and file not in wanted:
-                file.unlink()
+                    wanted[name] = None
+        for folder, _, files in os.walk(staging):  # A glob would remember every file.
+            within = Path(folder).relative_to(staging).as_posix()
+            for file in files if within != "." else ():
+                if f"{within}/{file}" not in wanted:
+                    Path(folder, file).unlink()
+
+    def _is_published(self, done: Done) -> bool:
+        """Under the same name, the last result may have another file of the same size."""
+        published = done if self._published is self._ledger else self._published.done.get(done.block)
+        return published is not None and published.files == done.files
 
     def publish(self, started: float, computed: int, metadata: Collection[Path], keep: bool) -> None:
         """Swap the labels, the images beside them and their records in. `metadata` are staged files.
         The labels that go are kept under another name if `keep` says so, or if no record tells what was edited."""
         project, staging = self.project, self.project.staging
-        replaced, ledger = staging.root / "replaced", self._staged_ledger()
+        replaced, ledger, records = staging.root / "replaced", self._ledger, self._ledger.path
+        ledger.continue_in(staging.root / "records")
         ledger.finish(started, computed, Done.of_metadata(staging.root, metadata))
         for folder in (replaced, staging.published):
             shutil.rmtree(folder, ignore_errors=True)
@@ -106,18 +109,12 @@ class Publisher:
             staged = staging.root / image.relative_to(project.root)
             moves += [(image, replaced / str(index) if index else earlier)] * image.exists()
             moves += [(staged, image)] * any(staged.rglob(store.METADATA))
-        moves += [(listing, project.segmentation.with_name(listing.name)), (ledger.path, self._ledger.path)]
+        moves += [(listing, project.segmentation.with_name(listing.name)), (ledger.path, records)]
         self._refuse_new_edits()
         project.renames.make(moves)
         project.clear_staging()
         if is_kept:
             logger.info("The earlier labels are kept: give --result %s.", earlier.name)
-
-    def _staged_ledger(self) -> Ledger:
-        place = self.project.staging.root / "records"
-        with replacing(place / self._ledger.path.name) as scratch:
-            shutil.copyfile(self._ledger.path, scratch)
-        return Ledger(place, self._ledger.stage, self._ledger.earlier)
 
     def _refuse_new_edits(self) -> None:
         """Those made while the blocks were computed. The blocks stay for the next run."""

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.devices import Device
 from ..core.geometry import Box, Shape, level_shape
 from ..core.keys import work_key
-from ..execution.runner import Block, Written
+from ..execution.runner import Block, Phases, Written, block_grid
 from ..imaging.pyramid import level_count
 from ..imaging.volumes import halved_grey, halved_labels
 from ..io import store
@@ -25,17 +25,16 @@ def pyramid_phases(
     label_image: Path | None,
     key_of: Callable[[int, Box], str],
     device: Device,
-) -> list[list[Block]]:
+) -> Phases:
     """A phase per level, since each is made from the one before."""
+
+    def block_at(level: int, box: Box) -> Block:
+        key = work_key(_VERSION, finest=key_of(level, box))
+        return Block(f"level {level} {box}", key, partial(_halve, grey_images, label_image, level, box, device))
+
+    shard = store.Layout.for_coarse_levels(shape).shard
     return [
-        [
-            Block(
-                f"level {level} {box}",
-                work_key(_VERSION, finest=key_of(level, box)),
-                partial(_halve, grey_images, label_image, level, box, device),
-            )
-            for box in Box.of(level_shape(shape, level)).split(store.Layout.for_coarse_levels(shape).shard)
-        ]
+        block_grid(Box.of(level_shape(shape, level)), shard, partial(block_at, level))
         for level in range(1, level_count(shape))
     ]
 

@@ -11,7 +11,7 @@ from ..core.classes import LabelClass
 from ..core.devices import Device
 from ..core.geometry import Box, Shape, as_shape
 from ..core.readable import Lines, Readable
-from ..execution.runner import Block, Runner
+from ..execution.runner import Phases, Runner, block_count
 from ..io import ome, store
 from .edits import Edits, protect_edits
 from .named_request import NamedRequest
@@ -53,8 +53,8 @@ class Result:
     classes: Sequence[LabelClass]
     """By rising id."""
     block: Shape
-    phases: list[list[Block]]
-    """They write level 0 in the project's staging folder. Each phase may read what the one before wrote."""
+    phases: Phases
+    """They write level 0 in the project's staging folder."""
     key_around: Callable[[Box], str]
     """The key of all that the labels in a box depend on."""
     images: Sequence[Image] = ()
@@ -80,15 +80,15 @@ class Result:
         if not is_current:
             computed = publisher.compute(runner, self._create)
             publisher.publish(started, computed, self._describe(), keep=project.keeps_earlier.exists())
-        return StageResult(output=project.segmentation, blocks=len(publisher.keys), computed=computed)
+        return StageResult(output=project.segmentation, blocks=block_count(publisher.phases), computed=computed)
 
-    def all_phases(self, device: Device) -> list[list[Block]]:
+    def all_phases(self, device: Device) -> Phases:
         def key(level: int, box: Box) -> str:
             # The blurs on the way up to a level reach less than six of its voxels.
             return self.key_around(box.finer(level).grown(as_shape([6 << level] * 3)))
 
         shown = [image.path for image in self.images if image.is_shown]
-        return self.phases + pyramid_phases(self.scan.info.shape, shown, self._labels, key, device)
+        return [*self.phases, *pyramid_phases(self.scan.info.shape, shown, self._labels, key, device)]
 
     @property
     def _labels(self) -> Path:

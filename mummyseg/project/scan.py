@@ -1,6 +1,7 @@
 """An ingested scan, as later stages see it."""
 
 import bisect
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -43,7 +44,7 @@ class StoredScan(Scan):
         scan, pyramid = cls.of(project), Ledger(project.records, "pyramid")
         if not pyramid.result or not pyramid.plan or pyramid.plan.needs != {"ingest": scan.digest}:
             raise _unfinished(project)
-        if not all(done.is_present(project.root) for done in (*scan.slabs, *pyramid.done.values())):
+        if not all(done.is_present(project.root) for done in itertools.chain(scan.slabs, pyramid.done.values())):
             raise _unfinished(project)
         return scan
 

@@ -149,7 +149,7 @@ def _stage_status(project: Project, ledger: Ledger, current: dict[str, str | Non
     state, sound = StageStatus(total=ledger.plan.total, failed=len(failures), failures=failures), set[str]()
     if result := result_of(project, ledger.stage):
         state.published, published = result.segmentation.exists(), published_ledger(result, ledger)
-        if changed_shards(result, published):
+        if any(changed_shards(result, published)):
             from .edits import Edits  # Zarr is slow to import.
 
             edits = Edits.of(result, published)

@@ -22,7 +22,7 @@ from ..core.readable import Lines, figure
 from ..driver.options import ANY_CASE, Options, ResultName, option
 from ..driver.staged import NamesResult
 from ..execution.base import IDLE_WORKER_MEMORY
-from ..execution.runner import Block, Runner, Written
+from ..execution.runner import Block, Runner, Written, block_grid
 from ..io import store
 from ..model.block_sizes import block_shape
 from ..project.folder import Project
@@ -145,7 +145,7 @@ def classical(
     working = segmenter.working_bytes(Box.of(shape).middle(_TILE))
     runner.cluster.check_memory(IDLE_WORKER_MEMORY + working + bytes_per_voxel * Box.of(shape).middle(block).size)
     label = partial(_label, project.volume, staging, segmenter, options.thresholding)
-    blocks = [Block(str(box), key_around(box), partial(label, box)) for box in Box.of(shape).split(block)]
+    blocks = block_grid(Box.of(shape), block, lambda box: Block(str(box), key_around(box), partial(label, box)))
     borders = segmenter.method.borders
     classes = [LabelClass.unnamed(label) for label in range(1, len(borders) + 2)]
     images = [Image(staging.thresholded, "float32")] if options.thresholding else []

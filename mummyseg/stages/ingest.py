@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -255,7 +256,7 @@ def block_depth(stack: Stack, layout: store.Layout) -> int:
 
 
 def _drop_slabs_with_gaps(
-    project: Project, runner: Runner, ledger: Ledger, held: list[Done], slabs: dict[str, Slab]
+    project: Project, runner: Runner, ledger: Ledger, held: Iterable[Done], slabs: dict[str, Slab]
 ) -> None:
     """Release 0.3.0 stored marks of missing data as they were. Its slabs are looked through once."""
     unchecked = [done for done in held if _FILLED not in done.notes]

@@ -14,7 +14,7 @@ from ..core.keys import UNUSED, file_digest, work_key
 from ..core.units import parse_block, parse_region
 from ..driver.options import Where, option
 from ..driver.staged import GreyOption, OnDevice, Remembering, Stage
-from ..execution.runner import Block, Runner
+from ..execution.runner import Block, Runner, block_grid
 from ..io.store import Layout
 from ..model.file import load_model
 from ..postprocessing.islands import LONGEST_ISLAND
@@ -120,10 +120,16 @@ def planned_result(setup: Setup, job: Labelling) -> Result:
     def key_around(box: Box, reach: int = LONGEST_ISLAND + 1 if model.islands else 0) -> str:
         return key_of_slices(max(box.start[0] - reach, 0), box.stop[0] + reach)
 
-    boxes = list(whole.split(setup.block))
-    phases = [[Block(str(box), key_around(box, 0), partial(job.label, box)) for box in boxes]]
-    if model.islands:
-        phases.append([Block(f"clean {box}", key_around(box), partial(job.clean, model.islands, box)) for box in boxes])
+    def labelled(box: Box) -> Block:
+        return Block(str(box), key_around(box, 0), partial(job.label, box))
+
+    phases = [block_grid(whole, setup.block, labelled)]
+    if islands := model.islands:
+
+        def cleaned(box: Box) -> Block:
+            return Block(f"clean {box}", key_around(box), partial(job.clean, islands, box))
+
+        phases.append(block_grid(whole, setup.block, cleaned))
     needs = {"model": file_digest(setup.model_file), "block": describe_shape(setup.block)}
     needs |= {"train": setup.trained} if setup.trained else {}
     specimens = filter(scan.is_that_of, model.history.specimens if model.history else ())

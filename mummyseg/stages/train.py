@@ -191,7 +191,7 @@ def train(
         validation=validation and LabelledScan(scan, validation).digest,
         others=(grey, [each.digest for each in others]) if others else None,
     )
-    kept = [done for done in ledger.holding({"model": key}, project.root) if done.is_intact(project.root)]
+    kept = [done for done in ledger.holding([("model", key)], project.root) if done.is_intact(project.root)]
     if computed := not kept:
         check_update(data)
         before_work()

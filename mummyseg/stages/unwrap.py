@@ -20,7 +20,7 @@ from ..core.readable import Lines, figure
 from ..driver.options import Options, ResultName, Where, option
 from ..driver.staged import NamesResult, Remembering
 from ..execution.base import IDLE_WORKER_MEMORY
-from ..execution.runner import Block, Runner, Written
+from ..execution.runner import Block, Runner, Written, block_grid
 from ..io import store
 from ..io.markers import read_markers
 from ..io.scan_info import ScanInfo
@@ -191,7 +191,7 @@ def unwrap(
     phases = [
         drafts,
         [Block("tracks", key, partial(job.track, options.tracking))],
-        [Block(str(box), key, partial(job.finish, box)) for box in Box.of(scan.info.shape).split(block)],
+        block_grid(Box.of(scan.info.shape), block, lambda box: Block(str(box), key, partial(job.finish, box))),
     ]
     images = [Image(job.drafts, "uint8", is_shown=False, shape=shape, block=_fitted_to((_SLAB, 2**30, 2**30), shape))]
     written = Result(scan, PARTS, block, phases, lambda _: key, images).publish(runner, started, request)

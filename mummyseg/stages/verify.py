@@ -1,11 +1,14 @@
 """Find deleted, truncated and altered files, and queue their blocks for retry."""
 
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from ..core.files import is_writable
+from ..core.lazy import Lazy
 from ..core.readable import MOST_LISTED, Lines, Readable
 from ..driver.staged import StagedCommand
 from ..execution.ledger import Done, Failed, Ledger
@@ -16,6 +19,11 @@ from ..project.published_record import published_ledger
 from ..project.status import all_ledgers, live_status, result_of
 
 _SECONDS_PER_BYTE = 2e-9
+_BYTES_OF_A_JOB = 2**24
+_MOST_RECORDS_OF_A_JOB = 100
+
+_Fault = tuple[int, str, str]
+"""The number of a group of records, a block of it, and the cause."""
 
 
 class Damage(BaseModel):
@@ -66,37 +74,79 @@ class Verify(StagedCommand):
         return verify(self.folder, runner)
 
 
+@dataclass(frozen=True)
+class _Records:
+    """Those of one ledger, and where their files may be."""
+
+    stage: str
+    ledger: Ledger
+    places: tuple[Path, ...]
+    edited: Collection[str] = ()
+    """Files that are not to be checked."""
+
+    def __iter__(self) -> Iterator[Done]:
+        for done in self.ledger.done.values():
+            yield done.without(self.edited) if self.edited else done
+        if self.ledger.whole and self.ledger.whole.metadata:
+            yield self.ledger.whole.metadata
+
+    def batches(self) -> Iterator[list[Done]]:
+        """A job for each small block would cost more than reading it."""
+        batch, size = list[Done](), 0
+        for done in self:
+            batch.append(done)
+            size += done.size
+            if size >= _BYTES_OF_A_JOB or len(batch) == _MOST_RECORDS_OF_A_JOB:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+
 def verify(project: Project, runner: Runner) -> Verification:
-    records: list[tuple[str, Ledger, Done, tuple[Path, ...]]] = []
-    edited, queued = dict[str, int](), is_writable(project.root)
+    groups, edited, queued = list[_Records](), dict[str, int](), is_writable(project.root)
     for ledger in all_ledgers(project):
         if not (result := result_of(project, ledger.stage)):
-            records += [(ledger.stage, ledger, done, (project.root,)) for done in _recorded(ledger)]
+            groups.append(_Records(ledger.stage, ledger, (project.root,)))
             continue
         published = published_ledger(result, ledger)
         if published is not ledger:
-            records += [(ledger.stage, ledger, done, (result.staging.root, project.root)) for done in _recorded(ledger)]
+            groups.append(_Records(ledger.stage, ledger, (result.staging.root, project.root)))
         edits = Edits.of(result, published)
-        sound = edits.sound
-        records += [(ledger.stage, published, done.without(sound), (project.root,)) for done in _recorded(published)]
+        groups.append(_Records(ledger.stage, published, (project.root,), edits.sound))
         edited |= {result.result: len(edits.edited)} if edits.edited else {}
-    jobs = [partial(_fault, done, places) for *_, done, places in records]
-    stored = sum(size for *_, done, _ in records for size, _ in done.files.values())
-    causes = dict(runner.spread("verify", jobs, _SECONDS_PER_BYTE * stored))
-    damaged = []
-    for index, (stage, ledger, done, _) in enumerate(records):
-        if cause := causes[index]:
-            damaged.append(Damage(stage=stage, block=done.block, cause=cause))
-            if queued:
-                ledger.add(Failed(block=done.block, error=cause))
-    complete = not damaged and live_status(project).complete
-    return Verification(blocks=len(records), damaged=damaged, complete=complete, edited=edited, queued=queued)
+    blocks, damaged = _damage(groups, runner)
+    for number, block, cause in damaged if queued else ():
+        groups[number].ledger.add(Failed(block=block, error=cause))
+    return Verification(
+        blocks=blocks,
+        damaged=[Damage(stage=groups[number].stage, block=block, cause=cause) for number, block, cause in damaged],
+        complete=not damaged and live_status(project).complete,
+        edited=edited,
+        queued=queued,
+    )
 
 
-def _recorded(ledger: Ledger) -> list[Done]:
-    return [*ledger.done.values(), *([ledger.whole.metadata] if ledger.whole and ledger.whole.metadata else [])]
+def _damage(groups: list[_Records], runner: Runner) -> tuple[int, list[_Fault]]:
+    """How many records there are, and the faults in their order."""
+    count = blocks = stored = 0
+    for batch in (batch for group in groups for batch in group.batches()):
+        count, blocks, stored = count + 1, blocks + len(batch), stored + sum(done.size for done in batch)
+
+    def jobs() -> Iterator[Callable[[], list[_Fault]]]:
+        for number, group in enumerate(groups):
+            for batch in group.batches():
+                yield partial(_faults, number, batch, group.places)
+
+    outcomes = runner.spread("verify", Lazy(count, jobs), _SECONDS_PER_BYTE * stored)
+    found = {index: faults for index, faults in outcomes if faults}
+    return blocks, [fault for index in sorted(found) for fault in found[index]]
 
 
-def _fault(done: Done, places: tuple[Path, ...]) -> str | None:
+def _faults(group: int, records: list[Done], places: tuple[Path, ...]) -> list[_Fault]:
     """A resumed run takes a block from the first place that has it."""
-    return done.fault(next((place for place in places if done.is_present(place)), places[-1]))
+    faults = []
+    for done in records:
+        if cause := done.fault(next((place for place in places[:-1] if done.is_present(place)), places[-1])):
+            faults.append((group, done.block, cause))
+    return faults
