@@ -9,6 +9,7 @@ import xxhash
 
 from .lazy import json_pieces
 
+_BYTES_READ = 2**18
 UNUSED: Any = object()
 """In place of a field's value, it leaves the field out. So a new option breaks no key until it is used."""
 
@@ -38,6 +39,6 @@ def long_digest(kind: Callable[[list[Any]], object], items: Iterable[Any]) -> st
 def file_digest(path: Path | str) -> str:
     state = xxhash.xxh3_64()
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        while piece := file.read(2**18):
+        while piece := file.read(_BYTES_READ):
             state.update(piece)
     return state.hexdigest()

@@ -25,7 +25,7 @@ class Lazy(Collection[Item]):
         return self.make()
 
     def __contains__(self, item: object) -> bool:
-        return item in self.make()
+        return any(each == item for each in self)
 
 
 def json_pieces(kind: Callable[[list[Any]], object], items: Iterable[Any]) -> Iterator[str]:
@@ -33,10 +33,9 @@ def json_pieces(kind: Callable[[list[Any]], object], items: Iterable[Any]) -> It
 
     The items of a dictionary are sorted only within a piece.
     """
-    opening, closing = json.dumps(kind([]))
-    rest, separator = iter(items), ""
-    yield opening
+    brackets, rest, separator = json.dumps(kind([])), iter(items), ""
+    yield brackets[0]
     while piece := list(itertools.islice(rest, _ITEMS_IN_A_PIECE)):
         yield separator + json.dumps(kind(piece), sort_keys=True)[1:-1]
         separator = ", "
-    yield closing
+    yield brackets[1]

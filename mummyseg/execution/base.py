@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.scheduler import DEFAULT_EXTENSIONS
 
 from ..core.devices import CPU, Device
 
@@ -58,6 +59,19 @@ class Cluster(ABC):
         """Called every few seconds while tasks wait, with a count of all that have ended."""
 
 
+class _NoSpans:
+    """Dask's spans keep a note of every task for good. They cannot just be left out, since workers report to them."""
+
+    def __init__(self, scheduler: object) -> None:
+        return
+
+    def observe_tasks(self, *_: object, **__: object) -> dict[str, object]:
+        return {}
+
+    def heartbeat(self, *_: object) -> None:
+        return
+
+
 @contextmanager
 def own_scheduler(kind: type[LocalCluster] = LocalCluster, /, **options: Any) -> Iterator[Client]:
     """In this process. TLS keeps out other users, and its web server stays on loopback."""
@@ -66,7 +80,7 @@ def own_scheduler(kind: type[LocalCluster] = LocalCluster, /, **options: Any) ->
         kind(
             protocol="tls",
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
+            scheduler_kwargs={"dashboard": False, "extensions": DEFAULT_EXTENSIONS | {"spans": _NoSpans}},
             silence_logs=logging.CRITICAL,
             **options,
         ) as cluster,

@@ -89,7 +89,9 @@ class Whole(BaseModel):
 
 
 Entry = Done | Failed | Plan | Whole
-_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(union_mode="left_to_right")])
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(
+    Annotated[Entry, Field(union_mode="left_to_right")], config={"cache_strings": False}
+)
 
 
 class Ledger:
@@ -167,7 +169,7 @@ class Ledger:
         self.plan, self.done, self.failed = plan, done, DiskDict[str]()
         self.whole: Whole | None = None
         self._finished: DiskDict[Done] | None = None
-        self._is_torn = False
+        self._is_torn: bool = False
 
     def _read(self) -> Iterator[Entry]:
         if not self.path.exists():

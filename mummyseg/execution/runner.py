@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from dask.utils import key_split
 from distributed import Client, Future, get_worker
 
 from ..core.devices import Device
@@ -173,6 +174,7 @@ class Runner:
     def _tend_if_due(self) -> None:
         if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
             self.cluster.tend(self.client, self._finished)
+            key_split.cache_clear()  # The scheduler would keep the names of the last 100,000 tasks.
             self._tended = time.monotonic()
 
     def write_blocks(self, ledger: Ledger, root: Path, phases: Phases, needs: dict[str, str]) -> int:
@@ -195,10 +197,10 @@ class Runner:
                         if not done.is_present(root):
                             ledger.add(Failed(block=done.block, error=f"{done.fault(root)}."))
                 if ledger.failed:
-                    block, cause = min(ledger.failed.items())
+                    name, cause = min(ledger.failed.items())
                     raise UnfinishedError(
                         f"{cause}\n{len(ledger.failed)} of {total} {ledger.stage} blocks failed, such as "
-                        f"{block} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
+                        f"{name} (z,y,x). The rest are kept: mend the cause and run `mummyseg retry`."
                     )
         return total - kept
 
