@@ -57,7 +57,7 @@ def in_new_process(function: Callable[..., tuple[float, float]], *values: object
 
 def main() -> None:
     """A size of 0 leaves a table out."""
-    options = arguments(__doc__, needs_data=False, dask=(1000, 10_000, 100_000), blocks=(10_000, 100_000, 1_000_000))
+    options = arguments(__doc__, needs_data=False, dask=(1000, 10_000), blocks=(10_000, 100_000, 1_000_000))
     header("Blocks on Dask", "The driver's CPU ms per block", "The driver's peak MiB")
     for count in filter(None, options.dask):
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:

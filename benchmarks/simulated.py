@@ -100,6 +100,8 @@ def first_run(project: Project, runner: Runner, grid: Shape) -> None:
         _publish(project, runner, grid, first_fails=True)
     except UnfinishedError as error:
         assert f"1 of {math.prod(grid)} " in str(error)
+    else:
+        raise AssertionError("The fault was not reported.")
 
 
 def resumed_run(project: Project, runner: Runner, grid: Shape) -> None:

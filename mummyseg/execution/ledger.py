@@ -98,6 +98,7 @@ class Ledger:
     def __init__(self, folder: Path, stage: str) -> None:
         self.stage = stage
         self.path = folder / f"{stage}.jsonl"
+        self._is_torn = False
         self._start(None, DiskDict())
         for entry in self._read():
             self._apply(entry)
@@ -123,6 +124,7 @@ class Ledger:
 
             file.write(_line(plan))
             done = DiskDict(map(written, kept))
+        self._is_torn = False
         self._start(plan, done)
 
     def continue_in(self, folder: Path) -> None:
@@ -169,7 +171,6 @@ class Ledger:
         self.plan, self.done, self.failed = plan, done, DiskDict[str]()
         self.whole: Whole | None = None
         self._finished: DiskDict[Done] | None = None
-        self._is_torn: bool = False
 
     def _read(self) -> Iterator[Entry]:
         if not self.path.exists():
