@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from ..core.arrays import Array, Floats
-from .compiled import inlined, kernel
+from .compiled import kernel
 
 
 @kernel
@@ -18,37 +18,53 @@ def mean_to_nearest(grey: Floats, is_source: Array, is_open: Array, count: int, 
     width, values, may_enter = grey.shape[1], grey.ravel(), is_open.ravel()
     steps = np.array([-width - 1, -width, -width + 1, -1, 1, width - 1, width, width + 1])
     tolls = toll * np.sqrt(np.array([2.0, 1, 2, 1, 1, 2, 1, 2]))
-    # Each node's cheapest offers so far, one for a source.
-    origins, costs = np.full((grey.size, count), -1, np.int32), np.full((grey.size, count), np.inf)
-    reached, totals = np.zeros(grey.size, np.int32), np.zeros(grey.size, np.float32)
-    waiting = [(0.0, np.int32(node), np.int32(node), np.float32(0)) for node in np.flatnonzero(is_source)]
-    for _, node, _, _ in waiting:
-        origins[node, 0], costs[node, 0] = node, 0
+    # Each node's cheapest offers so far, in rising order and one for a source. The first `settled` are final.
+    costs, changes = np.empty((grey.size, count)), np.empty((grey.size, count), np.float32)
+    origins = np.empty((grey.size, count), np.int32)
+    held, settled = np.zeros(grey.size, np.int32), np.zeros(grey.size, np.int32)
+    to_beat = np.where(may_enter, np.inf, 0.0)
+    waiting = [(0.0, node) for node in np.flatnonzero(is_source)]
+    for _, node in waiting:
+        costs[node, 0], changes[node, 0], origins[node, 0], held[node] = 0, 0, node, 1
     while waiting:
-        cost, node, source, change = heapq.heappop(waiting)
-        place = _place(origins, costs, node, source)
-        if origins[node, place] != source or costs[node, place] != cost:
+        cheapest, node = heapq.heappop(waiting)
+        first = stop = settled[node]
+        if first == held[node] or costs[node, first] != cheapest:
             continue
-        costs[node, place] = -1  # Settled, so no offer displaces it.
-        reached[node] += 1
-        totals[node] += change
+        # No later offer can undercut those within a toll of the cheapest, so they all go on together.
+        while stop < held[node] and costs[node, stop] <= cheapest + toll:
+            stop += 1
+        settled[node] = stop
+        if stop < held[node]:
+            heapq.heappush(waiting, (costs[node, stop], node))
         for index in range(len(steps)):
-            neighbour = np.int32(node + steps[index])
-            if may_enter[neighbour] and reached[neighbour] < count:
-                step = np.float32(abs(values[neighbour] - values[node]))
-                offer, place = cost + step + tolls[index], _place(origins, costs, neighbour, source)
-                if offer < costs[neighbour, place]:
-                    origins[neighbour, place], costs[neighbour, place] = source, offer
-                    heapq.heappush(waiting, (offer, neighbour, source, np.float32(change + step)))
-    return (totals / np.maximum(reached, 1)).astype(np.float32).reshape(grey.shape)
-
-
-@inlined
-def _place(origins: Array, costs: Array, node: np.int32, source: np.int32) -> int:
-    """Of the source's offer to a node, or else of the dearest offer."""
-    dearest = 0
-    for place in range(origins.shape[1]):
-        if origins[node, place] == source:
-            return place
-        dearest = place if costs[node, place] > costs[node, dearest] else dearest
-    return dearest
+            other = node + steps[index]
+            step = np.float32(abs(values[other] - values[node]))
+            for own in range(first, stop):
+                offer, source = costs[node, own] + step + tolls[index], origins[node, own]
+                if offer >= to_beat[other]:
+                    break
+                place = 0
+                while place < held[other] and origins[other, place] != source:
+                    place += 1
+                if place == held[other]:
+                    held[other] = min(place + 1, count)
+                    place = held[other] - 1
+                elif costs[other, place] <= offer:
+                    continue
+                while place and costs[other, place - 1] > offer:
+                    costs[other, place], changes[other, place] = costs[other, place - 1], changes[other, place - 1]
+                    origins[other, place] = origins[other, place - 1]
+                    place -= 1
+                costs[other, place], origins[other, place] = offer, source
+                changes[other, place] = changes[node, own] + step
+                if held[other] == count:
+                    to_beat[other] = costs[other, count - 1]
+                if place == settled[other]:
+                    heapq.heappush(waiting, (offer, other))
+    means = np.zeros(grey.size, np.float32)
+    for node in range(grey.size):
+        for place in range(held[node]):
+            means[node] += changes[node, place]
+        means[node] /= max(held[node], 1)
+    return means.reshape(grey.shape)

@@ -3,10 +3,10 @@
 import functools
 
 import numpy as np
-from scipy import ndimage
 
 from ...core.arrays import Array, Floats
 from ...kernels.paths import mean_to_nearest
+from .squares import framed, grown
 
 PATCH = 3
 NEAREST = 10
@@ -27,8 +27,8 @@ def by_pixel(patches: Array) -> Array:
 def geodesic_distances(grey: Floats, is_wrapped: Array, toll: float) -> Floats:
     """For patches. Without a toll on length, one spot where the bandage touches the skin would let every path in
     for free."""
-    grey, is_wrapped = np.pad(grey, 2), np.pad(is_wrapped, 2)
-    is_open = ndimage.binary_dilation(is_wrapped, np.ones((3, 3)))
+    grey, is_wrapped = framed(grey, 2), framed(is_wrapped, 2)
+    is_open = grown(is_wrapped, 3)
     return mean_to_nearest(grey, is_open & ~is_wrapped, is_open, NEAREST, toll)[2:-2, 2:-2]
 
 

@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from ...core.arrays import Array, Floats
 from ...core.errors import InputError
@@ -59,6 +59,8 @@ def _without_padding(slices: Floats) -> Floats:
 
 
 def _lowest_peak(values: Floats) -> float:
+    from scipy import signal  # Workers need not import it.
+
     low, high = np.quantile(values, [0.001, 0.995])
     if low == high:
         return float(low)

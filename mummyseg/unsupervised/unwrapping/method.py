@@ -142,7 +142,9 @@ def _steps_to(is_exterior: Array) -> Floats:
     """Along z, from the middle of a slice."""
     steps = np.full(is_exterior.shape, np.inf, np.float32)
     for reach in range(_END_REACH, 0, -1):
-        steps[ndimage.maximum_filter1d(is_exterior, 2 * reach + 1, axis=0)] = reach - 0.5
+        steps[reach:][is_exterior[:-reach]] = reach - 0.5
+        steps[:-reach][is_exterior[reach:]] = reach - 0.5
+    steps[is_exterior] = 0.5
     return steps
 
 

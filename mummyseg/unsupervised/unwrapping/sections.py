@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import cc3d
 import edt
 import numpy as np
 
@@ -13,7 +12,8 @@ from ...core.arrays import Array, Bytes, Floats
 from .geodesic import PATCH, geodesic_distances, patch_means
 from .greys import Greys
 from .parts import BANDAGE, EXTERIOR, HOLLOW, METAL, SUPPORT
-from .squares import grown, shrunk
+from .pieces import Pieces, touched, without_specks
+from .squares import box_around, framed, grown, shrunk
 from .support import Support
 
 _SMALLEST_METAL = 2
@@ -27,22 +27,21 @@ _SHARE_OF_EDGE = 0.25
 def outline_of(is_matter: Array) -> Array:
     """All that the matter encloses, without the specks and threads that noise and streaks leave in the air."""
     filled = _filled(is_matter)
-    squares = np.pad(filled[1:, 1:] & filled[1:, :-1] & filled[:-1, 1:] & filled[:-1, :-1], 1)
+    squares = framed(filled[1:, 1:] & filled[1:, :-1] & filled[:-1, 1:] & filled[:-1, :-1], 1)
     solid = squares[1:, 1:] | squares[1:, :-1] | squares[:-1, 1:] | squares[:-1, :-1]
-    solid = cc3d.dust(solid, _SMALLEST_PIECE * solid.size, connectivity=8)
+    solid = without_specks(solid, _SMALLEST_PIECE * solid.size)
     reach = _odd(_CRACK, solid)
-    closed = shrunk(grown(np.pad(solid, reach), reach), reach)
+    closed = shrunk(grown(framed(solid, reach), reach), reach)
     return _filled(closed[reach:-reach, reach:-reach])
 
 
 def _mended(outline: Array) -> Array:
     """With the hollows behind tears in the bandage. A dent, which narrows inwards, stays outside."""
     for reach in (_odd(share, outline) for share in _TEARS):
-        padded = np.pad(outline, reach)
+        padded = framed(outline, reach)
         swollen = grown(padded, reach)
         if (cavities := (filled := _filled(swollen)) & ~swollen).any():
-            gained = cc3d.connected_components(shrunk(filled, reach) & ~padded, connectivity=4)
-            outline = outline | np.isin(gained, np.setdiff1d(gained[cavities], 0))[reach:-reach, reach:-reach]
+            outline = outline | touched(shrunk(filled, reach) & ~padded, cavities)[reach:-reach, reach:-reach]
     return outline
 
 
@@ -52,10 +51,8 @@ def _odd(share: float, image: Array) -> int:
 
 def _filled(mask: Array) -> Array:
     """Air is outside if it has much of the slice's edge. A hollow that the edge cuts open has little."""
-    air = cc3d.connected_components(~mask, connectivity=4)
-    edges = np.bincount(np.hstack([air[0], air[-1], air[:, 0], air[:, -1]]), minlength=int(air.max()) + 1)
-    edges[0] = 0
-    return np.asarray((edges <= _SHARE_OF_EDGE * edges.max())[air])
+    edges = (air := Pieces(~mask)).on_edges()
+    return ~air.mask(edges > _SHARE_OF_EDGE * edges.max())
 
 
 def is_lost(image: Array) -> bool:
@@ -94,7 +91,7 @@ class Section:
         parts[outline] = np.where(is_matter[outline], BANDAGE, HOLLOW)
         is_blinded = np.zeros(image.shape, bool)
         if greys.metal is not None and image.max() > greys.metal:
-            parts[cc3d.dust(image > greys.metal, _SMALLEST_METAL, connectivity=8)] = METAL
+            parts[without_specks(image > greys.metal, _SMALLEST_METAL)] = METAL
             is_blinded = grown(parts == METAL, _BLOOM)
         is_bone = (image > (np.inf if greys.bone is None else greys.bone)) & outline & ~is_blinded
         return cls(parts, grey * outline, is_bone, is_blinded)
@@ -103,13 +100,15 @@ class Section:
     def depth(self) -> Floats:
         """Pixels from the exterior. Where the slice's edge cuts the mummy, there is none."""
         is_wrapped = self.parts > SUPPORT
-        return np.asarray(edt.edt(is_wrapped, black_border=is_wrapped.all()))
+        depth, box = np.zeros(is_wrapped.shape, np.float32), box_around(is_wrapped, 1)
+        depth[box] = edt.edt(np.ascontiguousarray(is_wrapped[box]), black_border=is_wrapped.all())
+        return depth
 
-    @property
+    @cached_property
     def from_edge(self) -> Floats:
         """Pixels from the slice's edge."""
-        y, x = (np.minimum(np.arange(side), np.arange(side)[::-1]) for side in self.parts.shape)
-        return np.asarray(np.minimum(y[:, None], x), np.float32)
+        y, x = (np.minimum(steps, steps[::-1]) for steps in map(np.arange, self.parts.shape))
+        return np.asarray(np.minimum(y[:, None].astype(np.float32), x.astype(np.float32)))
 
     @property
     def from_cut_bandage(self) -> Floats:

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 from scipy import ndimage
-from skimage.transform import hough_line
 
 from ...core.arrays import Array, Floats
 from ...core.records import Record
+from .pieces import touched
 from .squares import grown, shrunk
 
 _ANGLES = np.radians(np.arange(60, 121))
@@ -43,6 +43,8 @@ class _Underside:
 
     def longest_line(self) -> int:
         """In pixels."""
+        from skimage.transform import hough_line  # Workers need not import it.
+
         columns = np.flatnonzero(self.run)
         edge = np.zeros((self.first.max() // _HOUGH_PIXEL + 1, len(self.run) // _HOUGH_PIXEL + 1), bool)
         edge[self.first[columns] // _HOUGH_PIXEL, columns // _HOUGH_PIXEL] = True
@@ -105,6 +107,4 @@ def _free_plate(outline: Array) -> tuple[_Underside, int] | None:
 def _thin_parts_on(plate: Array, outline: Array, thickness: int) -> Array:
     """Such as its ends, and the walls of a tray."""
     rest, side = outline & ~plate, thickness + 2 | 1
-    pieces, _ = ndimage.label(rest & ~grown(shrunk(rest, side), 2 * side + 1))
-    touching = pieces[grown(plate, 3)]
-    return np.isin(pieces, touching[touching > 0])
+    return touched(rest & ~grown(shrunk(rest, side), 2 * side + 1), grown(plate, 3))

@@ -2,15 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Self
 
-import cc3d
 import numpy as np
 
 from ...core.arrays import Array, Bytes
 from .geodesic import PATCH
 from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
+from .pieces import Pieces
 from .squares import grown
 
 HISTORY = 4
@@ -22,37 +20,24 @@ _ALL_DENSE = 0.8
 _SHARE_OF_LARGEST, _SHARE_OF_MUMMY = 0.5, 0.1
 
 
-@dataclass(frozen=True)
-class _Segments:
-    numbers: Array
-    """By pixel, and 0 off the body. The others are by number."""
-    areas: Array
-
-    @classmethod
-    def of(cls, draft: Bytes) -> Self:
-        numbers = cc3d.connected_components((draft >= BODY) & (draft != VETOED), connectivity=4)
-        areas = np.bincount(numbers.ravel())
-        areas[0] = 0
-        return cls(numbers, areas)
-
-    def count(self, where: Array) -> Array:
-        return np.asarray(np.bincount(self.numbers[where], minlength=len(self.areas)) * (self.areas > 0))
+def _segments(draft: Bytes) -> Pieces:
+    return Pieces((draft >= BODY) & (draft != VETOED))
 
 
 class _Tracks:
     def __init__(self) -> None:
         self._history = deque[Array](maxlen=HISTORY)
 
-    def advance(self, segments: _Segments, seeds: Array, barred: Array) -> Array:
+    def advance(self, segments: Pieces, seeds: Array, barred: Array) -> Array:
         """The segments that begin or continue a track."""
         overlaps = sum((segments.count(past) for past in self._history), np.zeros(len(seeds)))
         follows = overlaps > _LEAST_OVERLAP * HISTORY * segments.areas
         joined = (follows | seeds) & ~barred
         if (begun := joined & ~follows).any() or not self._history:
             # A new track's history is its first segment throughout.
-            first = begun[segments.numbers]
+            first = segments.mask(begun)
             self._history.extend([past | first for past in self._history] or [first] * HISTORY)
-        self._history.append(joined[segments.numbers])
+        self._history.append(segments.mask(joined))
         return np.asarray(joined)
 
 
@@ -62,11 +47,11 @@ def untracked(drafts: Callable[[bool], Iterable[tuple[int, Bytes]]]) -> Array:
     for backwards in (False, True):
         body, vetoes = _Tracks(), _Tracks()
         for z, draft in drafts(backwards):
-            segments = _Segments.of(draft)
+            segments = _segments(draft)
             areas, seeded = segments.areas, segments.count(draft == SEEDED) > 0
             bone = segments.count(draft == BONE)
             has_bone = bone >= np.maximum(_LEAST_BONE, _LEAST_BONE_SHARE * areas)
-            is_large = areas > max(_SHARE_OF_LARGEST * areas.max(), _SHARE_OF_MUMMY * (draft > SUPPORT).sum())
+            is_large = areas > max(_SHARE_OF_LARGEST * areas.max(), _SHARE_OF_MUMMY * np.count_nonzero(draft > SUPPORT))
             marked = segments.count(grown(draft == VETOED, 2 * PATCH + 1)) > 0
             # A veto on linen that clings to a limb must not take the limb with it.
             spared = seeded | is_large | (has_bone & (bone < _ALL_DENSE * areas))
@@ -81,5 +66,6 @@ def finished(draft: Bytes, dropped: Array) -> Bytes:
     parts = np.minimum(draft, BODY)
     parts[draft == VETOED] = BANDAGE
     if len(dropped):
-        parts[np.isin(_Segments.of(draft).numbers, dropped)] = BANDAGE
+        segments = _segments(draft)
+        parts[segments.mask(np.isin(np.arange(len(segments.areas)), dropped))] = BANDAGE
     return parts
