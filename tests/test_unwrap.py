@@ -24,7 +24,9 @@ from mummyseg.unsupervised.unwrapping.geodesic import largest_step
 from mummyseg.unsupervised.unwrapping.greys import Greys
 from mummyseg.unsupervised.unwrapping.method import Unwrapper
 from mummyseg.unsupervised.unwrapping.parts import BANDAGE, BODY, BONE, EXTERIOR, HOLLOW, METAL, SEEDED, SUPPORT, VETOED
+from mummyseg.unsupervised.unwrapping.pieces import Pieces
 from mummyseg.unsupervised.unwrapping.sections import Section
+from mummyseg.unsupervised.unwrapping.squares import grown
 from mummyseg.unsupervised.unwrapping.tracking import finished, untracked
 from mummyseg.unsupervised.unwrapping.warps import WARPS, control_points, shares_of, warped
 
@@ -65,6 +67,20 @@ def test_geodesic_distances_are_those_of_scipy(seed):
     assert np.allclose(mean_to_nearest(grey, is_source, is_open, 10, 0.0)[is_open], expected.mean(axis=0), atol=1e-5)
 
 
+@given(seeds, st.sampled_from([0.05, 0.4, 3.0]))
+def test_a_toll_chooses_the_paths_but_is_no_part_of_their_length(seed, toll):
+    grey, is_open = np.random.default_rng(seed).random((12, 11), np.float32), np.pad(np.ones((10, 9), bool), 1)
+    is_source, places = is_open & ~np.pad(np.ones((8, 7), bool), 2), np.argwhere(is_open)
+    lengths, changes = np.linalg.norm(places[:, None] - places, axis=-1), np.abs(grey[is_open][:, None] - grey[is_open])
+    graph, sources = (lengths < 1.5) * (changes + toll * lengths), np.flatnonzero(is_source[is_open])
+    costs, before = sparse.csgraph.dijkstra(graph, indices=sources, return_predecessors=True)
+    along = np.zeros_like(costs)
+    for row, node in zip(*np.unravel_index(costs.argsort(axis=None)[len(sources) :], costs.shape), strict=True):
+        along[row, node] = along[row, before[row, node]] + changes[before[row, node], node]
+    expected = np.take_along_axis(along, costs.argsort(axis=0)[:10], 0).mean(axis=0)
+    assert np.allclose(mean_to_nearest(grey, is_source, is_open, 10, toll)[is_open], expected, atol=1e-5)
+
+
 def test_outliers_do_not_move_the_largest_step():
     rng = np.random.default_rng(0)
     distances = np.r_[np.zeros(20), rng.normal(1, 0.1, 400), rng.normal(3, 0.3, 600), rng.uniform(20, 900, 40)]
@@ -89,6 +105,36 @@ def test_the_cut_is_the_cheapest_of_all_labellings(seed):
         costs.append(cost(labels))
     found = cheapest_labels(gains, pair_weights, is_free)
     assert cost(found) == min(costs) and np.array_equal(found[~is_free], gains[~is_free] > 0)
+
+
+@given(seeds)
+def test_a_large_cut_is_that_of_scipys_maximum_flow(seed):
+    rng = np.random.default_rng(seed)
+    gains, nodes = rng.integers(-6, 7, (5, 14, 17)), np.arange(5 * 14 * 17).reshape(5, 14, 17)
+    pair_weights = [rng.integers(0, rng.integers(2, 7), np.diff(gains, axis=axis).shape) for axis in range(3)]
+    graph, source, sink = np.zeros((nodes.size + 2,) * 2, np.int32), nodes.size, nodes.size + 1
+    for axis, weights in enumerate(pair_weights):
+        first, second = np.delete(nodes, -1, axis), np.delete(nodes, 0, axis)
+        graph[first, second] = graph[second, first] = weights
+    graph[source, nodes], graph[nodes, sink] = gains.clip(0), (-gains).clip(0)
+    graph = sparse.csr_array(graph)
+    spare = graph - sparse.csgraph.maximum_flow(graph, source, sink).flow > 0
+    expected = np.isin(nodes, sparse.csgraph.breadth_first_order(spare, source, return_predecessors=False))
+    assert np.array_equal(cheapest_labels(gains.astype(np.float32), pair_weights, nodes >= 0), expected)
+
+
+@given(seeds, st.booleans())
+def test_pieces_and_squares_are_those_of_scipy(seed, by_corners):
+    rng = np.random.default_rng(seed)
+    image, side = rng.random(rng.integers(1, 30, 2), np.float32), 2 * int(rng.integers(0, 9)) + 1
+    mask, other = image < rng.uniform(-0.1, 1.1), rng.random(image.shape) < 0.3
+    assert all(np.array_equal(grown(each, side), ndimage.maximum_filter(each, side)) for each in (image, mask))
+    numbers, count = ndimage.label(mask, np.ones((3, 3)) if by_corners else None)
+    pieces, edges = Pieces(mask, by_corners), np.r_[numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]]
+    for found, counted in ((pieces.areas, numbers), (pieces.count(other), numbers[other]), (pieces.on_edges(), edges)):
+        assert np.array_equal(found, np.bincount(counted[counted > 0], minlength=count + 1))
+    chosen = rng.random(count + 1) < 0.5
+    assert np.array_equal(pieces.mask(chosen), chosen[numbers] & mask)
 
 
 def test_a_warp_takes_each_control_point_to_its_target():

@@ -12,6 +12,7 @@ from ..core.classes import LARGEST_ID, LabelClass
 from ..core.errors import ProjectError
 from ..core.geometry import Box, Shape, Spacing, as_shape, level_shape
 from ..imaging.volumes import mirror_part, mirrored_extent
+from ..kernels.tables import looked_up
 from . import store
 from .scan_info import ScanInfo
 
@@ -91,7 +92,7 @@ class ResultView:
         places, around = np.zeros(LARGEST_ID + 1, np.uint8), box.grown((halo, halo, halo))
         places[[each.id for each in self.legend]] = np.arange(len(self.legend))
         extent = mirrored_extent(around, self.shape)
-        return mirror_part(places[self.labels(extent)], extent, around)
+        return mirror_part(looked_up(places, self.labels(extent)), extent, around)
 
     def grey(self, box: Box) -> Array:
         return self._stored(self.scan, box)

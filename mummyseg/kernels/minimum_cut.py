@@ -18,7 +18,9 @@ _FAR = 2**30
 
 
 @kernel
-def grid_graph(gains: Floats, weights: Floats, is_free: Array, places: Array, strides: Array) -> tuple[Array, Array, Array]:
+def grid_graph(
+    gains: Floats, weights: Floats, is_free: Array, places: Array, strides: Array
+) -> tuple[Array, Array, Array]:
     """Of a flattened grid's free nodes, which lie at `places`: by (node, link), the neighbour or -1, and the capacity;
     and by node, the capacity from the source, which is negative for one to the sink.
 

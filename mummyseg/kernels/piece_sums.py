@@ -13,8 +13,9 @@ VOXELS, GREY, SURFACE, CENTRE = 0, 1, 2, 3
 SUM_COLUMNS = CENTRE + 3
 WORLD = 3
 BOUND_COLUMNS = WORLD + 3
-_SMOOTH = np.array([1, 4, 6, 4, 1], np.float32) / 16
-_SLOPE = np.array([-1, -2, 0, 2, 1], np.float32) / 8
+_SMOOTH, _SLOPE = np.array([1, 4, 6, 4, 1]), np.array([-1, -2, 0, 2, 1])
+# Three filters over 5×5 voxels, each in its own 16 bits, so that one sum gives all. They are in 256ths.
+_FILTERS = np.outer(_SMOOTH, _SMOOTH) + (np.outer(_SLOPE, _SMOOTH) << 16) + (np.outer(_SMOOTH, _SLOPE) << 32)
 
 
 @kernel
@@ -41,13 +42,6 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
                         along = steps[axis, 0] * place[0] + steps[axis, 1] * place[1] + steps[axis, 2] * place[2]
                         _widen(bounds, piece, axis, place[axis])
                         _widen(bounds, piece, WORLD + axis, along)
-
-
-@kernel
-def note_classes(pieces: Array, classes: Array, found: Array) -> None:
-    """`found[pieces] = classes` for flat arrays, which NumPy would first copy to 64 bits."""
-    for at in range(len(pieces)):
-        found[pieces[at]] = classes[at]
 
 
 @inlined
@@ -79,7 +73,10 @@ def sum_surfaces(
                 before, after = flat[row - stride :], flat[row + stride :]
                 for x in range(len(on_border)):
                     on_border[x] |= (before[x] != own[x]) | (after[x] != own[x])
+            has_border = False
             for x in range(len(on_border)):
+                has_border |= on_border[x]
+            for x in range(len(on_border) * has_border):
                 if not on_border[x]:
                     continue
                 for axis in range(3):
@@ -95,19 +92,15 @@ def sum_surfaces(
 def _area(flat: Array, at: int, step: int, axis: int, strides: tuple[int, int, int], faces: Array) -> float:
     """What a voxel's face stands for: a plane's area over its number of faces, at the slope that is seen around it."""
     one, other = (axis + 1) % 3, (axis + 2) % 3
-    across = along_one = along_other = np.float32(0)
+    own, near, far = flat[np.uint64(at)], 0, 0
     for i in range(5):
         for j in range(5):
             place = at + (i - HALO) * strides[one] + (j - HALO) * strides[other]
-            near, far = (
-                np.float32(flat[np.uint64(place)] == flat[at]),
-                np.float32(flat[np.uint64(place + step)] == flat[at]),
-            )
-            across += _SMOOTH[i] * _SMOOTH[j] * (near - far)
-            along_one += _SLOPE[i] * _SMOOTH[j] * (near + far)
-            along_other += _SMOOTH[i] * _SLOPE[j] * (near + far)
+            near += _FILTERS[i, j] * (flat[np.uint64(place)] == own)
+            far += _FILTERS[i, j] * (flat[np.uint64(place + step)] == own)
+    across, along_one, along_other = np.int16(near - far), np.int16(near + far >> 16), near + far + 2**31 >> 32
     # On a sheared grid, a slope and its opposite have different areas, so the signs count.
-    a, b, c = float(across if step < 0 else -across), float(along_one) / 2, float(along_other) / 2
+    a, b, c = (across if step < 0 else -across) / 256, along_one / 256, along_other / 256
     if not (a or b or c):
         a = 1.0
     square = a * a * faces[axis, axis] + b * b * faces[one, one] + c * c * faces[other, other]

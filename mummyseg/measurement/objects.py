@@ -1,16 +1,15 @@
 """The connected objects of a label volume: found block by block, and joined across the borders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cc3d
 import numpy as np
-from scipy import sparse
 
 from ..core.arrays import Array
 from ..core.geometry import Box, Shape, as_shape
 from ..imaging.volumes import mirror
-from ..kernels.piece_sums import BOUND_COLUMNS, HALO, SUM_COLUMNS, VOXELS, note_classes, sum_surfaces, sum_voxels
+from ..kernels.piece_sums import BOUND_COLUMNS, HALO, SUM_COLUMNS, VOXELS, sum_surfaces, sum_voxels
+from ..kernels.runs import number_linked, number_runs, paint_runs, runs_of
 
 
 @dataclass(frozen=True)
@@ -68,24 +67,35 @@ def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, steps: Array
     that touch lie in one window.
     """
     window = Box(box.start, box.grown((1, 1, 1)).stop).clipped(shape)
-    seen = np.ascontiguousarray(classes[window.inside(box.grown((halo_for(steps),) * 3))]) + np.uint8(1)
-    numbers, count = cc3d.connected_components(seen, connectivity=26, out_dtype=np.uint32, return_N=True)
-    pieces, contacts = _blank(count + 1), np.zeros((class_count, class_count))
-    note_classes(numbers.ravel(), (seen - np.uint8(1)).ravel(), pieces.classes)
+    seen = classes[window.inside(box.grown((halo_for(steps),) * 3))]
+    numbers, found = _connected(seen)
+    pieces, contacts = replace(_blank(len(found)), classes=found), np.zeros((class_count, class_count))
     sum_voxels(numbers, grey, box.start, np.ascontiguousarray(steps), pieces.sums, pieces.bounds)
     _add_surfaces(classes, numbers, box, shape[0], steps, pieces, contacts)
-    seams, is_cut = {}, np.zeros(count + 1, bool)
+    seams, is_cut = {}, np.zeros(len(found), bool)
     for axis in range(3):
         for index, place in ((0, box.start[axis]), (-1, box.stop[axis])):
             if 0 < place < shape[axis]:
-                patches = cc3d.connected_components(seen.take(index, axis), connectivity=8)
-                owners = np.zeros(int(patches.max()) + 1, np.uint32)
-                owners[patches] = numbers.take(index, axis)
-                seams[axis, as_shape(place if at == axis else box.start[at] for at in range(3))] = owners[1:]
-                is_cut[owners[1:]] = True
+                plane = (*[slice(None)] * axis, index)
+                patches, their_classes = _connected(seen[plane][None])
+                owners = np.zeros(len(their_classes), np.uint32)
+                owners[patches[0]] = numbers[plane]
+                seams[axis, as_shape(place if at == axis else box.start[at] for at in range(3))] = owners
+                is_cut[owners] = True
     places = np.cumsum(is_cut) - 1
     cut_seams = {key: places[owners] for key, owners in seams.items()}
     return BlockObjects(pieces[~is_cut & (pieces.sums[:, VOXELS] > 0)], pieces[is_cut], cut_seams, contacts)
+
+
+def _connected(classes: Array) -> tuple[Array, Array]:
+    """Each voxel's piece, from 0, and each piece's class."""
+    runs, values = runs_of(np.ascontiguousarray(classes))
+    row, plane = classes.shape[2] + 1, (classes.shape[1] + 1) * (classes.shape[2] + 1)
+    pieces = number_runs(runs, values, np.array([row, plane - row, plane, plane + row]), True) - 1
+    numbers, found = np.empty(classes.shape, np.uint32), np.zeros(pieces.max() + 1, np.uint8)
+    paint_runs(runs, pieces, numbers)
+    found[pieces] = values
+    return numbers, found
 
 
 def _add_surfaces(
@@ -106,14 +116,12 @@ def joined_objects(blocks: Sequence[BlockObjects]) -> Pieces:
     """Those that their cut pieces make up."""
     starts = np.cumsum([0, *(len(block.cut.classes) for block in blocks)])
     waiting: dict[tuple[int, Shape], Array] = {}
-    links = [np.zeros((2, 0), np.int64)]
+    links = [np.zeros((0, 2), np.int64)]
     for block, start in zip(blocks, starts, strict=False):
         for key, owners in block.seams.items():
             if key in waiting:
-                links.append(np.stack([waiting.pop(key), owners + start]))
+                links.append(np.column_stack([waiting.pop(key), owners + start]))
             else:
                 waiting[key] = owners + start
-    ends = np.hstack(links)
-    graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (starts[-1],) * 2)
-    count, groups = sparse.csgraph.connected_components(graph, directed=False)
-    return Pieces.listed([block.cut for block in blocks]).grouped(groups, count)
+    groups = number_linked(starts[-1], np.vstack(links)) - 1
+    return Pieces.listed([block.cut for block in blocks]).grouped(groups, groups.max(initial=-1) + 1)

@@ -28,7 +28,7 @@ from ..project.published import open_view
 from ..project.user_files import writing_outputs
 
 _BLOCK: Shape = (128, 256, 256)
-_SECONDS_PER_VOXEL = 4e-8
+_SECONDS_PER_VOXEL = 2e-8
 _FARTHEST_VOXELS = 200
 _ROWS_AT_ONCE = 256  # More would keep the garbage collector busy.
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."

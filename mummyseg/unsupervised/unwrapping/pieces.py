@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.arrays import Array
-from ...kernels.mask_runs import count_in_runs, number_runs, paint_runs
+from ...kernels.runs import count_in_runs, number_runs, paint_runs
 
 
 class Pieces:
@@ -19,7 +19,7 @@ class Pieces:
         spaced = np.zeros(len(mask) * self._width + 1, bool)  # A gap before and after each row.
         spaced[1:].reshape(len(mask), -1)[:, :-1] = mask
         self._runs = np.flatnonzero(spaced[1:] != spaced[:-1]).reshape(-1, 2)
-        self._numbers = number_runs(self._runs, self._width, by_corners)
+        self._numbers = number_runs(self._runs, np.ones(len(self._runs), np.uint8), np.array([self._width]), by_corners)
 
     @cached_property
     def areas(self) -> Array:
@@ -27,7 +27,7 @@ class Pieces:
 
     def count(self, where: Array) -> Array:
         """By piece, its pixels in another mask."""
-        return self._totals(count_in_runs(self._runs, self._width, np.ascontiguousarray(where)))
+        return self._totals(count_in_runs(self._runs, np.ascontiguousarray(where)[None]))
 
     def on_edges(self) -> Array:
         """By piece, its pixels along each of the slice's four edges, added up."""
@@ -38,8 +38,8 @@ class Pieces:
 
     def mask(self, is_chosen: Array) -> Array:
         """The pixels of the chosen pieces."""
-        mask = np.zeros(self._shape, bool)
-        paint_runs(self._runs.compress(is_chosen[self._numbers], axis=0), self._width, mask)
+        mask, runs = np.zeros(self._shape, bool), self._runs.compress(is_chosen[self._numbers], axis=0)
+        paint_runs(runs, np.ones(len(runs), bool), mask[None])
         return mask
 
     def _totals(self, by_run: Array) -> Array:
