@@ -1,6 +1,7 @@
 """Finding the user's Prefect server, or starting an embedded one."""
 
 import functools
+import importlib
 import logging
 import os
 from pathlib import Path
@@ -42,6 +43,7 @@ def reachable_server() -> dict[Any, str] | None:
         embedded = None if url and _answers(url) else _embedded_server()
         from prefect import settings
 
+        importlib.import_module(".pipeline", __package__)  # While the server starts.
         if not embedded:
             return {}
         embedded.wait()

@@ -17,7 +17,7 @@ from mummyseg.core.errors import ResourceError
 from mummyseg.core.system import detached, guard_of
 
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 10
-# As `python -m`. Prefect's start makes many lasting objects, which the garbage collector need not search so often.
+# As `python -m`. Prefect makes many lasting objects, which the garbage collector need not search so often.
 _RUN_MODULE = (
     "import gc, runpy, sys; gc.set_threshold(100_000); runpy.run_module(sys.argv.pop(1), None, '__main__', True)"
 )
@@ -66,18 +66,19 @@ class Server(Background):
             "PREFECT_SERVER_API_AUTH_STRING": self.password,
             "PREFECT_API_AUTH_STRING": self.password,
         }
-        options = ["--host", "127.0.0.1", "--port", str(self.port), "--ui" if with_ui else "--no-ui"]
-        super().__init__(["prefect", "server", "start", *options], self.environment)
+        options = ["--port", str(self.port), *["--ui"] * with_ui]
+        super().__init__(["mummyseg.flows.server_program", *options], self.environment)
 
     def wait(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_START
-        while time.monotonic() < deadline:
-            self.check_running()
-            with suppress(httpx.TransportError):
-                # It speaks plain HTTP, and loading the system's certificates for each try would slow its start.
-                if httpx.get(f"{self.address}/api/health", trust_env=False, verify=False).is_success:
-                    return
-            time.sleep(0.1)
+        # It speaks plain HTTP, so the system's certificates need not be loaded.
+        with httpx.Client(trust_env=False, verify=False) as client:
+            while time.monotonic() < deadline:
+                self.check_running()
+                with suppress(httpx.TransportError):
+                    if client.get(f"{self.address}/api/health").is_success:
+                        return
+                time.sleep(0.05)
         raise ResourceError(f"Prefect's server did not start within {_SECONDS_TO_START} s.")
 
 

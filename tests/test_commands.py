@@ -16,8 +16,9 @@ import psutil
 import pytest
 import tifffile
 import yaml
+from mummyseg.flows.server_program import create_database
 from processes import MUMMYSEG, command, has_ended, result_of, wait_until
-from support import QUICK_VALUES, stored
+from support import QUICK_VALUES, stored, write_specimen
 
 import mummyseg
 from mummyseg.project.folder import Project
@@ -78,8 +79,48 @@ def test_a_signal_to_every_process_stops_a_flow(project, files, tmp_path, interr
 def test_a_broken_prefect_database_stops_no_work(project, files, tmp_path):
     (tmp_path / "prefect.db").write_text("junk" * 100)
     environment = os.environ | {"PREFECT_HOME": str(tmp_path)}
-    process = command("run", files.scan, project.root, "--model", project.model, env=environment)
+    process = command("run", files.scan, project.root, "--model", project.model, "--block-size", 32, env=environment)
     assert process.returncode == 0 and "Going on without it" in process.stderr and project.report.exists()
+
+
+def test_a_run_asks_for_a_server_only_if_it_finds_work(reader, specimen, monkeypatch):
+    asked = []
+    monkeypatch.setattr("mummyseg.flows.server.reachable_server", lambda: asked.append(True))
+    (reader / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
+    (reader / "inputs").mkdir()
+    files = write_specimen(specimen, reader / "inputs")
+
+    def run(**options):
+        asked.clear()
+        result = mummyseg.run(files.scan, "p", files.train, config="quick.yaml", **options)
+        assert mummyseg.status("p").complete and result.report.output.exists()
+        return bool(asked), bool(result.ingest.computed), result.train.computed, bool(result.segment.computed)
+
+    assert run() == (True, True, True, True)
+    (reader / "p/report.html").unlink()
+    assert run() == (False, False, False, False)
+    assert run(block_size=32) == (True, False, False, True)
+    (reader / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES | {"folds": 0}))
+    assert run()[:3] == (True, False, True)
+    next((reader / "p/volume.ome.zarr/0/c").glob("*/*/*")).unlink()
+    assert run()[:3] == (True, True, False)
+
+
+def test_a_new_prefect_database_is_what_its_migrations_make(tmp_path):
+    def content(file):
+        """A table's constraints come in any order."""
+        with contextlib.closing(sqlite3.connect(file)) as database:
+            return sorted(sorted(line.strip(", \t") for line in each.splitlines()) for each in database.iterdump())
+
+    create_database(ours := tmp_path / "ours.db")
+    with contextlib.closing(sqlite3.connect(ours)) as database:
+        (revision,) = database.execute("select version_num from alembic_version").fetchone()
+    script = f"""import anyio, gc
+gc.disable()
+from prefect.server.database.alembic_commands import alembic_upgrade
+anyio.run(anyio.to_thread.run_sync, alembic_upgrade, {revision!r})"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PREFECT_HOME": str(tmp_path)}, check=True)
+    assert content(ours) == content(tmp_path / "prefect.db")
 
 
 def test_stages_from_a_script_without_a_main_guard(files, specimen, tmp_path):

@@ -95,7 +95,8 @@ def test_a_job_on_another_node_leaves_the_login_nodes_prefect_database_alone(slu
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mummyseg.stages.submit.socket.gethostname", lambda: "login")
         patch.setenv("PREFECT_HOME", str(tmp_path / "home"))
-        job = mummyseg.submit(files.scan, project.root, model=project.model, cluster=profile_file(tmp_path)).job
+        options = {"model": project.model, "block_size": 32, "cluster": profile_file(tmp_path)}
+        job = mummyseg.submit(files.scan, project.root, **options).job
     name = Slurm(load_profile("slurm"), project.jobs).name
     while (state := mummyseg.status(project.root)) and queued(name):
         assert not state.complete

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import mummyseg
 
+from ..core.start_up import as_whole_process
 from ..core.system import INTERRUPTED
 
 
@@ -19,7 +20,8 @@ def as_command() -> Iterator[None]:
     logger.propagate = False
     logging.raiseExceptions = False  # Or Prefect prints a fault for each log that a lost server misses.
     try:
-        yield
+        with as_whole_process():
+            yield
     except mummyseg.MummysegError as error:
         sys.exit(f"Error: {error.message}")
     except KeyboardInterrupt:

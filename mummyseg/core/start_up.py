@@ -16,6 +16,16 @@ def loading_libraries() -> Iterator[None]:
         gc.enable()
 
 
+@contextmanager
+def as_whole_process() -> Iterator[None]:
+    """For a program of ours. It imports libraries as it needs them, and what is left at its end needs no search."""
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.freeze()
+
+
 LOAD_AS_WORKER = """
 from mummyseg.core.start_up import loading_libraries
 

@@ -4,8 +4,8 @@ import importlib
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -18,6 +18,7 @@ from ..core.errors import ArgumentError, OverwriteError
 from ..core.readable import Readable
 from ..execution.base import Cluster
 from ..execution.cuda import LocalCuda
+from ..execution.idle import IdleRunner, WorkFound
 from ..execution.ledger import Ledger
 from ..execution.local import Local
 from ..execution.profile import load_profile
@@ -44,6 +45,9 @@ class Stage:
     work: Callable[[Runner], Readable]
     uses_device: bool = False
 
+    def giving(self, result: Readable) -> Self:
+        return replace(self, work=lambda _: result)
+
 
 def _cluster_name(given: Any) -> Any:
     return None if given is None else str(absolute(Path(str(given))) if Path(str(given)).is_file() else given)
@@ -65,7 +69,7 @@ class DeviceOption(Options):
 
 class StagedCommand(ProjectCommand, WorkerOptions):
     is_always_a_flow: ClassVar[bool] = False
-    """The others are flow runs only if the user has a Prefect server."""
+    """If it finds work. The others are flow runs only if the user has a Prefect server."""
 
     def work(self, runner: Runner) -> Readable:
         """Of a command that has one stage. One with several overrides `planned_stages` instead."""
@@ -118,11 +122,28 @@ class StagedCommand(ProjectCommand, WorkerOptions):
     def call(self, as_flow: bool = False) -> Readable:
         # flows/ lies beside the package and builds on it, so it is found by name. Prefect takes seconds to import.
         command, server = self.prepared(), importlib.import_module("mummyseg.flows.server")
-        wants_flow = as_flow or self.is_always_a_flow or server.server_is_configured()
-        if not wants_flow or (settings := server.reachable_server()) is None:
+        wants_flow = as_flow or server.server_is_configured()
+        if self.is_always_a_flow and not wants_flow and (idle := command._result_without_work()):
+            return idle
+        if not (wants_flow or self.is_always_a_flow) or (settings := server.reachable_server()) is None:
             return command.carry_out()
         result: Readable = importlib.import_module("mummyseg.flows.pipeline").run_as_flow(command, settings)
         return result
+
+    def _result_without_work(self) -> Readable | None:
+        """If there is nothing to compute. Starting a server to record that would take most of the time."""
+
+        def perform(stage: Stage, runner: Runner) -> Readable:
+            return self._idle_results.setdefault(stage.name, stage.work(IdleRunner(runner.cluster)))
+
+        with suppress(WorkFound):
+            return self.carry_out(perform) if self.folder.segmentation.exists() else None
+        return None
+
+    @cached_property
+    def _idle_results(self) -> dict[str, Readable]:
+        """Of the stages that were found to have no work, and so need not look again."""
+        return {}
 
     def carry_out(
         self, perform: Callable[[Stage, Runner], Readable] = lambda stage, runner: stage.work(runner)
@@ -133,7 +154,8 @@ class StagedCommand(ProjectCommand, WorkerOptions):
             for device, stages in itertools.groupby(self.planned_stages(), self._device_for):
                 with Runner(self.open_cluster(device)) as runner:
                     for stage in stages:
-                        results[stage.name] = perform(stage, runner)
+                        idle = self._idle_results.get(stage.name)
+                        results[stage.name] = perform(stage.giving(idle) if idle else stage, runner)
                         progress.end(stage.name)
         return self.result_of(results)
 

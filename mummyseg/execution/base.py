@@ -4,12 +4,12 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
-
-import dask
-from distributed import Client, LocalCluster
+from typing import TYPE_CHECKING, Any
 
 from ..core.devices import CPU, Device
+
+if TYPE_CHECKING:  # Many commands need no workers, and Dask is slow to import.
+    from distributed import Client, LocalCluster
 
 WORKER_MEMORY = 2 * 2**30
 # Python with Dask, Zarr, Numba and the loaded kernels.
@@ -47,23 +47,26 @@ class Cluster(ABC):
         return
 
     @abstractmethod
-    def client(self) -> AbstractContextManager[Client]: ...
+    def client(self) -> AbstractContextManager["Client"]: ...
 
     @abstractmethod
     def check_memory(self, per_worker: int) -> None:
         """Refuse if the workers cannot each have this many bytes."""
 
     @abstractmethod
-    def tend(self, client: Client, finished: int) -> None:
+    def tend(self, client: "Client", finished: int) -> None:
         """Called every few seconds while tasks wait, with a count of all that have ended."""
 
 
 @contextmanager
-def own_scheduler(kind: type[LocalCluster] = LocalCluster, /, **options: Any) -> Iterator[Client]:
+def own_scheduler(kind: "type[LocalCluster] | None" = None, /, **options: Any) -> Iterator["Client"]:
     """In this process. TLS keeps out other users, and its web server stays on loopback."""
+    import dask
+    from distributed import Client, LocalCluster
+
     with (
         dask.config.set(DASK_SETTINGS),
-        kind(
+        (kind or LocalCluster)(
             protocol="tls",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},

@@ -3,14 +3,15 @@
 import sys
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 from ..core.devices import GPU, gpu_count
 from ..core.errors import MummysegError
 from .base import own_scheduler
 from .local import Local
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class LocalCuda(Local):
@@ -26,7 +27,7 @@ class LocalCuda(Local):
     def check_device(self) -> None:
         _ = self._gpus
 
-    def _start(self, **options: Any) -> AbstractContextManager[Client]:
+    def _start(self, **options: Any) -> AbstractContextManager["Client"]:
         from dask_cuda import LocalCUDACluster
 
         processes = min(self._gpus, self.workers)

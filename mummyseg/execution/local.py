@@ -2,21 +2,27 @@
 
 import logging
 import os
+import runpy
 import sys
 import types
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Any
-
-from distributed import Client, Status
-from distributed.system import MEMORY_LIMIT
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import MummysegError, ResourceError, UnfinishedError
 from ..core.start_up import LOAD_AS_WORKER
 from ..core.system import IGNORE_CTRL_C, allocated_cores
 from .base import WORKER_MEMORY, Cluster, own_scheduler
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _STARTS = 3
+# Dask's own figure, which heeds a container's limit. Importing the module would load all the rest of Dask.
+_DISTRIBUTED: Any = find_spec("distributed")
+MEMORY_LIMIT = runpy.run_path(str(Path(_DISTRIBUTED.origin).with_name("system.py")))["MEMORY_LIMIT"]
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +42,7 @@ class Local(Cluster):
         self._asked_for = workers or 0
 
     @contextmanager
-    def client(self) -> Iterator[Client]:
+    def client(self) -> Iterator["Client"]:
         if self._asked_for > self.workers:
             logger.warning("Using %d workers, one for each allocated core.", self.workers)
         # Tasks leave nothing in memory for Dask to spill, so it need not watch.
@@ -51,7 +57,7 @@ class Local(Cluster):
                 return
         raise _dying()
 
-    def _start(self, **options: Any) -> AbstractContextManager[Client]:
+    def _start(self, **options: Any) -> AbstractContextManager["Client"]:
         return own_scheduler(n_workers=self.workers, threads_per_worker=1, **options)
 
     def check_memory(self, per_worker: int) -> None:
@@ -62,8 +68,10 @@ class Local(Cluster):
                 f"{allocated_memory() / 2**30:.1f} in all. {mend}, or for `segment`, a smaller --block-size."
             )
 
-    def tend(self, client: Client, finished: int) -> None:
+    def tend(self, client: "Client", finished: int) -> None:
         """Dask's nannies restart a worker that dies, and end if that fails."""
+        from distributed import Status
+
         assert client.cluster
         if all(nanny.status in (Status.closed, Status.failed) for nanny in client.cluster.workers.values()):
             raise _dying()

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from dask.utils import parse_bytes
 from pydantic import BeforeValidator, Field
 
 from ..core.devices import Device
@@ -27,7 +26,7 @@ def _minutes(value: object) -> int:
 def _bytes(value: object) -> int:
     if not isinstance(value, str) or not (size := re.fullmatch(r"([\d.]+)\s*([MGT])(?:i?B)?", value, re.IGNORECASE)):
         raise ValueError("write a size such as 32GiB")
-    return parse_bytes(f"{size[1]}{size[2]}iB")  # As in SLURM, a G is 1024 M.
+    return int(float(size[1]) * 1024 ** (2 + "MGT".index(size[2].upper())))  # As in SLURM, a G is 1024 M.
 
 
 Name = Annotated[str, Field(pattern=r"^[\w.,@:+-]+$", coerce_numbers_to_str=True)]

@@ -1,5 +1,7 @@
 """The one block runner: submit, retry, record, resume."""
 
+from __future__ import annotations
+
 import errno
 import itertools
 import logging
@@ -10,9 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-from distributed import Client, Future, get_worker
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..core.devices import Device
 from ..core.errors import MummysegError, UnfinishedError
@@ -23,6 +23,9 @@ from ..io.store import use_threads
 from ..networks.backend import limit_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _RETRIES = 2
 _SECONDS_WORTH_WORKERS = 4
@@ -105,7 +108,7 @@ class Runner:
         self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
     ) -> Iterator[tuple[int, Result | Exception]]:
         """Each job's index with its result or last error, as they finish. Jobs are drawn only when due."""
-        client, waiting, flying = self.client, enumerate(jobs), dict[Future[Any], _Attempt]()
+        client, waiting, flying = self.client, enumerate(jobs), dict["Future[Any]", _Attempt]()
         ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
         def send(attempt: _Attempt) -> None:
@@ -137,7 +140,7 @@ class Runner:
             if client.status == "running":
                 client.cancel(list(flying))
 
-    def _next(self, ended: "queue.SimpleQueue[Future[Any]]") -> Future[Any] | None:
+    def _next(self, ended: queue.SimpleQueue[Future[Any]]) -> Future[Any] | None:
         self._tend_if_due()
         try:
             return ended.get(timeout=_SECONDS_BETWEEN_TENDING)
@@ -226,7 +229,13 @@ class _Attempt:
 
 def worker_threads() -> int:
     """Of the worker that runs this job."""
-    return int(get_worker().state.nthreads)
+    return int(_worker().state.nthreads)
+
+
+def _worker() -> Any:
+    from distributed import get_worker
+
+    return get_worker()
 
 
 def _call(attempt: _Attempt) -> Any:
@@ -236,7 +245,7 @@ def _call(attempt: _Attempt) -> Any:
     try:
         return attempt.job()
     except Exception as error:
-        vars(error)["worker"] = get_worker().address
+        vars(error)["worker"] = _worker().address
         raise
 
 

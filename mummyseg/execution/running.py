@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from distributed import Client
+from typing import TYPE_CHECKING
 
 from ..core.devices import CPU, Device, gpu_count
 from ..core.errors import ResourceError, UnfinishedError
 from .base import Cluster
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +31,9 @@ class Running(Cluster):
             return self.workers
 
     @contextmanager
-    def client(self) -> Iterator[Client]:
+    def client(self) -> Iterator["Client"]:
+        from distributed import Client
+
         try:
             client = Client(self.address, set_as_default=False, timeout=10)
         except (OSError, TypeError, ValueError) as error:
@@ -45,7 +49,7 @@ class Running(Cluster):
     def check_memory(self, per_worker: int) -> None:
         """Its workers come and go at the user's will, with limits that Dask enforces."""
 
-    def tend(self, client: Client, finished: int) -> None:
+    def tend(self, client: "Client", finished: int) -> None:
         if client.status != "running":
             raise UnfinishedError(f"The Dask scheduler at {self.address} has gone. Start it, and run `mummyseg retry`.")
         self.workers = max(1, sum(client.nthreads().values()))
