@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,11 +60,13 @@ class Measured:
         return json.loads(self.output)
 
 
-def measure(*command: object, accepted: tuple[int, ...] = (0,)) -> Measured:
-    """Run Python with these arguments."""
+def measure(
+    *command: object, accepted: tuple[int, ...] = (0,), program: Sequence[object] = (sys.executable,), **place: object
+) -> Measured:
+    """Run Python, or another program, with these arguments. `place` is as for `Popen`, such as `cwd`."""
     cpu_before, started, memory = _children_cpu(), time.monotonic(), []
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=output, stderr=errors)
+        process = subprocess.Popen(list(map(str, (*program, *command))), stdout=output, stderr=errors, **place)
         while process.returncode is None:
             with contextlib.suppress(psutil.Error):
                 driver = psutil.Process(process.pid)

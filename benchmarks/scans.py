@@ -79,6 +79,8 @@ class Mirrored:
 
     def labels(self, scratch: Path, count: int) -> Path:
         """`count` evenly spaced slices, model-labelled: the data set has too few training slices of its own."""
+        if (path := scratch / f"{self.name}-labels.tif").exists():
+            return path
         small, _ = trained(self.data_set, "default", scratch)
         mummyseg("segment", small)
         train, empty = store.open_level(Project(small).segmentation, 0)[:], np.zeros(self.shape[1:], "u1")
@@ -87,8 +89,7 @@ class Mirrored:
         def pages() -> Iterator[np.ndarray]:
             return (self._tiled(train, z) if z in chosen else empty for z in range(self.shape[0]))
 
-        if not (path := scratch / f"{self.name}-labels.tif").exists():
-            self._write_stack(path, pages(), train.dtype, compression="zlib")
+        self._write_stack(path, pages(), train.dtype, compression="zlib")
         return path
 
     def _write_stack(self, path: Path, pages: Iterable[np.ndarray], dtype: np.dtype, **options: str) -> None:

@@ -10,7 +10,8 @@ from scipy import ndimage
 from sklearn.mixture import GaussianMixture
 
 from mummyseg.datasets.wrappings import Wrapping, generate_wrapped_human, wrapped
-from mummyseg.unsupervised.unwrapping.geodesic import by_pixel, patch_means
+from mummyseg.kernels.patch_means import patch_means
+from mummyseg.unsupervised.unwrapping.geodesic import by_pixel
 from mummyseg.unsupervised.unwrapping.grabcut import grab_cut, looks_of
 from mummyseg.unsupervised.unwrapping.method import WINDOW
 from mummyseg.unsupervised.unwrapping.parts import BODY, METAL, SUPPORT

@@ -106,6 +106,13 @@ def test_a_run_asks_for_a_server_only_if_it_finds_work(reader, specimen, monkeyp
     assert run()[:3] == (True, True, False)
 
 
+def test_a_run_with_nothing_to_do_imports_neither_dask_nor_prefect(project, files):
+    script = f"""import sys, mummyseg
+mummyseg.run({str(files.scan)!r}, {str(project.root)!r}, model={str(project.model)!r})
+assert not {{"dask", "distributed", "prefect"}} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_new_prefect_database_is_what_its_migrations_make(tmp_path):
     def content(file):
         """A table's constraints come in any order."""

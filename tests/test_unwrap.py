@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage, sparse
+from scipy import ndimage, signal, sparse
 from support import ingested, stored, write_stack
 
 import mummyseg
@@ -21,7 +21,7 @@ from mummyseg.project.folder import Project
 from mummyseg.stages import unwrap as stage
 from mummyseg.unsupervised.unwrapping.cut import cheapest_labels
 from mummyseg.unsupervised.unwrapping.geodesic import largest_step
-from mummyseg.unsupervised.unwrapping.greys import Greys
+from mummyseg.unsupervised.unwrapping.greys import Greys, first_peak
 from mummyseg.unsupervised.unwrapping.method import Unwrapper
 from mummyseg.unsupervised.unwrapping.parts import BANDAGE, BODY, BONE, EXTERIOR, HOLLOW, METAL, SEEDED, SUPPORT, VETOED
 from mummyseg.unsupervised.unwrapping.pieces import Pieces
@@ -79,6 +79,12 @@ def test_a_toll_chooses_the_paths_but_is_no_part_of_their_length(seed, toll):
         along[row, node] = along[row, before[row, node]] + changes[before[row, node], node]
     expected = np.take_along_axis(along, costs.argsort(axis=0)[:10], 0).mean(axis=0)
     assert np.allclose(mean_to_nearest(grey, is_source, is_open, 10, toll)[is_open], expected, atol=1e-5)
+
+
+@given(st.lists(st.integers(0, 9), min_size=1).filter(any), st.floats(0.01, 1))
+def test_the_first_peak_is_that_of_scipy(counts, share):
+    heights, prominence = np.pad(counts, 1), share * max(counts)
+    assert first_peak(heights, prominence) == signal.find_peaks(heights, prominence=prominence)[0][0]
 
 
 def test_outliers_do_not_move_the_largest_step():

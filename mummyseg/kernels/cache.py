@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from ..core.files import replacing
@@ -23,10 +24,17 @@ from ..core.keys import digest, file_digest
 def cache_on_disk(dispatcher: Any) -> None:
     """Beside the source, or else in the user's cache folder. If both are read-only, each process compiles."""
     with contextlib.suppress(RuntimeError):
-        dispatcher._cache = cache = FunctionCache(dispatcher.py_func)
+        dispatcher._cache = cache = _Cache(dispatcher.py_func)
         cache._cache_file = _Files(
             Path(cache.cache_path), cache._impl.filename_base, cache._impl.locator.get_source_stamp()
         )
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first load all that it can compile, which takes far longer than loading a kernel."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 @functools.cache

@@ -30,8 +30,8 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
             x = 0
             while x < grey.shape[2]:
                 piece, first, total = pieces[z, y, x], x, 0.0
-                while x < grey.shape[2] and pieces[z, y, x] == piece:
-                    total += grey[z, y, x]
+                while x < grey.shape[2] and pieces[z, y, np.uint64(x)] == piece:
+                    total += np.float32(grey[z, y, np.uint64(x)])
                     x += 1
                 sums[piece, VOXELS] += x - first
                 sums[piece, GREY] += total

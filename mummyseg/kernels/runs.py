@@ -112,3 +112,15 @@ def _voxels(runs: Array, run: int, volume: Array) -> Array:
     z, y = divmod(row, volume.shape[1] + 1)
     voxels: Array = volume[z, y, x : x + runs[run, 1] - runs[run, 0]]
     return voxels
+
+
+@kernel
+def first_runs_down(mask: Array) -> tuple[Array, Array]:
+    """For each column of a 2D mask: the row in which its first run starts, and its length. Without one, both are 0."""
+    starts, lengths = np.zeros(mask.shape[1], np.int64), np.zeros(mask.shape[1], np.int64)
+    for y in range(mask.shape[0]):
+        row = mask[y]
+        for x in range(len(row)):
+            starts[x] = y if row[x] & (lengths[x] == 0) else starts[x]
+            lengths[x] += row[x] & (starts[x] + lengths[x] == y)
+    return starts, lengths

@@ -133,7 +133,9 @@ def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[Bl
     """The border is mirrored, so where it cuts an object there is no surface."""
     steps = voxel_steps(view.info.placement)
     classes = view.places_around(box, halo_for(steps))
-    objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, steps, len(view.legend))
+    grey = view.grey(box)
+    grey = grey if grey.dtype.kind in "iu" else grey.astype(np.float32)
+    objects = objects_in(classes, grey, box, view.shape, steps, len(view.legend))
     return objects, _in_shell(view, box, shell) if shell else (0, 0)
 
 

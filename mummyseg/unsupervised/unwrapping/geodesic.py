@@ -1,23 +1,15 @@
 """Geodesic distance from the exterior over 3×3 patches, and the step in it at which the body begins."""
 
-import functools
-
 import numpy as np
 
 from ...core.arrays import Array, Floats
+from ...kernels.patch_means import PATCH
 from ...kernels.paths import mean_to_nearest
 from .squares import framed, grown
 
-PATCH = 3
 NEAREST = 10
 _SHARES = np.linspace(0, 1, 101)
 _LEAST_SHARE, _STEP_WIDTH = 10, 8
-
-
-def patch_means(image: Array) -> Floats:
-    """The sides are multiples of `PATCH`."""
-    rows = image.reshape(-1, PATCH, image.shape[1]).sum(axis=1, dtype=np.float32)
-    return np.asarray(functools.reduce(np.add, (rows[:, at::PATCH] for at in range(PATCH))) / PATCH**2)
 
 
 def by_pixel(patches: Array) -> Array:

@@ -59,15 +59,26 @@ def _without_padding(slices: Floats) -> Floats:
 
 
 def _lowest_peak(values: Floats) -> float:
-    from scipy import signal  # Workers need not import it.
-
     low, high = np.quantile(values, [0.001, 0.995])
     if low == high:
         return float(low)
     counts, edges = np.histogram(values, _BINS, (low, high))
     smooth = np.pad(ndimage.gaussian_filter1d(counts.astype(float), 2, mode="constant"), 1)
-    peak = signal.find_peaks(smooth, prominence=0.05 * smooth.max())[0][0] - 1
+    peak = first_peak(smooth, 0.05 * smooth.max()) - 1
     return float(np.median(values[(values >= edges[max(peak - 6, 0)]) & (values <= edges[min(peak + 7, _BINS)])]))
+
+
+def first_peak(heights: Array, prominence: float) -> int:
+    """As the first of SciPy's `find_peaks`, which takes longer to import than the greys take to fit.
+    The heights start and end with their lowest."""
+
+    def stands_out(at: int) -> bool:
+        higher = np.flatnonzero(np.r_[True, heights > heights[at], True])
+        before, after = heights[higher[higher <= at].max() : at], heights[at : higher[higher > at].min() - 1]
+        return bool(heights[at] - max(before.min(), after.min()) >= prominence)
+
+    start = next(filter(stands_out, np.flatnonzero(np.diff(heights) > 0) + 1))
+    return int(start + (np.argmax(heights[start:] != heights[start]) - 1) // 2)
 
 
 def _metal(peaks: Array, air: float, densest: float) -> float | None:

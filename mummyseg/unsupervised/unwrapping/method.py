@@ -9,14 +9,15 @@ from scipy import ndimage
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.records import Record
+from ...kernels.patch_means import PATCH, patch_means
 from .cut import cheapest_labels
-from .geodesic import PATCH, by_pixel, largest_step, patch_means
+from .geodesic import by_pixel, largest_step
 from .grabcut import contrast_weights, grab_cut, looks_of
 from .greys import Greys
 from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
 from .sections import Section, is_lost, matter_in, outline_of
 from .shell import inner_wall, local_thickness, usual_thickness
-from .squares import grown
+from .squares import box_around, grown
 from .support import Support
 
 WINDOW, STRIDE = 10, 2
@@ -88,7 +89,8 @@ class Unwrapper(Record):
         reached, is_exterior = slice(max(first - _OVERLAP, 0), stop + _OVERLAP), []
         for z, image in enumerate(slices):
             section = Section.of(image, self.greys, self.supports)
-            parts.append(np.where(section.is_bone & (section.parts == BANDAGE), BONE, section.parts))
+            parts.append(section.parts.copy())
+            parts[-1][section.is_bone & (section.parts == BANDAGE)] = BONE
             # A lost slice says nothing of where the mummy ends.
             is_exterior.append((patch_means(section.parts > SUPPORT) == 0) & (not is_lost(image)))
             if reached.start <= z < reached.stop:
@@ -98,7 +100,8 @@ class Unwrapper(Record):
         labels = np.array(parts[wanted])
         for own, z in zip(labels, range(len(slices))[wanted], strict=True):
             is_body = self._body(own, slices[z], shares[z - reached.start], markers[z])
-            own[:] = np.where(is_body, np.where(own == BONE, BONE, BODY), np.where(own == BONE, BANDAGE, own))
+            is_bone = own == BONE
+            own[is_body & ~is_bone], own[is_bone & ~is_body] = BODY, BANDAGE
             own[is_body & (markers[z] == SEED)] = SEEDED
             own[(own == BANDAGE) & (markers[z] == VETO)] = VETOED
         return labels[:, : slices.shape[1], : slices.shape[2]]
@@ -115,7 +118,7 @@ class Unwrapper(Record):
         depth = np.minimum(depth, _CUT_OFF + mean(section.from_cut_bandage) / self.thickness)
         grey = mean(section.grey)
         spread = np.sqrt(np.maximum(mean(section.grey**2) - grey**2, 0))
-        hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(patch_means(markers * is_matter))
+        hints = _FAR * is_far + _BONE * mean(section.is_bone) + 3 * _CERTAIN * np.sign(mean(markers))
         return _Patches(
             looks_of(grey, spread), patch_means(np.minimum(section.grey, _BRIGHTEST_EDGE)), matter, depth, hints
         )
@@ -129,7 +132,8 @@ class Unwrapper(Record):
         is_body = votes > 0
         band = grown(is_body, 2 * PATCH + 1) & grown(~is_body, 2 * PATCH + 1)
         grey = np.pad(image, [(0, side - own) for side, own in zip(parts.shape, image.shape, strict=True)])
-        for box in ndimage.find_objects((is_matter & (grown(is_body, 4 * PATCH + 1) | (markers != 0))).view(np.uint8)):
+        if (is_near := is_matter & (grown(is_body, 4 * PATCH + 1) | (markers != 0))).any():
+            box = box_around(is_near)
             pulls = _VOTE * ndimage.uniform_filter(votes[box], PATCH)
             gains = np.select([markers[box] != 0, is_rim[box]], [markers[box], -1], pulls).astype(np.float32)
             edges = np.minimum(self.greys.relative(grey[box]), _BRIGHTEST_EDGE)

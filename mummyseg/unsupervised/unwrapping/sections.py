@@ -9,7 +9,8 @@ import edt
 import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
-from .geodesic import PATCH, geodesic_distances, patch_means
+from ...kernels.patch_means import PATCH, patch_means
+from .geodesic import geodesic_distances
 from .greys import Greys
 from .parts import BANDAGE, EXTERIOR, HOLLOW, METAL, SUPPORT
 from .pieces import Pieces, touched, without_specks
@@ -55,6 +56,10 @@ def _filled(mask: Array) -> Array:
     return ~air.mask(edges > _SHARE_OF_EDGE * edges.max())
 
 
+def _along_edge(image: Array) -> Array:
+    return np.hstack([image[0, :-1], image[:-1, -1], image[-1, :0:-1], image[:0:-1, 0]])
+
+
 def is_lost(image: Array) -> bool:
     """A blank slice is a lost one, whatever its value."""
     return bool(image.max() == image.min())
@@ -88,7 +93,7 @@ class Section:
             parts[support.match(grey, outline)] = SUPPORT
             outline = outline_of(is_matter & (parts != SUPPORT)) & (parts != SUPPORT)
         outline = _mended(outline) & (parts != SUPPORT)
-        parts[outline] = np.where(is_matter[outline], BANDAGE, HOLLOW)
+        parts[outline & is_matter], parts[outline & ~is_matter] = BANDAGE, HOLLOW
         is_blinded = np.zeros(image.shape, bool)
         if greys.metal is not None and image.max() > greys.metal:
             parts[without_specks(image > greys.metal, _SMALLEST_METAL)] = METAL
@@ -113,11 +118,9 @@ class Section:
     @property
     def from_cut_bandage(self) -> Floats:
         """Pixels from where the slice's edge may run through the bandage. Between two hollows, it runs within it."""
-        places = np.arange(self.parts.size).reshape(self.parts.shape)
-        edge = np.hstack([places[0, :-1], places[:-1, -1], places[-1, :0:-1], places[:0:-1, 0]])
-        parts = self.parts.ravel()[edge]
-        if HOLLOW not in parts:
+        if HOLLOW not in (parts := _along_edge(self.parts)):
             return self.from_edge
+        edge = _along_edge(places := np.arange(self.parts.size).reshape(self.parts.shape))
         gaps = np.flatnonzero((parts == HOLLOW) | (parts <= SUPPORT))
         is_within = np.interp(np.arange(len(edge)), gaps, parts[gaps] == HOLLOW, period=len(edge)) == 1
         return np.asarray(edt.edt(np.isin(places, edge[~is_within], invert=True)))

@@ -4,10 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from ...core.arrays import Array, Floats
-from .geodesic import PATCH, by_pixel, patch_means
+from ...kernels.patch_means import PATCH, patch_means
+from .geodesic import by_pixel
 from .parts import BANDAGE, HOLLOW
 from .sections import Section
-from .squares import grown
+from .squares import box_around, grown
 
 # Of the usual thickness.
 _THINNEST, _THICKEST, _REACH = 0.55, 1.8, 0.7
@@ -16,12 +17,14 @@ _LEAST_DEPTH = 1.5
 
 def inner_wall(section: Section, is_far: Array) -> Array:
     """The bandage's pixels next to a deeper one that is hollow, or in a patch that is far from the exterior."""
-    is_matter = section.parts == BANDAGE
-    is_beyond = (section.parts == HOLLOW) | (is_matter & by_pixel(is_far))
-    inwards = grown(section.depth * is_beyond, 3) > section.depth + 0.9
+    wall, box = np.zeros(section.parts.shape, bool), box_around(section.parts == BANDAGE, 1)
+    is_matter, depth = section.parts[box] == BANDAGE, section.depth[box]
+    is_beyond = (section.parts[box] == HOLLOW) | (is_matter & by_pixel(is_far)[box])
+    inwards = grown(depth * is_beyond, 3) > depth + 0.9
     # Nearer to the slice's edge than to the exterior, a pixel's true depth is unknown: the edge may cut the mummy.
-    is_measured = (section.depth > _LEAST_DEPTH) & (section.depth <= section.from_edge + 1)
-    return np.asarray(is_matter & ~is_beyond & ~section.is_blinded & inwards & is_measured)
+    is_measured = (depth > _LEAST_DEPTH) & (depth <= section.from_edge[box] + 1)
+    wall[box] = is_matter & ~is_beyond & ~section.is_blinded[box] & inwards & is_measured
+    return wall
 
 
 def usual_thickness(wall_depths: Array) -> float:

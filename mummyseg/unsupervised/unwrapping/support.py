@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 from scipy import ndimage
+from skimage.transform import hough_line
 
 from ...core.arrays import Array, Floats
 from ...core.records import Record
+from ...kernels.runs import first_runs_down
 from .pieces import touched
 from .squares import grown, shrunk
 
@@ -28,9 +30,7 @@ class _Underside:
 
     @classmethod
     def of(cls, outline: Array) -> Self:
-        first, rows = outline.argmax(axis=0), np.arange(len(outline) + 1)[:, None]
-        last = (~np.pad(outline, ((0, 1), (0, 0))) & (rows >= first)).argmax(axis=0)
-        return cls(first, last - first)
+        return cls(*first_runs_down(np.ascontiguousarray(outline)))
 
     def wings(self, thickness: int) -> Array:
         """Columns in which the support stands free."""
@@ -43,8 +43,6 @@ class _Underside:
 
     def longest_line(self) -> int:
         """In pixels."""
-        from skimage.transform import hough_line  # Workers need not import it.
-
         columns = np.flatnonzero(self.run)
         edge = np.zeros((self.first.max() // _HOUGH_PIXEL + 1, len(self.run) // _HOUGH_PIXEL + 1), bool)
         edge[self.first[columns] // _HOUGH_PIXEL, columns // _HOUGH_PIXEL] = True
@@ -74,7 +72,8 @@ class Support(Record):
 
     def match(self, grey: Floats, outline: Array) -> Array:
         """Where it lies in a slice. It follows the underside, so it may be bent or tilted."""
-        grey, outline, thickness = np.rot90(grey, self.turns), np.rot90(outline, self.turns), len(self.template)
+        grey, outline = np.rot90(grey, self.turns), np.ascontiguousarray(np.rot90(outline, self.turns))
+        thickness = len(self.template)
         side, template = _Underside.of(outline), np.array(self.template)[:, None]
         wings, columns = np.flatnonzero(side.wings(thickness)), np.arange(outline.shape[1])
         if not len(wings):
@@ -87,7 +86,7 @@ class Support(Record):
         fits = fits & is_along | np.isin(columns, wings)
         usual = ndimage.median_filter(side.run[wings], 15)
         tops = side.first + np.where(np.isin(columns, wings), side.run, np.interp(columns, wings, usual).round())
-        plate = outline & fits & (np.arange(len(outline))[:, None] < tops)
+        plate = outline & fits & (np.arange(len(outline), dtype=np.int32)[:, None] < tops.astype(np.int32))
         return np.asarray(np.rot90(plate | _thin_parts_on(plate, outline, thickness), -self.turns))
 
 

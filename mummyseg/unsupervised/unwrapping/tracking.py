@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from .geodesic import PATCH
+from ...kernels.patch_means import PATCH
 from .parts import BANDAGE, BODY, BONE, SEEDED, SUPPORT, VETOED
 from .pieces import Pieces
 from .squares import grown
