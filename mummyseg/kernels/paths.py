@@ -63,8 +63,8 @@ def mean_to_nearest(grey: Floats, is_source: Array, is_open: Array, count: int, 
                 if place == settled[other]:
                     heapq.heappush(waiting, (offer, other))
     means = np.zeros(grey.size, np.float32)
-    for node in range(grey.size):
-        for place in range(held[node]):
-            means[node] += changes[node, place]
-        means[node] /= max(held[node], 1)
+    for at in range(grey.size):
+        for place in range(held[at]):
+            means[at] += changes[at, place]
+        means[at] /= max(held[at], 1)
     return means.reshape(grey.shape)

@@ -31,7 +31,7 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
             while x < grey.shape[2]:
                 piece, first, total = pieces[z, y, x], x, 0.0
                 while x < grey.shape[2] and pieces[z, y, np.uint64(x)] == piece:
-                    total += np.float32(grey[z, y, np.uint64(x)])
+                    total += float(np.float32(grey[z, y, np.uint64(x)]))
                     x += 1
                 sums[piece, VOXELS] += x - first
                 sums[piece, GREY] += total
@@ -100,7 +100,7 @@ def _area(flat: Array, at: int, step: int, axis: int, strides: tuple[int, int, i
             far += _FILTERS[i, j] * (flat[np.uint64(place + step)] == own)
     across, along_one, along_other = np.int16(near - far), np.int16(near + far >> 16), near + far + 2**31 >> 32
     # On a sheared grid, a slope and its opposite have different areas, so the signs count.
-    a, b, c = (across if step < 0 else -across) / 256, along_one / 256, along_other / 256
+    a, b, c = int(across if step < 0 else -across) / 256, int(along_one) / 256, along_other / 256
     if not (a or b or c):
         a = 1.0
     square = a * a * faces[axis, axis] + b * b * faces[one, one] + c * c * faces[other, other]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def objects_in(classes: Array, grey: Array, box: Box, shape: Shape, steps: Array
     for axis in range(3):
         for index, place in ((0, box.start[axis]), (-1, box.stop[axis])):
             if 0 < place < shape[axis]:
-                plane = (*[slice(None)] * axis, index)
+                plane: Any = (*[slice(None)] * axis, index)
                 patches, their_classes = _connected(seen[plane][None])
                 owners = np.zeros(len(their_classes), np.uint32)
                 owners[patches[0]] = numbers[plane]

@@ -77,7 +77,7 @@ def first_peak(heights: Array, prominence: float) -> int:
         before, after = heights[higher[higher <= at].max() : at], heights[at : higher[higher > at].min() - 1]
         return bool(heights[at] - max(before.min(), after.min()) >= prominence)
 
-    start = next(filter(stands_out, np.flatnonzero(np.diff(heights) > 0) + 1))
+    start = next(at for at in range(1, len(heights)) if heights[at] > heights[at - 1] and stands_out(at))
     return int(start + (np.argmax(heights[start:] != heights[start]) - 1) // 2)
 
 

@@ -34,6 +34,6 @@ def box_around(mask: Array, margin: int = 0) -> tuple[slice, slice]:
     """The rows and the columns that hold its pixels, with a margin where there is room. Of an empty mask, all."""
     rows, columns = (
         slice(max(int(held.argmax()) - margin, 0), len(held) - int(held[::-1].argmax()) + margin)
-        for held in (mask.any(axis=1), mask.any(axis=0))
+        for held in map(np.asarray, (mask.any(axis=1), mask.any(axis=0)))
     )
     return rows, columns
