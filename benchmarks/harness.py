@@ -32,7 +32,7 @@ def arguments(description: str, needs_data: bool = True, **options: object) -> a
         many = {"nargs": "+", "type": type(default[0])} if isinstance(default, tuple) else {"type": type(default)}
         parser.add_argument(f"--{name}", default=default, help=f"default: {default}", **many)
     parsed = parser.parse_args()
-    parsed.data = parsed.data / "data" if needs_data else None
+    parsed.data = parsed.data.absolute() / "data" if needs_data else None
     if not parsed.scratch:
         parsed.temporary = tempfile.TemporaryDirectory(prefix="mummyseg-benchmark-")
         parsed.scratch = Path(parsed.temporary.name)
