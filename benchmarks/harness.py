@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def arguments(description: str, needs_data: bool = True, **options: object) -> a
         many = {"nargs": "+", "type": type(default[0])} if isinstance(default, tuple) else {"type": type(default)}
         parser.add_argument(f"--{name}", default=default, help=f"default: {default}", **many)
     parsed = parser.parse_args()
-    parsed.data = parsed.data / "data" if needs_data else None
+    parsed.data = parsed.data.absolute() / "data" if needs_data else None
     if not parsed.scratch:
         parsed.temporary = tempfile.TemporaryDirectory(prefix="mummyseg-benchmark-")
         parsed.scratch = Path(parsed.temporary.name)
@@ -59,11 +60,13 @@ class Measured:
         return json.loads(self.output)
 
 
-def measure(*command: object, accepted: tuple[int, ...] = (0,)) -> Measured:
-    """Run Python with these arguments."""
+def measure(
+    *command: object, accepted: tuple[int, ...] = (0,), program: Sequence[object] = (sys.executable,), **place: object
+) -> Measured:
+    """Run Python, or another program, with these arguments. `place` is as for `Popen`, such as `cwd`."""
     cpu_before, started, memory = _children_cpu(), time.monotonic(), []
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=output, stderr=errors)
+        process = subprocess.Popen(list(map(str, (*program, *command))), stdout=output, stderr=errors, **place)
         while process.returncode is None:
             with contextlib.suppress(psutil.Error):
                 driver = psutil.Process(process.pid)

@@ -1,5 +1,7 @@
 """The one block runner: submit, retry, record, resume."""
 
+from __future__ import annotations
+
 import errno
 import itertools
 import logging
@@ -8,12 +10,9 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-from dask.utils import key_split
-from distributed import Client, Future, get_worker
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..core.devices import Device
 from ..core.errors import MummysegError, UnfinishedError
@@ -27,7 +26,11 @@ from ..networks.backend import limit_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
 _RETRIES = 2
+_BUNDLES_PER_WORKER = 6
 _SECONDS_WORTH_WORKERS = 4
 _SECONDS_BETWEEN_TENDING = 10
 _TASKS_IN_FLIGHT_PER_WORKER = 2
@@ -95,8 +98,11 @@ class Runner:
 
     def gather(self, name: str, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results of jobs that write nothing, in their order."""
-        results = dict(self.each(name, jobs))
-        return [results[index] for index in range(len(jobs))]
+        # Neighbours travel together: they share a model, which can take longer to send than a job takes to run.
+        size = len(jobs) // (_BUNDLES_PER_WORKER * self.workers) + 1
+        bundles = [partial(_one_by_one, jobs[first : first + size]) for first in range(0, len(jobs), size)]
+        results = dict(self.each(name, bundles))
+        return [result for index in range(len(bundles)) for result in results[index]]
 
     def each(self, name: str, jobs: Collection[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
         """As `gather`, with each index and result as it comes."""
@@ -117,7 +123,7 @@ class Runner:
         self, jobs: Iterable[Callable[[], Result]], per_worker: int = _TASKS_IN_FLIGHT_PER_WORKER
     ) -> Iterator[tuple[int, Result | Exception]]:
         """Each job's index with its result or last error, as they finish. Jobs are drawn only when due."""
-        client, waiting, flying = self.client, enumerate(jobs), dict[Future[Any], _Attempt]()
+        client, waiting, flying = self.client, enumerate(jobs), dict["Future[Any]", _Attempt]()
         ended: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
         def send(attempt: _Attempt) -> None:
@@ -149,7 +155,7 @@ class Runner:
             if client.status == "running":
                 client.cancel(list(flying))
 
-    def _next(self, ended: "queue.SimpleQueue[Future[Any]]") -> Future[Any] | None:
+    def _next(self, ended: queue.SimpleQueue[Future[Any]]) -> Future[Any] | None:
         self._tend_if_due()
         try:
             return ended.get(timeout=_SECONDS_BETWEEN_TENDING)
@@ -172,6 +178,8 @@ class Runner:
             return outcome
 
     def _tend_if_due(self) -> None:
+        from dask.utils import key_split
+
         if time.monotonic() - self._tended >= _SECONDS_BETWEEN_TENDING:
             self.cluster.tend(self.client, self._finished)
             key_split.cache_clear()  # The scheduler would keep the names of the last 100,000 tasks.
@@ -218,6 +226,10 @@ class Runner:
                 yield flying.pop(index), outcome
 
 
+def _one_by_one(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    return [job() for job in jobs]
+
+
 def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
     if not isinstance(outcome, Exception):
         return ledger.add(outcome)
@@ -258,7 +270,13 @@ class _Attempt:
 
 def worker_threads() -> int:
     """Of the worker that runs this job."""
-    return int(get_worker().state.nthreads)
+    return int(_worker().state.nthreads)
+
+
+def _worker() -> Any:
+    from distributed import get_worker
+
+    return get_worker()
 
 
 def _call(attempt: _Attempt) -> Any:
@@ -268,7 +286,7 @@ def _call(attempt: _Attempt) -> Any:
     try:
         return attempt.job()
     except Exception as error:
-        vars(error)["worker"] = get_worker().address
+        vars(error)["worker"] = _worker().address
         raise
 
 

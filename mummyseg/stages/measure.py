@@ -28,7 +28,7 @@ from ..project.published import open_view
 from ..project.user_files import writing_outputs
 
 _BLOCK: Shape = (128, 256, 256)
-_SECONDS_PER_VOXEL = 4e-8
+_SECONDS_PER_VOXEL = 2e-8
 _FARTHEST_VOXELS = 200
 _ROWS_AT_ONCE = 256  # More would keep the garbage collector busy.
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
@@ -133,7 +133,9 @@ def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[Bl
     """The border is mirrored, so where it cuts an object there is no surface."""
     steps = voxel_steps(view.info.placement)
     classes = view.places_around(box, halo_for(steps))
-    objects = objects_in(classes, view.grey(box).astype(np.float32), box, view.shape, steps, len(view.legend))
+    grey = view.grey(box)
+    grey = grey if grey.dtype.kind in "iu" else grey.astype(np.float32)
+    objects = objects_in(classes, grey, box, view.shape, steps, len(view.legend))
     return objects, _in_shell(view, box, shell) if shell else (0, 0)
 
 

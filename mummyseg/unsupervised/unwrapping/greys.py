@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from ...core.arrays import Array, Floats
 from ...core.errors import InputError
@@ -64,8 +64,21 @@ def _lowest_peak(values: Floats) -> float:
         return float(low)
     counts, edges = np.histogram(values, _BINS, (low, high))
     smooth = np.pad(ndimage.gaussian_filter1d(counts.astype(float), 2, mode="constant"), 1)
-    peak = signal.find_peaks(smooth, prominence=0.05 * smooth.max())[0][0] - 1
+    peak = first_peak(smooth, 0.05 * smooth.max()) - 1
     return float(np.median(values[(values >= edges[max(peak - 6, 0)]) & (values <= edges[min(peak + 7, _BINS)])]))
+
+
+def first_peak(heights: Array, prominence: float) -> int:
+    """As the first of SciPy's `find_peaks`, which takes longer to import than the greys take to fit.
+    The heights start and end with their lowest."""
+
+    def stands_out(at: int) -> bool:
+        higher = np.flatnonzero(np.r_[True, heights > heights[at], True])
+        before, after = heights[higher[higher <= at].max() : at], heights[at : higher[higher > at].min() - 1]
+        return bool(heights[at] - max(before.min(), after.min()) >= prominence)
+
+    start = next(at for at in range(1, len(heights)) if heights[at] > heights[at - 1] and stands_out(at))
+    return int(start + (np.argmax(heights[start:] != heights[start]) - 1) // 2)
 
 
 def _metal(peaks: Array, air: float, densest: float) -> float | None:

@@ -9,6 +9,8 @@ from skimage.transform import hough_line
 
 from ...core.arrays import Array, Floats
 from ...core.records import Record
+from ...kernels.runs import first_runs_down
+from .pieces import touched
 from .squares import grown, shrunk
 
 _ANGLES = np.radians(np.arange(60, 121))
@@ -28,9 +30,7 @@ class _Underside:
 
     @classmethod
     def of(cls, outline: Array) -> Self:
-        first, rows = outline.argmax(axis=0), np.arange(len(outline) + 1)[:, None]
-        last = (~np.pad(outline, ((0, 1), (0, 0))) & (rows >= first)).argmax(axis=0)
-        return cls(first, last - first)
+        return cls(*first_runs_down(np.ascontiguousarray(outline)))
 
     def wings(self, thickness: int) -> Array:
         """Columns in which the support stands free."""
@@ -72,7 +72,8 @@ class Support(Record):
 
     def match(self, grey: Floats, outline: Array) -> Array:
         """Where it lies in a slice. It follows the underside, so it may be bent or tilted."""
-        grey, outline, thickness = np.rot90(grey, self.turns), np.rot90(outline, self.turns), len(self.template)
+        grey, outline = np.rot90(grey, self.turns), np.ascontiguousarray(np.rot90(outline, self.turns))
+        thickness = len(self.template)
         side, template = _Underside.of(outline), np.array(self.template)[:, None]
         wings, columns = np.flatnonzero(side.wings(thickness)), np.arange(outline.shape[1])
         if not len(wings):
@@ -85,7 +86,7 @@ class Support(Record):
         fits = fits & is_along | np.isin(columns, wings)
         usual = ndimage.median_filter(side.run[wings], 15)
         tops = side.first + np.where(np.isin(columns, wings), side.run, np.interp(columns, wings, usual).round())
-        plate = outline & fits & (np.arange(len(outline))[:, None] < tops)
+        plate = outline & fits & (np.arange(len(outline), dtype=np.int32)[:, None] < tops.astype(np.int32))
         return np.asarray(np.rot90(plate | _thin_parts_on(plate, outline, thickness), -self.turns))
 
 
@@ -105,6 +106,4 @@ def _free_plate(outline: Array) -> tuple[_Underside, int] | None:
 def _thin_parts_on(plate: Array, outline: Array, thickness: int) -> Array:
     """Such as its ends, and the walls of a tray."""
     rest, side = outline & ~plate, thickness + 2 | 1
-    pieces, _ = ndimage.label(rest & ~grown(shrunk(rest, side), 2 * side + 1))
-    touching = pieces[grown(plate, 3)]
-    return np.isin(pieces, touching[touching > 0])
+    return touched(rest & ~grown(shrunk(rest, side), 2 * side + 1), grown(plate, 3))
