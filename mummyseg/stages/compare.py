@@ -152,8 +152,8 @@ def compare(
 def _finished(runner: Runner, jobs: Mapping[tuple[str, int], Callable[[], Fold]]) -> dict[tuple[str, int], Fold]:
     done: dict[tuple[str, int], Fold] = {}
     while due := [key for key in jobs if key not in done]:
-        folds = runner.gather("compare", [partial(unless_paused, jobs[key]) for key in due])
-        done |= {key: fold for key, fold in zip(due, folds, strict=True) if fold}
+        folds = runner.each("compare", [partial(unless_paused, jobs[key]) for key in due])
+        done |= {due[index]: fold for index, fold in folds if fold}
     return {key: done[key] for key in jobs}
 
 

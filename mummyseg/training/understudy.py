@@ -15,8 +15,8 @@ from .pruning import best_features, seeing
 
 # From fewer, a network would learn the samples by heart. A scan that small is quick anyway.
 _FEWEST_SAMPLES = 50_000
-# In mean IoU, if the committee's probabilities were the truth. On held-out labels, the loss is far smaller.
-_LARGEST_LOSS = 1.5
+# In mean IoU, if the committee's probabilities were the truth. On held-out labels, less than half of it shows.
+_LARGEST_LOSS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def with_understudy(model: Model, taught: Samples, settings: UnderstudySettings)
     network = network.shifted(matching_shifts(found, np.zeros(taught.class_count)))
     judged = replace(Samples.taught(lessons.features, network.predict(lessons.features)), weights=taught.weights)
     loss = _expected_mean_iou(taught, taught.classes) - _expected_mean_iou(taught, judged.classes)
-    logger.debug("train: an understudy on %d columns would lose %.2f mean IoU", len(columns), loss)
+    logger.info("shortcut: an understudy on %d columns would lose at most about %.2f mean IoU", len(columns), loss)
     if loss > _LARGEST_LOSS or (taught.class_sizes > 0)[judged.class_sizes == 0].any():
         return model, taught
     return model.with_last_pass(features=tuple(features), classifier=network), judged
