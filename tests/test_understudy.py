@@ -84,12 +84,11 @@ def test_an_understudy_computes_less_and_labels_as_well(model, specimen, tmp_pat
     assert np.unique(labels, return_counts=True)[1] == pytest.approx(np.unique(theirs, return_counts=True)[1], rel=0.01)
 
 
-def test_a_glance_leaves_just_the_close_calls_to_the_student(model):
+def test_a_glance_leaves_just_the_close_calls_to_the_student(specimen):
+    model = mummyseg.fit(specimen.scan, specimen.sparse, config=QUICK_VALUES | {"shortcut": SHORTCUT})
     cascade = model.passes[0].shortcut.student
     assert isinstance(cascade, Cascade)
-    names = FeatureBank(model.history.features, model.spacing).columns
-    own = [names.index(model.columns()[column]) for column in model.passes[0].shortcut.columns]
-    rows = model.history.kept[0].features[:, own]
+    rows = model.history.kept[0].features[:, model.passes[0].shortcut.columns]
     glance, closer = cascade.glance.predict(rows[:, : cascade.column_count]), cascade.closer.predict(rows)
     is_plain = np.diff(np.sort(glance)[:, -2:])[:, 0] >= np.float32(cascade.leads)[glance.argmax(axis=1)]
     assert 0.5 < is_plain.mean() < 1
@@ -101,9 +100,9 @@ def test_the_committee_stays_if_no_network_can_copy_it(model):
     noise = rng.standard_normal((60_000, len(full.columns()))).astype("f4")
     taught = Samples.taught(noise, np.eye(3, dtype="f4")[rng.integers(3, size=len(noise))])
     settings = quick(shortcut=SHORTCUT).shortcut.understudy
-    assert with_understudy(full, taught, settings)[0] is full
+    assert with_understudy(full, taught, settings) is None
     plain = Samples.taught(noise, special.softmax(4 * noise[:, :3], axis=1))
-    assert with_understudy(full, plain, settings.replaced(work=99))[0] is not full
+    assert with_understudy(full, plain, settings.replaced(work=99))
 
 
 def test_an_update_builds_on_all_the_features_and_keeps_its_committee(model, runner, tmp_path):

@@ -28,7 +28,6 @@ classifier:
 nearness: false
 shortcut:
   columns: 16
-  understudy: {work: 26, network: {layers: [32, 16], batches: 12000, learning_rate: 0.02, penalty: 0, decay: 0.02}}
-  glance: 6
-  tolerance: 0.8
+  understudy: {work: 24, network: {layers: [32, 16], batches: 12000, learning_rate: 0.02, penalty: 0, decay: 0.02}}
+  glance: 8
   student: {kind: perceptron, layers: [16, 8], batches: 10000, penalty: 0.001}

@@ -99,24 +99,32 @@ class Levels:
 
 
 class Excerpt:
-    """One box of each level, read once, from which many small reads are then served."""
+    """One box of each level, read once when it is first needed, from which many small reads are then served."""
 
     def __init__(self, volume: Volume, boxes: Mapping[int, Box]) -> None:
-        self.shape, self._boxes = volume.shape, boxes
-        self._parts = {level: volume.read(level, box) for level, box in boxes.items()}
+        self.shape, self._volume, self._boxes = volume.shape, volume, boxes
+        self._parts: dict[int, tuple[Box, Array]] = {}
+
+    def hold(self, level: int, box: Box) -> None:
+        """A part of the level's box that will probably do. If not, the whole is read after all."""
+        self._parts[level] = box, self._volume.read(level, box)
 
     @contextmanager
     def on(self, device: Device) -> Iterator[None]:
-        """Wait for a turn on the device, and serve reads from there until it ends."""
-        with device.turn(*self._parts.values()) as parts:
+        """Wait for a turn on the device, and serve reads from there until it ends. A GPU gets all beforehand."""
+        boxes = {} if device.name == "cpu" else self._boxes
+        with device.turn(*(self.read(level, box) for level, box in boxes.items())) as parts:
             try:
-                self._parts = dict(zip(self._boxes, parts, strict=True))
+                self._parts |= {level: (box, part) for (level, box), part in zip(boxes.items(), parts, strict=True)}
                 yield
             finally:
                 self._parts = {}
 
     def read(self, level: int, box: Box) -> Array:
-        held = self._boxes[level]
-        part = self._parts[level][box.inside(held)]
-        assert part.shape == box.shape, f"{box} lies outside the declared halo {held}"
-        return part
+        declared = self._boxes[level]
+        assert box.joined(declared) == declared, f"{box} lies outside the declared halo {declared}"
+        if level not in self._parts or box.joined(self._parts[level][0]) != self._parts[level][0]:
+            self._parts.pop(level, None)
+            self.hold(level, declared)
+        held, values = self._parts[level]
+        return values[box.inside(held)]

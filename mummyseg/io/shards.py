@@ -4,7 +4,7 @@ Zarr's own writer spends longer on each chunk than the compression does, and hol
 zarrs leaves half a file if it is killed.
 """
 
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import google_crc32c
 import numpy as np
@@ -14,7 +14,7 @@ from ..core.arrays import Array
 from ..core.geometry import Box, Shape
 
 # Unlike the crc32c codec's, this checksum is also tested when only part of a chunk is read.
-COMPRESSION = {"level": 1, "checksum": True}
+COMPRESSION: dict[str, Any] = {"level": 1, "checksum": True}
 _ABSENT = 2**64 - 1
 
 

@@ -16,7 +16,8 @@ def slide(volume: Array, taps: Sequence[Floats], operation: int, step: int, out:
     """Every `step`-th window that lies whole in the volume. A packed `out` can take them."""
     shape = [(side - len(weights)) // step + 1 for side, weights in zip(volume.shape, taps, strict=True)]
     filtered = np.empty(shape, np.float32) if out is None else out
-    _slide(*flattened(volume), volume.shape[1], volume.shape[2], *taps, operation, step, filtered)
+    (_, height, width), (z_taps, y_taps, x_taps) = volume.shape, taps
+    _slide(*flattened(volume), height, width, z_taps, y_taps, x_taps, operation, step, filtered)
     return filtered
 
 

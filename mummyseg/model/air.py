@@ -54,6 +54,13 @@ class Air(Record):
         is_dark = brightest_around(volume, cells) <= self.brightest_around
         return is_dark & (_brightest(volume, cells, 0) <= self.brightest_voxel)
 
+    def matter(self, volume: Volume, box: Box) -> Box | None:
+        """The part of `box` around all that level 1 shows not to be air. There may be specks beside it."""
+        if self.brightest_around is None:
+            return box
+        is_bright = brightest_around(volume, box.coarser(CELL_LEVEL)) > self.brightest_around
+        return box_around(is_bright, box) if is_bright.any() else None
+
     def certainty(self, class_count: int, like: Array) -> Floats:
         """(class, 1, 1, 1): the probabilities in air."""
         return np.asarray(np.eye(class_count, dtype=np.float32)[self.index].reshape(-1, 1, 1, 1), like=like)

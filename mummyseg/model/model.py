@@ -31,6 +31,7 @@ from ..kernels.decisions import decide
 from ..networks.trained import TrainedNetwork
 from ..postprocessing.field import RandomField
 from ..postprocessing.islands import Islands
+from .air import CELL_LEVEL
 from .block_sizes import block_shape
 from .grey import OWN_MODEL, GreyChoice, GreyMap, GreyMapped, GreyScale, ScanGreys
 from .history import History
@@ -290,10 +291,15 @@ class Model(Record, Readable):
 
     @contextmanager
     def view(self, levels: Levels, grey: GreyMap, box: Box, device: Device) -> Iterator[Volume]:
-        """All that labelling `box` needs of a scan, read at once, and then a turn on the device."""
+        """All that labelling `box` needs of a scan, and a turn on the device."""
         excerpt = Excerpt(levels, self.reads(box, levels.shape))
+        volume, air = GreyMapped(excerpt, grey), self.passes and self.passes[-1].air
+        # Air needs no halo, for which the chunks all round would be decompressed.
+        if air and not self.field and device.name == "cpu" and (matter := air.matter(volume, box)) != box:
+            cells = box.coarser(CELL_LEVEL).finer(CELL_LEVEL)
+            excerpt.hold(0, cells.joined(self.reads(matter, levels.shape)[0]) if matter else cells)
         with excerpt.on(device):
-            yield GreyMapped(excerpt, grey)
+            yield volume
 
     def regions(self, volume: Volume, box: Box, device: Device = CPU) -> Iterator[tuple[Box, Floats]]:
         """The final probabilities (class, z, y, x) of `box`, in parts of bounded size. A part of plain air comes as one

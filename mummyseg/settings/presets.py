@@ -37,7 +37,7 @@ class SecondPass(Record):
 
 
 class UnderstudySettings(Record):
-    work: float = Field(default=45, gt=0)
+    work: float = Field(default=40, gt=0)
     """The most that its features may cost, as `Feature.work` counts it."""
     network: Perceptron = Perceptron(layers=(48, 24), batches=16_000, learning_rate=0.02, penalty=0, decay=0.02)
 
@@ -45,7 +45,7 @@ class UnderstudySettings(Record):
 class ShortcutSettings(Record):
     columns: int = Field(default=32, ge=1)
     student: SerializeAsAny[Learner] = Perceptron(layers=(24, 16), batches=12_000, penalty=0.001)
-    glance: int = Field(default=10, ge=0)
+    glance: int = Field(default=12, ge=0)
     """Of those columns, so many go to a tiny network, which spares the student the plain voxels. 0 for none."""
     tolerance: float = Field(default=0.5, gt=0, le=10)
     """The most that it may change any class, as 100 - IoU."""

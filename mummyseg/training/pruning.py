@@ -21,6 +21,8 @@ Columns = frozenset[int]
 
 _SCOUT = Perceptron(layers=(32, 16), batches=1000, penalty=0.4)
 _SCOUTED_SAMPLES = 50_000
+# The power of its price by which a group's worth is divided. With 1, many cheap columns push out the few that matter.
+_THRIFT = 0.4
 # A scout is taught anew once the price has fallen to this share.
 _FRESH_SCOUT = 0.75
 # What a column costs beyond its feature's work, since some voxels' values are fetched and weighed.
@@ -85,7 +87,9 @@ def _pruned(lessons: Samples, groups: Sequence[Columns], price: Callable[[Column
         savings = {group & kept: now - price(kept - group) for group in groups if group & kept and kept - group}
         if not (
             losses := {
-                group: sum(map(worth.__getitem__, group)) / saved for group, saved in savings.items() if saved > 0
+                group: sum(map(worth.__getitem__, group)) / saved**_THRIFT
+                for group, saved in savings.items()
+                if saved > 0
             }
         ):
             break

@@ -19,7 +19,7 @@ from ..settings.presets import ShortcutSettings
 from .air import Surroundings, air_of
 from .labels import Labels
 from .patches import ScanReader
-from .student import Trust, agreement_counts, distil, distillation_voxels, in_proportion
+from .student import Trust, agreement_counts, distil, distillation_voxels, glance_alone, in_proportion
 from .understudy import with_understudy
 from .windows import draw_windows
 
@@ -56,8 +56,9 @@ def add_shortcut(
         samples.append(Samples.taught(earlier[::2], only.classifier.predict(earlier[::2])))
     lessons = Samples.joined(samples)
     if settings.understudy and isinstance(only.classifier, Pooled) and earlier is None:
-        lessons = Samples.joined([lessons, Samples.taught(labelled, only.classifier.predict(labelled))])
-        model, lessons = with_understudy(model, lessons, settings.understudy)
+        with_labels = Samples.joined([lessons, Samples.taught(labelled, only.classifier.predict(labelled))])
+        if found := with_understudy(model, with_labels, settings.understudy):
+            (model, lessons), settings = found, glance_alone(settings, len(model.classes))
     shortcut = distil(lessons, settings, workers.threads)
     compared = workers.gather("shortcut", [partial(_compared, source, model, shortcut, box) for box in unseen])
     agreements = [counts for counts, _ in compared]
@@ -87,7 +88,7 @@ def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
 
 def _compared(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> tuple[Indexes, Surroundings]:
     """The student's agreement with the classifier, and the surroundings of the classifier's classes."""
-    reading_for_air = model.with_last_pass(air=Air.model_construct())
+    reading_for_air = model.with_last_pass(air=Air.model_construct(brightest_around=None))
     with source.view(reading_for_air, box) as volume:
         ((_, features),) = model.voxel_predictor.features(volume, box, source.device)
         student, teacher = (downloaded(each(features)) for each in (shortcut.guess, model.passes[0].probabilities))

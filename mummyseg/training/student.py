@@ -21,7 +21,6 @@ _LEADS = np.append(1 - 2 ** (-np.arange(50) / 3), 2).astype(np.float32)
 # Voxels elsewhere in the scan differ a little from those measured.
 _SAFETY = 0.9
 _LEAST_WEIGHT = 0.05
-_GLANCE_BATCHES = 3000
 _GLANCE_SHARE = 0.25
 """Of the tolerance."""
 # Past this share of the voxels, a glance before the student costs more than it saves.
@@ -51,10 +50,20 @@ def distil(samples: Samples, settings: ShortcutSettings, threads: int) -> Shortc
     return Shortcut(columns=tuple(columns.tolist()), student=student, leads=never)
 
 
+def glance_alone(settings: ShortcutSettings, class_count: int) -> ShortcutSettings:
+    """For an understudy, which is so quick that a student between it and the glance would not pay."""
+    if not 0 < settings.glance < settings.columns:
+        return settings
+    return settings.replaced(columns=settings.glance, student=_glance(class_count), glance=0)
+
+
+def _glance(class_count: int) -> Perceptron:
+    return Perceptron(layers=(max(10, 2 * class_count),), batches=6000, penalty=0.001)
+
+
 def _after_a_glance(student: Classifier, lessons: Samples, voxels: Floats, settings: ShortcutSettings) -> Classifier:
     """The glance is too small to learn its samples by heart, so they can also tell when its word is good."""
-    learner = Perceptron(layers=(max(8, 2 * lessons.class_count),), batches=_GLANCE_BATCHES, penalty=0.001)
-    glance = learner.fit(few := seeing(lessons, np.arange(settings.glance)))
+    glance = _glance(lessons.class_count).fit(few := seeing(lessons, np.arange(settings.glance)))
     agreements = agreement_counts(glance.predict(few.features).T, student.predict(lessons.features).T, voxels)
     trust = Trust.within(agreements, _GLANCE_SHARE * settings.tolerance)
     if trust.passed_on > _MOST_LOOKED_AT:

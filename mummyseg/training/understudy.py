@@ -21,13 +21,13 @@ _LARGEST_LOSS = 0.5
 logger = logging.getLogger(__name__)
 
 
-def with_understudy(model: Model, taught: Samples, settings: UnderstudySettings) -> tuple[Model, Samples]:
-    """The model, and the samples as it sees and judges them. Both are unchanged if no network comes close enough.
+def with_understudy(model: Model, taught: Samples, settings: UnderstudySettings) -> tuple[Model, Samples] | None:
+    """The model, and the samples as it sees and judges them. None if no network comes close enough.
 
     `taught` have the committee's probabilities, and weights that say how many voxels each stands for.
     """
     if len(taught.classes) < _FEWEST_SAMPLES:
-        return model, taught
+        return None
     lessons = replace(taught, weights=np.ones_like(taught.weights))
     features, columns = best_features(lessons, model.passes[0].features, model.spacing, settings.work)
     network = settings.network.fit(lessons := seeing(lessons, columns))
@@ -35,9 +35,10 @@ def with_understudy(model: Model, taught: Samples, settings: UnderstudySettings)
     network = network.shifted(matching_shifts(found, np.zeros(taught.class_count)))
     judged = replace(Samples.taught(lessons.features, network.predict(lessons.features)), weights=taught.weights)
     loss = _expected_mean_iou(taught, taught.classes) - _expected_mean_iou(taught, judged.classes)
-    logger.info("shortcut: an understudy on %d columns would lose at most about %.2f mean IoU", len(columns), loss)
+    logger.debug("shortcut: an understudy on %d columns has an expected loss of %.2f mean IoU", len(columns), loss)
     if loss > _LARGEST_LOSS or (taught.class_sizes > 0)[judged.class_sizes == 0].any():
-        return model, taught
+        return None
+    logger.info("shortcut: one network on %d columns takes the committee's place", len(columns))
     return model.with_last_pass(features=tuple(features), classifier=network), judged
 
 
