@@ -6,8 +6,10 @@ from scipy import ndimage
 from support import QUICK_VALUES
 
 import mummyseg
+from mummyseg.core.devices import CPU
 from mummyseg.core.geometry import Box
 from mummyseg.imaging.volumes import Levels
+from mummyseg.model.grey import GreyMap
 from mummyseg.training.air import Surroundings, air_of
 
 AIR, FLESH, BONE = 1, 2, 3
@@ -63,6 +65,23 @@ def test_specks_are_kept_and_show_as_doubtful_and_a_hot_voxel_is_not(model):
     shares = blind.probabilities(scan)
     assert np.allclose(shares.sum(axis=0), 1) and np.allclose(shares[:, *SPECKS.T].T, (0.4, 0, 0.6), atol=1e-3)
     assert ndimage.label(shares.argmax(axis=0))[1] == len(SPECKS)
+
+
+def test_air_is_read_without_a_halo_unless_it_holds_a_speck(model):
+    class Watched(Levels):
+        def read(self, level, box):
+            reads.extend([box] * (level == 0))
+            return super().read(level, box)
+
+    box, grey = Box((0, 0, 96), (56, 96, 136)), GreyMap(np.zeros(SHAPE[0], "f4"), 1)
+    for scan, has_specks in ((scan_of(TRUTH, 1), False), (with_specks(BONE), True)):
+        reads, levels = [], Levels.build(scan, 4)
+        found = np.zeros((3, *SHAPE), "f4")
+        with model.view(Watched(levels.arrays), grey, box, CPU) as volume:
+            for part, probabilities in model.regions(volume, box):
+                found[:, *part.slices] = probabilities
+        assert reads == [box, model.reads(box, SHAPE)[0]][: 1 + has_specks]
+        assert np.array_equal(found[:, *box.slices], model.predictor.probabilities(levels, box))
 
 
 def test_blocks_do_not_show(model):

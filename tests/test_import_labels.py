@@ -77,3 +77,11 @@ def test_what_would_give_misleading_volumes_is_refused(runner, project, tmp_path
     assert np.array_equal(stored(imported(runner, project, layers, overlaps="first").output), LABELS)
     last = imported(runner, project, layers, overlaps="last", result="last")
     assert np.array_equal(stored(last.output), np.where(is_bone, 3, LABELS))
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (0, 2), (1, 2), (0, 1, 2)])
+def test_labelled_slices_that_cross_are_no_finished_segmentation(runner, project, tmp_path, axes):
+    places = np.indices(LABELS.shape)
+    slices = (1 + LABELS) * np.any([places[axis] % 7 == 3 for axis in axes], axis=0)
+    with pytest.raises(MummysegError, match="labels single slices"):
+        imported(runner, project, write_stack(tmp_path / "slices.tif", slices.astype(np.uint8)))

@@ -45,11 +45,13 @@ class Packed:
     def of(cls, source: Path, planes: Iterable[Plane], scan: ScanInfo, file: Path) -> Self:
         """Refuses what is no finished segmentation, since its volumes would mislead."""
         slices, ids, shared, occupied, shape = {}, set[int](), 0, Occupied(), scan.shape
+        sheets = _Sheets()
         with file.open("wb") as spool, progress("read", shape[0]) as advance:
             for z, image in planes:
                 if not is_along_z(z):
                     raise _only_slices(source)
                 occupied.add(z, image)
+                sheets.add(z, image)
                 flat = image.ravel()
                 # Labels lie in runs, and each id starts one.
                 ids.update(own := np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0])).tolist())
@@ -67,11 +69,14 @@ class Packed:
             )
         if not slices:
             raise InputError(f"{source} holds only zeros within the scan. Give a segmentation of this scan.")
-        for axis, side in enumerate(relative_spacing(scan.voxel_size_um)):
-            # A small thing may lie on one or two slices, if they are thick or few.
-            is_small = len(occupied.indexes[axis]) <= 2 and (side >= _THICK or shape[axis] <= _FEW)
-            if occupied.are_lone(axis) and not is_small:
-                raise _only_slices(source)
+        # A small thing may lie on one or two slices, if they are thick or few.
+        is_small = [
+            len(occupied.indexes[axis]) <= 2 and (side >= _THICK or shape[axis] <= _FEW)
+            for axis, side in enumerate(relative_spacing(scan.voxel_size_um))
+        ]
+        has_lone_slices = any(occupied.are_lone(axis) and not is_small[axis] for axis in range(3))
+        if has_lone_slices or (sheets.are_all and not any(is_small)):
+            raise _only_slices(source)
         return cls(file, slices, ids | ({0} if len(slices) < shape[0] else set()))
 
     def within(self, box: Box) -> "Packed":
@@ -88,6 +93,29 @@ class Packed:
                 unpacked = imagecodecs.zstd_decode(spool.read(each.size))
                 values[z - box.start[0]] = np.frombuffer(unpacked, each.dtype).reshape(box.shape[1:])
         return Written(store.write_shards(image, 0, box, given.written_over(values, box)))
+
+
+class _Sheets:
+    """Slices along several axes cross, so that none looks lone. But they are flat, and fill no cube of 2×2×2."""
+
+    def __init__(self) -> None:
+        self._voxels, self._squares, self._has_cube = 0, 0, False
+        self._before: tuple[int, Array] | None = None
+
+    @property
+    def are_all(self) -> bool:
+        return not self._has_cube and self._squares > self._voxels / 2
+
+    def add(self, z: int, image: Array) -> None:
+        if self._has_cube:
+            return
+        here = image != 0
+        deep = here & (self._before[1] if self._before and abs(self._before[0] - z) == 1 else False)
+        tall, deep_and_tall = here[1:] & here[:-1], deep[1:] & deep[:-1]
+        squares = tall[:, 1:] & tall[:, :-1], deep[:, 1:] & deep[:, :-1], deep_and_tall
+        self._voxels += int(np.count_nonzero(here))
+        self._squares += int(sum(map(np.count_nonzero, squares)))
+        self._before, self._has_cube = (z, here), bool((deep_and_tall[:, 1:] & deep_and_tall[:, :-1]).any())
 
 
 def _only_slices(source: Path) -> InputError:
