@@ -67,20 +67,21 @@ def test_specks_are_kept_and_show_as_doubtful_and_a_hot_voxel_is_not(model):
     assert ndimage.label(shares.argmax(axis=0))[1] == len(SPECKS)
 
 
-def test_air_is_read_without_a_halo_unless_it_holds_a_speck(model):
+def test_air_is_read_without_a_halo_unless_a_voxel_stands_out(model):
     class Watched(Levels):
         def read(self, level, box):
             reads.extend([box] * (level == 0))
             return super().read(level, box)
 
     box, grey = Box((0, 0, 96), (56, 96, 136)), GreyMap(np.zeros(SHAPE[0], "f4"), 1)
-    for scan, has_specks in ((scan_of(TRUTH, 1), False), (with_specks(BONE), True)):
+    for is_hot in (False, True):
+        (scan := scan_of(TRUTH, 1))[1, 1, 97] = 4000 if is_hot else 1000
         reads, levels = [], Levels.build(scan, 4)
         found = np.zeros((3, *SHAPE), "f4")
         with model.view(Watched(levels.arrays), grey, box, CPU) as volume:
             for part, probabilities in model.regions(volume, box):
                 found[:, *part.slices] = probabilities
-        assert reads == [box, model.reads(box, SHAPE)[0]][: 1 + has_specks]
+        assert reads == [box, model.reads(box, SHAPE)[0]][: 1 + is_hot]
         assert np.array_equal(found[:, *box.slices], model.predictor.probabilities(levels, box))
 
 

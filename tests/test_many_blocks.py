@@ -2,6 +2,7 @@
 
 import gc
 import json
+import multiprocessing
 import sys
 import tracemalloc
 from functools import partial
@@ -20,13 +21,17 @@ from mummyseg.project.folder import Project
 from mummyseg.stages import verify
 
 
-@pytest.fixture(autouse=True)
-def small_buffers(monkeypatch):
+def shrink_buffers(monkeypatch):
     """So that a few blocks fill them."""
     monkeypatch.setattr(disk_dict, "_MOST_IN_MEMORY", 4)
     monkeypatch.setattr(lazy, "_ITEMS_IN_A_PIECE", 4)
     monkeypatch.setattr(published_record, "_BYTES_READ", 50)
     monkeypatch.setattr(verify, "_MOST_RECORDS_OF_A_JOB", 4)
+
+
+@pytest.fixture(autouse=True)
+def small_buffers(monkeypatch):
+    shrink_buffers(monkeypatch)
 
 
 def peaks(folder, grid):
@@ -43,14 +48,21 @@ def peaks(folder, grid):
     return found
 
 
-def test_no_step_takes_more_memory_for_more_blocks(tmp_path, monkeypatch):
+def growth_per_block(tmp_path):
+    shrink_buffers(monkeypatch := pytest.MonkeyPatch())
     # Each of these has a bounded buffer, which would hide 1,000 names or still be filling.
     monkeypatch.setattr("mummyseg.core.keys._BYTES_READ", 1024)
     monkeypatch.setattr("rich.progress.Progress.advance", lambda *_: None)
     monkeypatch.setattr(sys, "intern", str)  # Python's table of the parts of paths is made anew now and then.
     peaks(tmp_path / "imports", (1, 1, 2))
     few, many = peaks(tmp_path / "few", (2, 10, 10)), peaks(tmp_path / "many", (12, 10, 10))
-    bytes_per_block = {name: (many[name] - few[name]) / 1000 for name in STEPS}
+    return {name: (many[name] - few[name]) / 1000 for name in STEPS}
+
+
+def test_no_step_takes_more_memory_for_more_blocks(tmp_path):
+    # In a new process, since the threads of the other tests' scheduler would be counted too.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        bytes_per_block = pool.apply(growth_per_block, [tmp_path])
     assert max(bytes_per_block.values()) < 50, bytes_per_block  # A block's name alone takes 75.
 
 

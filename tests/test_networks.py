@@ -205,7 +205,7 @@ def test_training_stops_early_with_its_best_epoch(tmp_path):
 def test_a_fold_that_pauses_goes_on(files, project, monkeypatch):
     monkeypatch.setattr(deep_fitting, "SECONDS_AT_A_TIME", 0)
     rounds, inline = [], Runner(Local(1))
-    monkeypatch.setattr(inline, "gather", lambda _, jobs: rounds.append(len(jobs)) or [job() for job in jobs])
+    monkeypatch.setattr(inline, "each", lambda _, jobs: rounds.append(len(jobs)) or enumerate(job() for job in jobs))
     scans = [LabelledScan(StoredScan.whole(project), labels_of(files.train, project))]
     compare(project, inline, scans, {"net": quick(network=TINY["fcn"], training=BRIEF | {"epochs": 1, "steps": 1})}, 2)
     assert rounds == [2, 2] and all(file.is_file() for file in project.compared_folds.iterdir())

@@ -39,4 +39,4 @@ classifier:
       coarsest: 0
       learner: &small {<<: *network, layers: [32, 16], batches: 600}
       for_strokes: {<<: *small, mixing: 0.3}
-shortcut: {columns: 32, understudy: {work: 40}}
+shortcut: {columns: 32}
