@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..classifiers.base import Samples
+from ..classifiers.cascade import Cascade
 from ..classifiers.committee import Pooled
 from ..core.arrays import Floats, Indexes, downloaded
 from ..core.geometry import Box
@@ -26,6 +27,8 @@ from .windows import draw_windows
 _SAMPLES_PER_WINDOW = 4000
 # Past this share, the student costs more than it saves.
 _MOST_PASSED_ON = 0.7
+# A glance saves about as long as a committee takes for this share of the voxels.
+_WORTH_A_GLANCE = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +45,8 @@ def add_shortcut(
     """`labelled` are feature rows of labelled voxels, and `earlier` from other specimens, whose classes this scan may
     lack. This scan alone could not teach an understudy what those look like."""
     (only,) = model.passes
-    assert only.classifier
+    teacher = only.classifier
+    assert teacher
     anywhere, near_labels = draw_windows(labels)
     windows = list(dict.fromkeys(anywhere + near_labels))
     # By slice, so that the leads are measured on slices that the student has not seen.
@@ -53,24 +57,31 @@ def add_shortcut(
         return model
     samples = workers.gather("distillation", [partial(_teacher_samples, source, model, box) for box in taught])
     if earlier is not None:
-        samples.append(Samples.taught(earlier[::2], only.classifier.predict(earlier[::2])))
+        samples.append(Samples.taught(earlier[::2], teacher.predict(earlier[::2])))
     lessons = Samples.joined(samples)
-    if settings.understudy and isinstance(only.classifier, Pooled) and earlier is None:
-        with_labels = Samples.joined([lessons, Samples.taught(labelled, only.classifier.predict(labelled))])
+    if settings.understudy and isinstance(teacher, Pooled) and earlier is None:
+        with_labels = Samples.joined([lessons, Samples.taught(labelled, teacher.predict(labelled))])
         if found := with_understudy(model, with_labels, settings.understudy):
             (model, lessons), settings = found, glance_alone(settings, len(model.classes))
-    shortcut = distil(lessons, settings, workers.threads)
-    compared = workers.gather("shortcut", [partial(_compared, source, model, shortcut, box) for box in unseen])
-    agreements = [counts for counts, _ in compared]
+    offers = [first := distil(lessons, settings, workers.threads)]
+    if isinstance(first.student, Cascade):
+        offers.append(first.replaced(student=first.student.closer))
+    compared = workers.gather("shortcut", [partial(_compared, source, model, offers, box) for box in unseen])
     air = air_of([each for _, each in compared], len(model.classes), earlier is None)
     model = model.with_last_pass(air=air.replaced(dimmest_speck=None) if air and not settings.specks else air)
-    typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
-    if earlier is not None:
-        rows = earlier[1::2]
-        agreements.append(
-            agreement_counts(shortcut.student.predict(rows[:, shortcut.columns]).T, only.classifier.predict(rows).T)
-        )
-    shortcut = shortcut.replaced(**Trust.within(in_proportion(agreements, typical), settings.tolerance)._asdict())
+
+    def trusted(offer: Shortcut, agreements: list[Indexes]) -> Shortcut:
+        typical = [each for box, each in zip(unseen, agreements, strict=True) if box in anywhere]
+        if earlier is not None:
+            rows = earlier[1::2]
+            agreements.append(
+                agreement_counts(offer.student.predict(rows[:, offer.columns]).T, teacher.predict(rows).T)
+            )
+        return offer.replaced(**Trust.within(in_proportion(agreements, typical), settings.tolerance)._asdict())
+
+    shortcut, *plainer = (trusted(offer, [counts[at] for counts, _ in compared]) for at, offer in enumerate(offers))
+    if plainer and shortcut.passed_on > plainer[0].passed_on + _WORTH_A_GLANCE:
+        shortcut = plainer[0]
     logger.info("shortcut: the student decides %.1f%% of held-out voxels", 100 * (1 - shortcut.passed_on))
     if shortcut.passed_on > _MOST_PASSED_ON:
         return model
@@ -86,10 +97,11 @@ def _teacher_samples(source: ScanReader, model: Model, box: Box) -> Samples:
         return replace(Samples.taught(rows, probabilities.reshape(len(probabilities), -1).T[voxels]), weights=weights)
 
 
-def _compared(source: ScanReader, model: Model, shortcut: Shortcut, box: Box) -> tuple[Indexes, Surroundings]:
-    """The student's agreement with the classifier, and the surroundings of the classifier's classes."""
+def _compared(source: ScanReader, model: Model, offers: list[Shortcut], box: Box) -> tuple[list[Indexes], Surroundings]:
+    """Each student's agreement with the classifier, and the surroundings of the classifier's classes."""
     reading_for_air = model.with_last_pass(air=Air.model_construct(brightest_around=None))
     with source.view(reading_for_air, box) as volume:
         ((_, features),) = model.voxel_predictor.features(volume, box, source.device)
-        student, teacher = (downloaded(each(features)) for each in (shortcut.guess, model.passes[0].probabilities))
-        return agreement_counts(student, teacher), Surroundings.of(volume, box, decide(teacher)[0])
+        teacher = downloaded(model.passes[0].probabilities(features))
+        counts = [agreement_counts(downloaded(each.guess(features)), teacher) for each in offers]
+        return counts, Surroundings.of(volume, box, decide(teacher)[0])
