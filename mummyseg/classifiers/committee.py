@@ -5,6 +5,7 @@ Trees are best at textures and a network at shapes. Members that see only the fi
 
 import bisect
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Self
 
@@ -14,7 +15,7 @@ from pydantic import Field, SerializeAsAny
 from ..core.arrays import Array, Floats
 from ..core.records import Record
 from ..kernels.decisions import softmax
-from .base import Classifier, Learner, Samples, require, shares
+from .base import Classifier, Learner, Samples, limited_to, require, shares
 
 # A smaller weight is not worth its member's time.
 _LEAST_WEIGHT = 0.03
@@ -63,14 +64,14 @@ class Committee(Learner):
 
     def _fit(self, samples: Samples, threads: int) -> Classifier:
         counts = self._column_counts or (samples.features.shape[1],) * len(self.members)
-        votes = tuple(
-            Vote(
-                classifier=member.learner.fit(replace(samples, features=samples.features[:, :count]), threads),
-                column_count=count,
-                weight=member.weight,
-            )
-            for member, count in zip(self.members, counts, strict=True)
-        )
+
+        def vote(member: Member, count: int) -> Vote:
+            seen, own_threads = replace(samples, features=samples.features[:, :count]), -(-threads // len(counts))
+            return Vote(classifier=member.learner.fit(seen, own_threads), column_count=count, weight=member.weight)
+
+        # Side by side, since a network uses one thread, and trees gain little from a second.
+        with limited_to(1), ThreadPoolExecutor(threads) as pool:
+            votes = tuple((pool.map if threads > 1 else map)(vote, self.members, counts))
         return Pooled(votes=votes, shifts=(0.0,) * samples.class_count)
 
     def _with(self, learners: Sequence[Learner]) -> Self:

@@ -14,17 +14,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..core.devices import Device
+from ..core.devices import CPU, Device
 from ..core.errors import MummysegError, UnfinishedError
 from ..core.geometry import Box, Shape
 from ..core.lazy import Lazy
 from ..core.progress import progress
 from ..core.system import allocated_cores
-from ..core.workers import job_threads, on_threads
+from ..core.workers import Threads, Workers, job_threads, on_threads
 from ..io.store import use_threads
 from ..networks.backend import limit_threads
 from .base import Cluster
 from .ledger import Done, Failed, Ledger, Plan
+from .local import Local
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 _RETRIES = 2
 _BUNDLES_PER_WORKER = 6
 _SECONDS_WORTH_WORKERS = 4
+# More would wait for Python's lock.
+_MOST_THREADS = 4
 _SECONDS_BETWEEN_TENDING = 10
 _TASKS_IN_FLIGHT_PER_WORKER = 2
 
@@ -91,6 +94,12 @@ class Runner:
     def threads(self) -> int:
         """For work in this process, while the workers wait."""
         return min(self.workers, allocated_cores())
+
+    @property
+    def for_short_jobs(self) -> Workers:
+        """On a few cores of this machine, threads are done before workers have started and loaded the kernels."""
+        are_few = isinstance(self.cluster, Local) and self.device is CPU and self.workers <= _MOST_THREADS
+        return Threads(self.workers) if are_few else self
 
     @cached_property
     def client(self) -> Client:

@@ -20,6 +20,7 @@ from .compiled import (
     store_counts,
     twinned,
 )
+from .tables import looked_up
 
 # This floor keeps clear of denormal numbers, on which arithmetic crawls.
 LOWEST_SCORE = np.float32(-40)
@@ -55,10 +56,8 @@ def decide(probabilities: Floats) -> tuple[Bytes, Floats]:
 
 @twinned
 def by_class(winners: Bytes, table: Array) -> Array:
-    """The table's value for each voxel's class. NumPy would first widen the classes to 64 bits."""
-    out = np.empty(winners.shape, table.dtype)
-    _look_up(table, winners.ravel(), out.ravel())
-    return out
+    """The table's value for each voxel's class."""
+    return looked_up(table, winners)
 
 
 def short_of_lead(probabilities: Floats, wanted: Sequence[float]) -> Indexes:
@@ -120,9 +119,3 @@ def _decide(probabilities: Floats, places_from_end: Bytes, leads: Floats) -> Non
             so_far = larger(so_far, load(probabilities, index * voxels + i))
             counts = count_reached(counts, so_far, best)
         store_counts(places_from_end, i, counts)
-
-
-@kernel
-def _look_up(table: Array, indexes: Bytes, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = table[indexes[i]]

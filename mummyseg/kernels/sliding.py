@@ -40,17 +40,22 @@ def _slide(
     wide = (width + 7) // 8 * 8  # Rows then start on whole vectors.
     along_z, along_y = np.empty(height * wide, np.float32), np.empty(rows * wide, np.float32)
     along_x, result = np.empty(width, np.float32), out.reshape(-1)
+    zero, one = np.int64(0), np.int64(1)  # Numba would compile the filter anew for each plain number.
     for z in range(depth):
         plane, first, pitch = source, z * step * dz, dy
         if len(z_taps) > 1:
-            _filter_rows(source, first, dy, dz, z_taps, operation, height, width, along_z, 0, wide)
-            plane, first, pitch = along_z, 0, wide
-        _filter_rows(plane, first, pitch * step, pitch, y_taps, operation, rows, width, along_y, 0, wide)
+            _filter_rows(source, first, dy, dz, z_taps, operation, height, width, along_z, zero, wide)
+            plane, first, pitch = along_z, zero, wide
+        _filter_rows(plane, first, pitch * step, pitch, y_taps, operation, rows, width, along_y, zero, wide)
         if step == 1:
-            _filter_rows(along_y, 0, wide, 1, x_taps, operation, rows, columns, result, z * rows * columns, columns)
+            _filter_rows(
+                along_y, zero, wide, one, x_taps, operation, rows, columns, result, z * rows * columns, columns
+            )
             continue
         for y in range(rows):
-            _filter_rows(along_y, y * wide, 0, 1, x_taps, operation, 1, width - len(x_taps) + 1, along_x, 0, 0)
+            _filter_rows(
+                along_y, y * wide, zero, one, x_taps, operation, one, width - len(x_taps) + 1, along_x, zero, zero
+            )
             for x in range(columns):
                 out[z, y, x] = along_x[np.uint64(x * step)]
 

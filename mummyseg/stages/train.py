@@ -198,7 +198,8 @@ def train(
     earlier = None
     with ledger.restored_if_refused():
         ledger.begin(Plan(total=1, needs=scan.needs), kept)
-        result = fit_model(runner, data, settings, project.training / key) if computed else None
+        workers = runner if settings.network else runner.for_short_jobs
+        result = fit_model(workers, data, settings, project.training / key) if computed else None
     if result:
         with replacing(project.held_out_pictures) as scratch, scratch.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **result.pictures)
