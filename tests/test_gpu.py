@@ -8,6 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import yaml
@@ -18,7 +19,9 @@ import mummyseg
 from mummyseg.classifiers.base import Samples
 from mummyseg.classifiers.boosting import Boosting
 from mummyseg.core.devices import CPU, GPU
+from mummyseg.core.errors import InputError, ResourceError
 from mummyseg.core.geometry import Box
+from mummyseg.io import gpu_decoding
 from mummyseg.project.folder import Project
 from mummyseg.stages.segment import SegmentOptions
 from mummyseg.stages.train import train
@@ -114,18 +117,38 @@ def test_a_block_goes_up_once_fits_the_card_and_gives_the_cpus_labels(runner, fi
 def test_a_run_through_dask_cuda_equals_one_on_the_cpu(files, finished, tmp_path):
     (tmp_path / "quick.yaml").write_text(yaml.safe_dump(QUICK_VALUES))
     project, options = Project(tmp_path / "p"), ["--device", "GPU"]
+    (slices := tmp_path / "slices").mkdir()
+    for z, image in enumerate(stored(finished.volume)):
+        (slices / f"{z:03}.jp2").write_bytes(imagecodecs.jpeg2k_encode(image, level=0))
     script = f"""
 import mummyseg
-mummyseg.ingest({str(files.scan)!r}, {str(project.root)!r}, voxel_size="20um", device="gpu")
+mummyseg.ingest({str(slices)!r}, {str(project.root)!r}, voxel_size="20um", device="gpu")
 mummyseg.train({str(project.root)!r}, {str(files.train)!r}, config={str(tmp_path / "quick.yaml")!r}, device="gpu")
 """
     on_stand_in("-c", script, STAND_IN_LOG=str(log := tmp_path / "log"))
-    assert {"_filter_axis", "_add_trees", "xgboost on cuda"} <= set(log.read_text().splitlines())
+    assert {"_filter_axis", "_add_trees", "xgboost on cuda", "nvImageCodec"} <= set(log.read_text().splitlines())
     on_stand_in("-m", "mummyseg", "segment", project.root, "--block-size", "16,32,32", *options)
     assert np.mean(stored(project.segmentation) == stored(finished.segmentation)) >= 0.9999
-    assert np.array_equal(stored(project.volume, 2), stored(finished.volume, 2))
+    assert all(np.array_equal(stored(project.volume, level), stored(finished.volume, level)) for level in (0, 2))
     assert np.mean(stored(project.segmentation, 1) == stored(finished.segmentation, 1)) >= 0.999
     assert not project.training.exists()
+
+
+def check_decoding(folder):
+    image, path = np.random.default_rng(0).integers(4000, size=(40, 50), dtype=np.uint16), Path(folder, "a.jp2")
+    path.write_bytes(whole := imagecodecs.jpeg2k_encode(image, level=0, bitspersample=12))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ResourceError, match=r"other grey values for .*a\.jp2"):
+        patch.setattr(gpu_decoding.jpeg2000, "decode", lambda _: image * 16)
+        gpu_decoding.decode(path)
+    assert np.array_equal(gpu_decoding.decode(path), image)
+    path.write_bytes(whole[:900])
+    with pytest.raises(InputError, match=r"a\.jp2"):
+        gpu_decoding.decode(path)
+
+
+@needs_libraries
+def test_a_gpus_decoder_must_agree_with_the_cpus_and_a_damaged_slice_is_named(tmp_path):
+    on_stand_in(*calling(check_decoding, tmp_path))
 
 
 def check_turns():

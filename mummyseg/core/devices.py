@@ -8,8 +8,6 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal
 
-import numpy as np
-
 from .arrays import Array
 from .errors import ArgumentError, ResourceError
 from .geometry import Shape
@@ -103,8 +101,12 @@ class Gpu(Device):
 
     def fetched(self, result: Array) -> Array:
         import cupy
+        import cupyx
 
-        return np.asarray(cupy.asarray(result).get(cupy.cuda.Stream(non_blocking=True)))
+        # Only a copy into pinned memory overlaps with kernels. CuPy pins what it uploads by itself.
+        pinned: Array = cupyx.empty_pinned(result.shape, result.dtype)
+        cupy.asarray(result).get(cupy.cuda.Stream(non_blocking=True), out=pinned)
+        return pinned
 
     def tile_bytes(self) -> float:
         return _TILE_SHARE * self._free_bytes()

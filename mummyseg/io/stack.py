@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.errors import InputError
 from ..core.geometry import Box, Shape, describe_shape
 from ..imaging.no_data import has_data
+from . import gpu_decoding
 from .cut import Cut
 from .header import Header, Selection, damaged, stamp
 from .numbering import Numbering
@@ -26,6 +27,7 @@ class Pages:
     pages: range
     header: Header
     pick: Selection
+    on_gpu: bool = False
 
     def read(self) -> Iterator[Array]:
         """With colours as a last axis, if there are any and none is picked."""
@@ -53,7 +55,11 @@ class Pages:
     def _decoded(self) -> Iterator[Array]:
         header = self.header
         sizes = header.size, tuple(stop - start for start, stop in self.pick.window or ())
-        for image in reader_named(self.format).read(self.path, header, self.pages, self.pick):
+        if self.on_gpu and isinstance(self.path, Path):
+            images = [gpu_decoding.decode(self.path)]
+        else:
+            images = reader_named(self.format).read(self.path, header, self.pages, self.pick)
+        for image in images:
             if image.shape[:2] not in sizes or image.size != np.prod(image.shape[:2]) * header.samples:
                 raise damaged(self.path, f"it decodes to {describe_shape(image.shape)}, against its header")
             if image.ndim > 2 and (header.samples == 1 or self.pick.channel):
@@ -103,6 +109,12 @@ class Stack:
             return self
         window = tuple(cut.in_files(Box.of(cut.shape)).ranges[1:])
         return replace(self, runs=[replace(run, pick=replace(run.pick, window=window)) for run in self.runs], cut=cut)
+
+    def on_gpu(self) -> "Stack | None":
+        """One whose slices a GPU decodes, if it can."""
+        if all(run.format == "jpeg2000" for run in self.runs) and gpu_decoding.can_decode(self.header):
+            return replace(self, runs=[replace(run, on_gpu=True) for run in self.runs])
+        return None
 
     def heights(self, start: int, stop: int) -> range:
         """The slices of the files from which these of a project are made."""

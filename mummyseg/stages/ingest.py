@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.addresses import Address, source_of
 from ..core.arrays import Array
+from ..core.devices import GPU
 from ..core.errors import ArgumentError, InputError, OverwriteError
 from ..core.geometry import Box, Spacing, describe_shape
 from ..core.keys import work_key
@@ -26,6 +27,7 @@ from ..execution.runner import Block, Runner, Written, keys_of
 from ..imaging.no_data import no_data_in
 from ..io import ome, store
 from ..io.cut import Cut
+from ..io.gpu_decoding import are_alike
 from ..io.header import Selection
 from ..io.opening import open_stack
 from ..io.readers import bare
@@ -128,8 +130,14 @@ class Ingest(ScanOptions, Remembering, OnDevice):
         self._stack.probe()
 
     def planned_stages(self) -> list[Stage]:
+        # On a cluster, the scan is decoded in jobs that need not queue for a card.
+        on_gpu = self._stack.on_gpu() if self.chosen_device is GPU and not self.cluster else None
+
+        def work(runner: Runner) -> StageResult:
+            return ingest(self.folder, runner, on_gpu or self._stack, self._voxel_size_um)
+
         return [
-            Stage("ingest", lambda runner: ingest(self.folder, runner, self._stack, self._voxel_size_um)),
+            Stage("ingest", work, uses_device=bool(on_gpu)),
             Stage("pyramid", partial(build_pyramid, self.folder), uses_device=True),
         ]
 
@@ -177,7 +185,8 @@ def _is_stored(stack: Stack, z: int, stored: Array) -> bool:
     (filled,) = Slab.of(stack, z, z + 1).slices()
     (own,) = [filled] if stack.cut else stack.part(z, z + 1)[0].read()
     values = stored[has_data := filled == (own[..., 0] if own.ndim > 2 else own)]
-    return bool(values.size and values.min() < values.max() and np.array_equal(values, filled[has_data]))
+    are_same = are_alike if stack.runs[0].format == "jpeg2000" else np.array_equal  # A GPU may have decoded it.
+    return bool(values.size and values.min() < values.max() and are_same(values, filled[has_data]))
 
 
 def worker_memory(stack: Stack) -> int:

@@ -109,7 +109,7 @@ class Run(Ingest, Train, SegmentOptions):
     def planned_stages(self) -> list[Stage]:
         # The report and the test take the workers that are there, whatever their device.
         every = [
-            *Ingest.planned_stages(self),
+            *(Ingest.planned_stages(self) if {"ingest", "pyramid"} & set(self.stages) else ()),
             Stage("train", partial(Train.work, self, before_work=self.protect_edits), uses_device=True),
             Stage("segment", partial(segment, self.folder, options=self), uses_device=True),
             Stage("report", lambda _: report(self.folder), uses_device=True),

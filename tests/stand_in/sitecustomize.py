@@ -1,17 +1,20 @@
 """With this folder on PYTHONPATH, every Python process sees a GPU for which the CPU stands in.
 
-CuPy, Numba-CUDA and Dask-CUDA are the real ones, less the parts that need a card. XGBoost trains on the CPU.
+CuPy, Numba-CUDA and Dask-CUDA are the real ones, less the parts that need a card. XGBoost and nvImageCodec use the CPU.
 """
 
 import os
 import types
 
 import cupy
+import cupyx
+import numpy
 import pynvml
 import stand_in_arrays
 import stand_in_kernels
 import xgboost
 from numba import cuda
+from nvidia import nvimgcodec
 
 stand_in_arrays.replace_functions_of(cupy)
 cuda.jit = stand_in_kernels.jit
@@ -24,6 +27,15 @@ cupy.cuda.runtime.getDeviceProperties = lambda _: {"name": b"none: the CPU stand
 cupy.cuda.runtime.deviceSynchronize = lambda: None
 cupy.cuda.runtime.memGetInfo = lambda: (card.size - card.used, card.size)
 cupy.get_default_memory_pool = lambda: types.SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
+cupyx.empty_pinned = numpy.empty
+
+
+def decoder_on_the_cpu(real=nvimgcodec.Decoder, **options):
+    stand_in_kernels.log("nvImageCodec")
+    return real(device_id=-99999, backends=[nvimgcodec.Backend(nvimgcodec.BackendKind.CPU_ONLY)], **options)
+
+
+nvimgcodec.Decoder = decoder_on_the_cpu
 
 os.environ["DASK_DISTRIBUTED__DIAGNOSTICS__NVML"] = "False"
 pynvml.nvmlInit = lambda: None

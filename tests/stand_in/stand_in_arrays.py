@@ -48,9 +48,11 @@ class OnCard(np.lib.mixins.NDArrayOperatorsMixin):
         card.hold(values)
         self.values = values
 
-    def get(self, stream=None):
+    def get(self, stream=None, out=None):
         card.downloads.append((self.values.dtype, self.values.shape))
-        return self.values.copy()
+        out = np.empty(self.values.shape, self.values.dtype) if out is None else out
+        np.copyto(out, self.values, casting="no")
+        return out
 
     def __array__(self, *_, **__):
         raise TypeError("an array of the card was taken for one of the host")

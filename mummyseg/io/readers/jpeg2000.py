@@ -38,7 +38,11 @@ def _check_ending(path: Path, codestream_ends: list[int]) -> None:
 
 
 def read(path: Path, header: Header, pages: range, pick: Selection) -> Iterator[Array]:
+    yield decode(path)
+
+
+def decode(path: Path) -> Array:
     try:
-        yield imagecodecs.jpeg2k_decode(path.read_bytes(), numthreads=1)
+        return imagecodecs.jpeg2k_decode(path.read_bytes(), numthreads=1)
     except imagecodecs.Jpeg2kError as error:
         raise damaged(path, error) from error
