@@ -38,6 +38,7 @@ COMMANDS = (
     "export",
     "measure",
     "report",
+    "figure",
     "suggest",
     "status",
     "verify",

@@ -237,7 +237,8 @@ class NamesResult(StagedCommand):
     def request(self, options: type[Options]) -> NamedRequest:
         """`options` is the class of those that the labels depend on."""
         values = self.model_dump(mode="json", include=set(options.model_fields))
-        return NamedRequest(command=name_of(type(self)), project=self.project, options=values, cluster=self.cluster)
+        typed, command = {name: getattr(self, name) for name in values}, name_of(type(self))
+        return NamedRequest(command=command, project=self.project, options=values, cluster=self.cluster, typed=typed)
 
     def check(self) -> None:
         super().check()

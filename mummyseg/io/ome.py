@@ -10,6 +10,7 @@ import zarr
 
 from ..core.classes import LabelClass
 from ..core.geometry import Shape, Spacing
+from ..core.provenance import Provenance
 from ..imaging.pyramid import level_count
 from .scan_info import ScanInfo
 from .store import METADATA, reading
@@ -77,11 +78,19 @@ def read_legend(label_image: Path) -> list[LabelClass]:
 
 
 def note_provenance(
-    label_image: Path, slices: Sequence[int], given: Sequence[str], version: str, inputs: Mapping[str, str]
+    label_image: Path, slices: Sequence[int], given: Sequence[str], made: Provenance, inputs: Mapping[str, str]
 ) -> None:
     """`slices` were trained on, `given` names the files of the user's labels in it, and `inputs` are digests."""
-    notes: Any = {"training_slices": list(slices), "given": list(given), "version": version, "inputs": dict(inputs)}
+    notes: Any = {"training_slices": list(slices), "given": list(given), "version": made.version}
+    notes |= {"inputs": dict(inputs), "provenance": made.model_dump(mode="json")}
     zarr.open_group(label_image, mode="r+").attrs["mummyseg"] = notes
+
+
+def provenance_notes(label_image: Path) -> dict[str, Any]:
+    """Whatever of those the release that wrote the image noted."""
+    with reading(label_image / METADATA):
+        notes: Any = zarr.open_group(label_image, mode="r").attrs.get("mummyseg", {})
+    return dict(notes)
 
 
 def given_files(label_image: Path) -> list[str]:

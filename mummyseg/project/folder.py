@@ -62,6 +62,11 @@ class Project:
         return self.records / "published" / self.result
 
     @property
+    def counts(self) -> Path:
+        """The voxels of each label, for a result whose done records lack them."""
+        return self.records / "counts" / f"{self.result}.json"
+
+    @property
     def training_labels(self) -> Path:
         """The labels and corrections that the model was last trained on."""
         return self.root / "given-labels" / "training.zip"

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..core.errors import OverwriteError
 from ..core.files import replacing
@@ -29,6 +29,8 @@ class NamedRequest(BaseModel):
     options: Values
     """All that the labels depend on."""
     cluster: str | None = None
+    typed: Values = Field({}, exclude=True)
+    """Of a command that is running: the same options as Python holds them, so that paths are told from text."""
 
     @classmethod
     def of(cls, project: Project) -> Self | None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core.classes import LabelClass
 from ..core.devices import Device
 from ..core.geometry import Box, Shape, as_shape
+from ..core.provenance import ModelRecord, Provenance
 from ..core.readable import Lines, Readable
 from ..execution.runner import Phases, Runner, block_count
 from ..io import ome, store
 from .edits import Edits, protect_edits
 from .named_request import NamedRequest
+from .provenance import given_inputs, recorded, scan_record
 from .publishing import Publisher
 from .pyramid import pyramid_phases
 from .scan import StoredScan
@@ -65,6 +67,11 @@ class Result:
     """The user's own labels, which it holds."""
     adopted: Edits = field(default_factory=Edits)
     """The edits to the last result that are among those."""
+    model: ModelRecord | None = None
+    found: Mapping[str, Any] = field(default_factory=dict)
+    """What the command chose itself, such as thresholds."""
+    source: Provenance | None = None
+    """Of the result that it is made from. These three go into its own provenance."""
 
     def publish(self, runner: Runner, started: float, request: NamedRequest | None = None) -> StageResult:
         """Compute the blocks that are missing or out of date, and put the whole in place in one step.
@@ -79,7 +86,7 @@ class Result:
             request.save_unless_conflicting(project, is_current)
         if not is_current:
             computed = publisher.compute(runner, self._create)
-            publisher.publish(started, computed, self._describe(), keep=project.keeps_earlier.exists())
+            publisher.publish(started, computed, self._describe(request), keep=project.keeps_earlier.exists())
         return StageResult(output=project.segmentation, blocks=block_count(publisher.phases), computed=computed)
 
     def all_phases(self, device: Device) -> Phases:
@@ -107,12 +114,21 @@ class Result:
                 each.path, each.shape or shape, each.dtype, store.Layout.for_results(each.block or self.block)
             )
 
-    def _describe(self) -> list[Path]:
+    def _describe(self, request: NamedRequest | None) -> list[Path]:
         """Write what viewers and later commands read about the images, and give those files."""
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
         ome.describe_image(self._labels, info, **ome.label_legend(self.classes, version="0.5"))
         held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
-        ome.note_provenance(self._labels, self.training_slices, held, metadata.version("mummyseg"), self._needs)
+        made = recorded(
+            scan_record(self.scan),
+            request.command if request else "segment" if self.model else None,
+            request.typed if request else {},
+            inputs={"given": given_inputs(held)} if held else {},
+            model=self.model,
+            found=dict(self.found),
+            result=self.source,
+        )
+        ome.note_provenance(self._labels, self.training_slices, held, made, self._needs)
         for image in shown:
             window = ome.display_window(0, 255) if image.dtype == "uint8" else {}
             ome.describe_image(image.path, info, **window)

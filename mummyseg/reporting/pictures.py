@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ..core.arrays import Array
-from ..core.classes import LabelClass
+from ..core.classes import LARGEST_ID, LabelClass
 
 _TINT = 0.4
 _ERROR = (255, 45, 85)
@@ -25,10 +25,15 @@ def grey_picture(values: Array, window: tuple[float, float]) -> Array:
 
 def with_labels(picture: Array, ids: Array, classes: Sequence[LabelClass]) -> Array:
     """Ids that are not among `classes` stay grey."""
-    result = picture.copy()
-    for each in classes:
-        result[ids == each.id] = (1 - _TINT) * picture[ids == each.id] + _TINT * np.array(each.colour)
-    return result
+    colours = colour_table(classes)[ids]
+    return np.where(colours[..., 3:], (1 - _TINT) * picture + _TINT * colours[..., :3], picture)
+
+
+def colour_table(classes: Sequence[LabelClass]) -> Array:
+    """(id, RGBA) in bytes. An id that is not among `classes` is clear, as is -1."""
+    table = np.zeros((LARGEST_ID + 2, 4), np.uint8)
+    table[[each.id for each in classes]] = np.reshape([(*each.colour, 255) for each in classes], (-1, 4))
+    return table
 
 
 def with_errors(picture: Array, wrong: Array) -> Array:

@@ -6,6 +6,7 @@
   const classes = new Uint8Array(await new Response(stream).arrayBuffer());
   const [depth, height, width] = data.shape, [sz, sy, sx] = data.sides;
   const boxes = [...document.querySelectorAll("#shown input")], cut = document.getElementById("cut");
+  if (canvas.clientWidth < 600) canvas.width = canvas.height;  // On a phone, a wide view would be tiny.
   const context = canvas.getContext("2d"), image = context.createImageData(canvas.width, canvas.height);
   const pixels = new Uint32Array(image.data.buffer), nearest = new Float32Array(pixels.length);
   const fit = canvas.height / Math.hypot(depth * sz, height * sy, width * sx);
@@ -54,7 +55,18 @@
       }
     }
     context.putImageData(image, 0, 0);
+    showScale((columns / scale) * data.unit);
     isDue = false;
+  }
+
+  // As in scale_bars.py, for a view that is so many millimetres or voxels wide.
+  function showScale(across) {
+    const longest = Math.max(0.3 * across, data.isInMm ? 0 : 1), power = 10 ** Math.floor(Math.log10(longest));
+    const length = power * [5, 2, 1].find((step) => step * power <= longest * 1.000001);
+    const [unit, size] = !data.isInMm ? ["voxels", 1] : length > 0.999 ? ["mm", 1] : ["µm", 0.001];
+    const bar = document.getElementById("scale");
+    bar.style.width = `${(100 * length) / across}%`;
+    bar.textContent = `${+(length / size).toPrecision(1)} ${unit}`;
   }
 
   function drawSoon() {

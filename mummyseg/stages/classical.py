@@ -149,7 +149,8 @@ def classical(
     borders = segmenter.method.borders
     classes = [LabelClass.unnamed(label) for label in range(1, len(borders) + 2)]
     images = [Image(staging.thresholded, "float32")] if options.thresholding else []
-    written = Result(scan, classes, block, [blocks], key_around, images).publish(runner, started, request)
+    found = {"thresholds": borders, "domain": segmenter.domain.model_dump()}
+    written = Result(scan, classes, block, [blocks], key_around, images, found=found).publish(runner, started, request)
     return ClassicalResult(
         **dict(written),
         result=project.result,

@@ -1,44 +1,55 @@
-"""Write report.html: pictures, held-out scores and times."""
+"""Write report.html: volumes, how far to trust them, pictures, and a methods paragraph."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.classes import LabelClass
-from ..core.errors import MummysegError
-from ..core.geometry import Box, as_shape, level_shape, relative_spacing
-from ..core.keys import file_digest
-from ..core.planes import plane_name, plane_of
+from ..core.geometry import Box, Shape, as_shape, level_shape, relative_spacing
+from ..core.planes import plane_box, plane_name, plane_of
 from ..core.readable import Lines, Readable
 from ..driver.resumption import StagesLeft, recording_options
 from ..driver.staged import ReadsResult
 from ..execution.ledger import Ledger
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
-from ..io import ome, store
+from ..io import store
+from ..io.result_view import ResultView
+from ..io.scan_info import ScanInfo
 from ..model.file import load_model
 from ..model.grey import grey_range
 from ..model.model import Model
 from ..project.checks import checked
 from ..project.edits import renewing
 from ..project.folder import Project
-from ..project.published import open_segmentation
-from ..project.published_record import published_ledger
+from ..project.overview import at_most
+from ..project.provenance import has_tuned_settings, measured_provenance, own_model_file, result_provenance
+from ..project.published import open_view
 from ..project.scan import StoredScan
 from ..project.status import status
 from ..project.tuning_log import TuningLog
 from ..project.user_files import renew
+from ..project.volumes import ClassVolume, class_volumes
+from ..project.voxel_counts import voxel_counts
 from ..reporting import pictures
+from ..reporting.doubts import doubtful_places
+from ..reporting.methods import listed, methods
 from ..reporting.render import render_with_script
+from ..reporting.scale_bars import scale_bar
 from ..reporting.solid import solid
-from ..settings.presets import load_settings
 
 _LONGEST_SIDE = 800
 _IMPORTANCES = 15
 _SOLID_VOXELS = 2**23
+_DOUBTS = 3
+# A close-up spans this share of the scan's slices, but no fewer voxels, and is read on a level where it has no more.
+_CLOSE_UP_SHARE, _LEAST_CLOSE_UP, _CLOSE_UP_VOXELS = 0.25, 64, 400**2
 
 
 class ReportResult(Readable):
@@ -72,45 +83,59 @@ class Report(ReadsResult):
 
 
 def report(project: Project) -> ReportResult:
-    open_segmentation(project)
-    scan, model_file = StoredScan.whole(project), _model_behind_labels(project)
+    view, scan, made = open_view(project, None), StoredScan.whole(project), result_provenance(project)
+    model_file = own_model_file(project, made.model and made.model.digest)
     model = load_model(model_file).for_scan(scan.info.shape, scan.slice_digests) if model_file else None
-    classes = ome.read_legend(project.segmentation)
+    history, check, counts = model and model.history, checked(project, view.legend), voxel_counts(project)
+    answers = None if isinstance(check, str) else check
+    scores = history.held_out if history and made.model and made.model.is_own else None
+    voxel = float(scan.info.placement.sides_mm.prod())
+    volumes = class_volumes(view.legend, counts, voxel, answers, scores)
+    classes = [each.label for each in volumes]
+    others = {each.id for each in view.legend if each.id} - {each.id for each in classes}
     page = render_with_script(
         "report.html",
         "solid.js",
-        check=checked(project, classes),
+        check=check,
         info=scan.info,
         status=(state := status(project)),
         result=project.result if project.is_named else None,
         renewal=None if state.is_current(project) else renewing(project).replace("`", ""),
         classes=classes,
+        volumes=volumes,
+        others={"count": len(others), "volume": voxel * sum(counts[label] for label in others)},
+        cautions=_cautions(volumes),
+        own_scores=scores,
+        made=made,
+        methods=methods(made, answers, measured_provenance(project, made)),
         model=model,
-        history=model.history if model else None,
-        planes=middle_planes(scan, classes),
-        solid=_solid(scan, classes),
+        history=history,
+        doubts=None if project.is_named else _doubts(scan, view),
+        planes=_middle_planes(scan, view),
+        solid=_solid(view, classes),
         error_maps=_error_maps(scan, model) if model and _is_last_trained(project, model_file) else [],
         importances=importances(model)[:_IMPORTANCES] if model and model.passes else [],
         tuning=None if project.is_named else TuningLog.load(project),
-        is_tuned=_is_tuned(project, model),
+        is_tuned=has_tuned_settings(project, model),
     )
     return ReportResult(output=renew(project, project.report, lambda file: file.write_text(page, encoding="utf-8")))
 
 
-def _solid(scan: StoredScan, classes: list[LabelClass]) -> dict[str, Any]:
-    shape = scan.info.shape
-    levels = (level for level in range(level_count(shape)) if Box.of(shape).coarser(level).size <= _SOLID_VOXELS)
-    labels = store.open_level(scan.project.segmentation, next(levels, level_count(shape) - 1))[:]
-    is_mirrored = np.linalg.det(scan.info.placement.affine) < 0
-    return solid(labels[..., ::-1] if is_mirrored else labels, classes, relative_spacing(scan.info.voxel_size_um))
+def _cautions(volumes: Sequence[ClassVolume]) -> dict[str, str]:
+    """By cause, the classes that it bears on."""
+    names = defaultdict[str, list[str]](list)
+    for each in volumes:
+        if each.caution:
+            names[each.caution].append(each.label.name)
+    return {cause: listed(own) for cause, own in names.items()}
 
 
-def _is_tuned(project: Project, model: Model | None) -> bool:
-    settings = model.history.settings if model and model.history else None
-    try:
-        return project.tuned_settings.exists() and settings == load_settings(config=project.tuned_settings)
-    except MummysegError:  # The user may be in the middle of editing them.
-        return False
+def _solid(view: ResultView, classes: list[LabelClass]) -> dict[str, Any]:
+    coarse, placement = at_most(view, _SOLID_VOXELS), view.info.placement
+    labels, is_mirrored = coarse.labels(Box.of(coarse.shape)), np.linalg.det(placement.affine) < 0
+    packed = solid(labels[..., ::-1] if is_mirrored else labels, classes, relative_spacing(view.info.voxel_size_um))
+    packed["volume"] |= {"unit": float(placement.sides_mm.min()) * 2**coarse.level, "isInMm": bool(view.voxel_size_um)}
+    return packed
 
 
 def importances(model: Model) -> list[tuple[str, float]]:
@@ -119,35 +144,63 @@ def importances(model: Model) -> list[tuple[str, float]]:
     return sorted(zip(names, classifier.importances(len(names)).tolist(), strict=True), key=lambda pair: -pair[1])
 
 
-def middle_planes(scan: StoredScan, classes: list[LabelClass]) -> list[dict[str, Any]]:
-    project, shape, spacing = scan.project, scan.info.shape, relative_spacing(scan.info.voxel_size_um)
-    planes = []
+def middle_planes(scan: StoredScan, classes: Sequence[LabelClass]) -> list[dict[str, Any]]:
+    """As the result was published. Each has its `name`, and pictures of the `scan`, `labels` and `uncertainty`."""
+    project, legend, whole = scan.project, tuple(classes), Box.of(scan.info.shape)
+    view = ResultView(project.volume, project.segmentation, project.probability, scan.info, whole, 0, legend, legend)
+    return _middle_planes(scan, view.pinned())
+
+
+def _middle_planes(scan: StoredScan, view: ResultView) -> list[dict[str, Any]]:
+    planes, shape = [], scan.info.shape
     for axis, name in enumerate("zyx"):
-        rows, columns = (other for other in range(3) if other != axis)
-        level = min(((max(shape[rows], shape[columns]) - 1) // _LONGEST_SIDE).bit_length(), level_count(shape) - 1)
-        middle = level_shape(shape, level)[axis] // 2
-        where: Any = (*[slice(None)] * axis, middle)
-        grey, labels = (store.open_level(image, level)[where] for image in (project.volume, project.segmentation))
-        doubt = None if project.is_named else store.open_level(project.uncertainty, level)[where]
-        picture = pictures.grey_picture(grey, grey_range(scan.profiles))
-        planes.append(
-            {
-                "name": f"Scan at {name} = {(middle << level) + 1} of {shape[axis]}",
-                "aspect": shape[columns] * spacing[columns] / (shape[rows] * spacing[rows]),
-                "scan": picture,
-                "labels": pictures.with_labels(picture, labels, classes),
-                "uncertainty": None if doubt is None else pictures.with_uncertainty(picture, doubt),
-            }
-        )
+        longest = max(side for other, side in enumerate(shape) if other != axis)
+        level = min(((longest - 1) // _LONGEST_SIDE).bit_length(), level_count(shape) - 1)
+        middle = level_shape(shape, level)[axis] // 2 << level
+        plane = replace(view, level=level, region=plane_box(plane_of(axis, middle), shape))
+        planes.append({"name": f"Slice {middle + 1} of {shape[axis]} along {name}", **_pictures(scan, plane, axis)})
     return planes
 
 
-def _model_behind_labels(project: Project) -> Path | None:
-    """The project's present model or one that it replaced, if either made the result in view."""
-    if project.is_named or not (plan := published_ledger(project).plan):
-        return None
-    own = project.model, *sorted(project.models.glob("*.mummyseg"), reverse=True)
-    return next((file for file in own if file.is_file() and file_digest(file) == plan.needs["model"]), None)
+def _pictures(scan: StoredScan, plane: ResultView, axis: int) -> dict[str, Any]:
+    """Of a view that is one voxel thick along `axis`."""
+    project, whole = scan.project, Box.of(plane.shape)
+    doubt = None if project.is_named else store.open_level(project.uncertainty, plane.level)[plane.box.slices]
+    picture = pictures.grey_picture(plane.grey(whole).squeeze(axis), grey_range(scan.profiles))
+    return {
+        **_proportions(scan.info, plane.box.finer(plane.level), axis),
+        "scan": picture,
+        "labels": pictures.with_labels(picture, plane.labels(whole).squeeze(axis), plane.legend),
+        "uncertainty": None if doubt is None else pictures.with_uncertainty(picture, doubt.squeeze(axis)),
+    }
+
+
+def _proportions(info: ScanInfo, box: Box, axis: int) -> dict[str, Any]:
+    """Of a picture of a box of the scan, seen along `axis`."""
+    height, width = np.delete(info.placement.sides_mm * box.shape, axis).tolist()
+    return {"aspect": width / height, "bar": scale_bar(width, info.voxel_size_um)}
+
+
+def _doubts(scan: StoredScan, view: ResultView) -> list[dict[str, Any]]:
+    level, spacing = at_most(view, _SOLID_VOXELS).level, relative_spacing(scan.info.voxel_size_um)
+    places = doubtful_places(store.open_level(scan.project.uncertainty, level)[:], spacing, _DOUBTS)
+    last = np.subtract(scan.info.shape, 1)
+    return [_close_up(scan, view, as_shape(np.minimum(np.add(at, 0.5) * 2**level, last))) for at in places]
+
+
+def _close_up(scan: StoredScan, view: ResultView, place: Shape) -> dict[str, Any]:
+    shape, spacing = np.array(scan.info.shape), np.array(relative_spacing(scan.info.voxel_size_um))
+    across = max(_CLOSE_UP_SHARE * (shape * spacing)[1:].max(), _LEAST_CLOSE_UP * spacing[1:].min())
+    sides = np.minimum([1, *np.ceil(across / spacing[1:])], shape)
+    start = as_shape(np.clip(place - sides // 2, 0, shape - sides))
+    plane = at_most(view, _CLOSE_UP_VOXELS, Box.of(sides).moved(start))
+    labels = plane.labels(Box.of(plane.shape))
+    doubt = np.bincount(
+        labels.ravel(), store.open_level(scan.project.uncertainty, plane.level)[plane.box.slices].ravel()
+    )
+    named = {each.id: each for each in view.legend}
+    classes = [named[label] for label in np.argsort(-doubt)[:2].tolist() if doubt[label]]
+    return {"place": place, "classes": classes, **_pictures(scan, plane, 0)}
 
 
 def _is_last_trained(project: Project, model_file: Path | None) -> bool:
@@ -179,7 +232,7 @@ def _error_maps(scan: StoredScan, model: Model) -> list[dict[str, Any]]:
                 {
                     "name": f"Slice {plane_name(plane_of(axis, box.start[axis]))}"
                     + ("" if is_whole else f", from {corner}"),
-                    "aspect": box.shape[columns] * model.spacing[columns] / (box.shape[rows] * model.spacing[rows]),
+                    **_proportions(scan.info, box, axis),
                     "scan": picture,
                     "given": pictures.with_labels(picture, ids[given], model.classes),
                     "predicted": pictures.with_labels(picture, ids[predicted], model.classes),

@@ -22,6 +22,7 @@ from ..project.folder import Project
 from ..project.labelling import Labelling
 from ..project.own_labels import adopt_edits, hold_strokes
 from ..project.preview import LARGEST_REGION, preview
+from ..project.provenance import model_record
 from ..project.remembered import Remembered, Values
 from ..project.result import Result, StageResult
 from ..project.segment_setup import Setup
@@ -96,7 +97,9 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     hold_strokes(project)
     setup = options.setup(project, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
-    return replace(planned_result(setup, setup.labelling(project.staging)), adopted=adopted).publish(runner, started)
+    result = planned_result(setup, setup.labelling(project.staging))
+    model, found = model_record(project, setup.model, setup.model_file, setup.has_learnt), {"gain": setup.grey.gain}
+    return replace(result, adopted=adopted, model=model, found=found).publish(runner, started)
 
 
 def planned_result(setup: Setup, job: Labelling) -> Result:

@@ -194,7 +194,8 @@ def unwrap(
         block_grid(Box.of(scan.info.shape), block, lambda box: Block(str(box), key, partial(job.finish, box))),
     ]
     images = [Image(job.drafts, "uint8", is_shown=False, shape=shape, block=_fitted_to((_SLAB, 2**30, 2**30), shape))]
-    written = Result(scan, PARTS, block, phases, lambda _: key, images).publish(runner, started, request)
+    found = {"air": job.unwrapper.greys.matter, "metal": job.unwrapper.greys.metal, "level": level}
+    written = Result(scan, PARTS, block, phases, lambda _: key, images, found=found).publish(runner, started, request)
     return UnwrapResult(
         **dict(written),
         result=project.result,
