@@ -45,6 +45,9 @@ def test_a_ball_a_box_and_a_tilted_rod(runner, tmp_path, monkeypatch, sides):
     assert ball.surface == pytest.approx(16 * np.pi, rel=0.025)
     assert (box.surface, rod.surface) == pytest.approx([2 * edges @ np.roll(edges, 1), 19.5 * np.pi], rel=0.05)
     assert box.extent == pytest.approx(edges[::-1]) and ball.position == pytest.approx((2.51, 2.57, 2.53), abs=0.01)
+    assert (ball.length, rod.length) == pytest.approx([4, np.hypot(5, 3)], abs=max(sides))
+    assert rod.principal_extents == pytest.approx([5, 3, 3], abs=max(sides))
+    assert rod.principal_axes[0] == pytest.approx([0.8, 0, 0.6], abs=0.02)
     assert box.mean_intensity == pytest.approx(stored(project.volume)[labels == 7].mean())
     assert float(rows_of(result.output / "classes.csv")[2]["volume_mm3"]) == pytest.approx(box.volume)
     assert json.loads((result.output / "measurements.json").read_text()) == result.model_dump(mode="json")
@@ -131,3 +134,24 @@ def test_distances_on_any_sheared_grid_equal_those_between_points(seed):
     box, points = Box((2, 3, 4), (12, 21, 22)), np.moveaxis(np.indices(mask.shape), 0, -1) @ steps.T
     expected = spatial.KDTree(points[mask]).query(points[box.slices])[0] <= 2.5
     assert 0.2 < expected.mean() < 0.8 and np.array_equal(near_sheared(mask, box, steps, 2.5), expected)
+
+
+def test_lengths_axes_and_extents_equal_those_of_all_voxels(runner, tmp_path, monkeypatch):
+    rng, sides = np.random.default_rng(1), np.array([0.25, 0.1, 0.125])
+    labels = np.digitize(ndimage.gaussian_filter(rng.standard_normal((30, 41, 37)), 1.5), [-0.12, 0.12]).astype("u1")
+    project = project_showing(runner, tmp_path, labels, voxel_size=tuple(1000 * sides))
+    monkeypatch.setattr(measure, "_BLOCK", (8, 16, 16))
+    monkeypatch.setattr(measure, "_BLOCKS_AT_ONCE", 5)
+    result, numbers = mummyseg.measure(project.root, min_voxels=30, largest=99), oracle.label(labels, background=9)
+    by_box = {(*each.bbox, each.area): each.coords for each in oracle.regionprops(numbers)}
+    assert len(result.objects) > 10 and {each.touches_edge for each in result.objects} == {True, False}
+    for each in result.objects + result.classes:
+        voxels = by_box[*each.start, *each.stop, each.voxels] if each.object else np.argwhere(labels == each.id)
+        points, axes = (voxels * sides)[:, ::-1], np.array(each.principal_axes)
+        spread = np.cov(points.T, bias=True) + np.diag(sides[::-1] ** 2 / 12)
+        np.testing.assert_allclose(axes @ spread @ axes.T, np.diag(np.linalg.eigvalsh(spread)[::-1]), atol=2e-4)
+        voxel = np.linalg.norm(axes * sides[::-1], axis=1)
+        assert each.principal_extents == pytest.approx(np.ptp(points @ axes.T, axis=0) + voxel, rel=1e-4)
+        farthest = spatial.distance.pdist(points[spatial.ConvexHull(points, qhull_options="QJ").vertices]).max()
+        assert each.length == pytest.approx(max(farthest + voxel[0], *each.principal_extents), rel=1e-4)
+        assert each.touches_edge == (voxels.min() == 0 or (voxels.max(axis=0) + 1 == labels.shape).any())

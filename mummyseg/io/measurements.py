@@ -1,5 +1,6 @@
 """What `measure` finds, and its files."""
 
+import itertools
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -11,8 +12,10 @@ from ..core.geometry import Box, Shape, Spacing
 from ..core.readable import Lines, Readable, Table, figure, with_interval
 from .spreadsheets import write_csv
 
-_POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": ""}
+_POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": "", "length": ""}
 _IN_VOXELS, _IN_THE_WORLD = ("centre", "start", "stop"), ("position", "extent")
+_WORLD_AXES = "left", "back", "up"
+_MOST_PRINTED = 60
 
 
 @lru_cache(2**14)  # A noisy result has millions of specks, with much the same figures.
@@ -47,6 +50,14 @@ class Measured(BaseModel):
     """The centre in the world, where the meshes lie: to the left, back and up (LPS)."""
     extent: Spacing | None = None
     """The sides of the smallest box along those axes that holds its voxels."""
+    length: float | None = None
+    """The greatest distance between two of its points."""
+    principal_extents: Spacing | None = None
+    """From end to end along each principal axis."""
+    principal_axes: tuple[Spacing, Spacing, Spacing] | None = None
+    """The axes of its inertia, from the longest on, as unit vectors in the world."""
+    touches_edge: bool | None = None
+    """Of the scan or the region. It may then be larger than it seems."""
 
 
 class Implant(BaseModel):
@@ -77,9 +88,8 @@ class Measurements(Readable):
     def save(self, folder: Path, every_object: Iterable[dict[str, Any]]) -> None:
         (folder / "measurements.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
         fields = [key for key in Measured.model_fields if key not in ("corrected_volume", "volume_interval")]
-        keys = [
-            key for key in (*fields, "corrected_volume", "lowest_volume", "highest_volume", "note") if key != "object"
-        ]
+        checked, shapes = ("corrected_volume", "lowest_volume", "highest_volume", "note"), fields.index("length")
+        keys = [key for key in (*fields[:shapes], *checked, *fields[shapes:]) if key != "object"]
         self._write(folder / "classes.csv", keys, map(self._class_row, self.classes))
         self._write(folder / "objects.csv", [key for key in fields if key != "objects"], every_object)
         if self.implant:
@@ -95,7 +105,11 @@ class Measurements(Readable):
             if key in _IN_VOXELS:
                 return [f"{key}_{axis}" for axis in "zyx"]
             if key in _IN_THE_WORLD:
-                return [f"{key}_{axis}_{self.unit}" for axis in ("left", "back", "up")]
+                return [f"{key}_{axis}_{self.unit}" for axis in _WORLD_AXES]
+            if key == "principal_extents":
+                return [f"principal_extent_{number}_{self.unit}" for number in "123"]
+            if key == "principal_axes":
+                return [f"principal_axis_{number}_{axis}" for number in "123" for axis in _WORLD_AXES]
             power = _POWERS.get(key.rpartition("_")[2])
             return [key if power is None else f"{key}_{self.unit}{power}"]
 
@@ -104,11 +118,13 @@ class Measurements(Readable):
             for key in keys:
                 if key in by_axis:
                     values += row.get(key) or [None] * 3
+                elif key == "principal_axes":
+                    values += itertools.chain(*row.get(key) or [[None] * 9])
                 else:
                     values.append(row.get(key))
             return [_rounded(value) if isinstance(value, float) else value for value in values]
 
-        by_axis = {*_IN_VOXELS, *_IN_THE_WORLD}
+        by_axis = {*_IN_VOXELS, *_IN_THE_WORLD, "principal_extents"}
         write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))
 
     def lines(self) -> Lines:
@@ -121,19 +137,22 @@ class Measurements(Readable):
             f"volume, {cubic}",
             f"surface, {square}",
             f"diameter, {unit}",
+            f"length, {unit}",
             "mean intensity",
             "box (z,y,x)",
         ]
 
         def cells(each: Measured) -> list[object]:
             box = Box(each.start, each.stop) if each.start and each.stop else "-"
-            sizes = each.volume, each.surface, each.equivalent_diameter, each.mean_intensity
+            sizes = each.volume, each.surface, each.equivalent_diameter, each.length, each.mean_intensity
             return [f"{each.voxels:,}", *map(figure, sizes), box]
 
         yield Table(
             ["class", "id", "objects", *titles],
-            ([each.name, each.id, f"{each.objects:,}", *cells(each)] for each in self.classes),
+            ([each.name, each.id, f"{each.objects:,}", *cells(each)] for each in self.classes[:_MOST_PRINTED]),
         )
+        if len(self.classes) > _MOST_PRINTED:
+            yield f"{len(self.classes) - _MOST_PRINTED:,} more are in classes.csv."
         if self.why_no_interval:
             yield self.why_no_interval
         else:
@@ -141,7 +160,7 @@ class Measurements(Readable):
                 ["class", f"corrected volume (95% interval), {cubic}"],
                 ([each.name, with_interval(each.corrected_volume, each.volume_interval)] for each in self.classes),
             )
-        if self.objects:
+        if self.objects and len(self.classes) <= _MOST_PRINTED:
             yield Table(
                 ["largest objects", "rank", *titles], ([each.name, each.object, *cells(each)] for each in self.objects)
             )

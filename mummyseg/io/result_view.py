@@ -89,7 +89,8 @@ class ResultView:
 
     def places_around(self, box: Box, halo: int) -> Array:
         """Each voxel's place in the legend, for a box and its halo, which is mirrored at the border."""
-        places, around = np.zeros(LARGEST_ID + 1, np.uint8), box.grown((halo, halo, halo))
+        places = np.zeros(LARGEST_ID + 1, np.min_scalar_type(len(self.legend) - 1))
+        around = box.grown((halo, halo, halo))
         places[[each.id for each in self.legend]] = np.arange(len(self.legend))
         extent = mirrored_extent(around, self.shape)
         return mirror_part(looked_up(places, self.labels(extent)), extent, around)

@@ -10,7 +10,9 @@ from .compiled import inlined, kernel
 
 HALO = 2
 VOXELS, GREY, SURFACE, CENTRE = 0, 1, 2, 3
-SUM_COLUMNS = CENTRE + 3
+MOMENTS = CENTRE + 3
+"""The sums of zz, zy, zx, yy, yx and xx."""
+SUM_COLUMNS = MOMENTS + 6
 WORLD = 3
 BOUND_COLUMNS = WORLD + 3
 _SMOOTH, _SLOPE = np.array([1, 4, 6, 4, 1]), np.array([-1, -2, 0, 2, 1])
@@ -35,6 +37,7 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
                     x += 1
                 sums[piece, VOXELS] += x - first
                 sums[piece, GREY] += total
+                _add_moments(sums[piece], start[0] + z, start[1] + y, start[2] + first, x - first)
                 for end in (first, x - 1):
                     place = (start[0] + z, start[1] + y, start[2] + end)
                     for axis in range(3):
@@ -45,6 +48,18 @@ def sum_voxels(pieces: Array, grey: Array, start: Shape, steps: Array, sums: Arr
 
 
 @inlined
+def _add_moments(sums: Array, z: int, y: int, x: int, count: int) -> None:
+    """Of a run that starts there. They are whole numbers, so the order of adding does not matter."""
+    of_x = count * x + count * (count - 1) // 2
+    sums[MOMENTS] += count * z * z
+    sums[MOMENTS + 1] += count * z * y
+    sums[MOMENTS + 2] += z * of_x
+    sums[MOMENTS + 3] += count * y * y
+    sums[MOMENTS + 4] += y * of_x
+    sums[MOMENTS + 5] += count * x * (x + count - 1) + (count - 1) * count * (2 * count - 1) // 6
+
+
+@inlined
 def _widen(bounds: Array, piece: int, column: int, value: float) -> None:
     bounds[piece, 0, column] = min(bounds[piece, 0, column], value)
     bounds[piece, 1, column] = max(bounds[piece, 1, column], value)
@@ -52,13 +67,20 @@ def _widen(bounds: Array, piece: int, column: int, value: float) -> None:
 
 @kernel
 def sum_surfaces(
-    classes: Array, halo: int, shift: tuple[int, int], pieces: Array, faces: Array, sums: Array, contacts: Array
+    classes: Array,
+    halo: int,
+    shift: tuple[int, int],
+    pieces: Array,
+    faces: Array,
+    roles: Array,
+    sums: Array,
+    contacts: Array,
 ) -> None:
     """For the voxels of `classes` within its halo, with which `pieces` starts.
 
     A voxel's neighbour in the next slice lies `shift` further along y and x. `faces` is (zyx, zyx): the dot products
     of a voxel's faces, each as its normal times its area. Add each piece's surface to `sums`, and to `contacts[a, b]`
-    the surface of class a that touches class b.
+    the surface of the classes whose role is a that touches those whose role is b.
     """
     flat, (depth, height, width) = classes.ravel(), classes.shape
     strides = ((height + shift[0]) * width + shift[1], width, 1)
@@ -85,7 +107,7 @@ def sum_surfaces(
                         if other != own[x]:
                             area = _area(flat, row + x, step, axis, strides, faces)
                             sums[pieces[z, y, x], SURFACE] += area
-                            contacts[own[x], other] += area
+                            contacts[roles[own[x]], roles[other]] += area
 
 
 @inlined

@@ -20,7 +20,7 @@ def runs_of(labels: Array) -> tuple[Array, Array]:
             for x in range(width - 1):
                 count += row[x] != row[x + 1]
     count += depth * height
-    runs, values, run = np.empty((count, 2), np.int64), np.empty(count, np.uint8), 0
+    runs, values, run = np.empty((count, 2), np.int64), np.empty(count, np.uint16), 0
     for z in range(depth):
         for y in range(height):
             row, first, start = labels[z, y], (z * (height + 1) + y) * (width + 1), 0

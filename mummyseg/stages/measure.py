@@ -1,8 +1,6 @@
 """Measure each class and each connected object, and the bone around an implant."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,9 +16,10 @@ from ..driver.options import Names, Options, Where, option
 from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..io.measurements import Implant, Measured, Measurements
+from ..io.object_rows import rows_of
 from ..io.result_view import ResultView
-from ..kernels.piece_sums import CENTRE, GREY, SURFACE, VOXELS, WORLD
-from ..measurement.objects import BlockObjects, Pieces, halo_for, joined_objects, objects_in
+from ..kernels.piece_sums import VOXELS, WORLD
+from ..measurement.objects import BlockObjects, Objects, Pieces, halo_for, joined_objects, objects_in
 from ..measurement.shells import near_sheared, near_upright, voxels_within
 from ..project.checks import CheckResult, checked
 from ..project.folder import Project
@@ -30,7 +29,9 @@ from ..project.user_files import writing_outputs
 _BLOCK: Shape = (128, 256, 256)
 _SECONDS_PER_VOXEL = 2e-8
 _FARTHEST_VOXELS = 200
-_ROWS_AT_ONCE = 256  # More would keep the garbage collector busy.
+_BLOCKS_AT_ONCE = 64
+_OTHER, _IMPLANT, _BONE = range(3)
+_ABSENT = dict.fromkeys(("objects", "voxels", "volume", "surface", "equivalent_diameter"), 0)
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
 
 
@@ -62,53 +63,77 @@ class _Shell:
     distance: float
 
 
+@dataclass(frozen=True)
+class _Survey:
+    objects: Objects
+    by_class: Objects
+    """Of the classes that have voxels."""
+    counts: Array
+    """Of each class's objects, however small."""
+    contacts: Array
+    near: Array
+    """What `_in_shell` gives."""
+
+
 def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measurements:
     view, out = open_view(project, options.region), options.out or project.measurements
-    shell, legend = _shell(view, options), view.legend
+    shell = _shell(view, options)
     with writing_outputs(project, [out]) as scratch:
-        jobs = [partial(_measure_block, view, box, shell) for box in view.blocks(_BLOCK)]
-        blocks, kept, by_class, near = {}, [], list[Pieces](), np.zeros(2, np.int64)
-        contacts, counts = np.zeros((len(legend),) * 2), np.zeros(len(legend), np.int64)
-
-        def take(objects: Pieces) -> None:
-            counts[:] += np.bincount(objects.classes, minlength=len(legend))
-            by_class[:] = [_by_class(Pieces.listed([*by_class, objects]), len(legend))]
-            kept.append(objects[objects.sums[:, VOXELS] >= options.min_voxels])
-
-        for index, (block, in_shell) in runner.spread("measure", jobs, _SECONDS_PER_VOXEL * view.box.size):
-            take(block.whole)
-            contacts, near = contacts + block.contacts, near + in_shell
-            blocks[index] = replace(block, whole=block.whole[np.zeros(0, int)], contacts=np.zeros(0))
-        take(joined_objects([block for _, block in sorted(blocks.items())]))
-        objects = Pieces.listed(kept)
+        found = _survey(view, runner, shell, options.min_voxels)
+        objects = found.objects
         objects = objects[
             np.lexsort((*objects.bounds[:, 0, :WORLD].T[::-1], -objects.sums[:, VOXELS], objects.classes))
         ]
         numbers = 1 + np.arange(len(objects.classes)) - np.searchsorted(objects.classes, objects.classes)
         largest = numbers <= options.largest
-        check = _WHOLE_SCAN_ONLY if view.shape != view.info.shape else checked(project, legend)
+        check = _WHOLE_SCAN_ONLY if view.shape != view.info.shape else checked(project, view.legend)
+        rows = {row["id"]: row for row in rows_of(view, found.by_class, objects=found.counts[found.by_class.classes])}
         result = Measurements(
             output=out,
             unit="mm" if view.voxel_size_um else "voxel",
             classes=[
-                Measured(**row, **_corrected(check, row["id"])) for row in _rows(view, by_class[0], "objects", counts)
+                Measured(
+                    **rows.get(each.id, _ABSENT | {"id": each.id, "name": each.name}), **_corrected(check, each.id)
+                )
+                for each in view.legend
             ],
             why_no_interval=check if isinstance(check, str) else None,
-            objects=[Measured(**row) for row in _rows(view, objects[largest], "object", numbers[largest])],
-            implant=_implant(view, shell, by_class[0], contacts, near) if shell else None,
+            objects=[Measured(**row) for row in rows_of(view, objects[largest], object=numbers[largest])],
+            implant=_implant(view, shell, found) if shell else None,
         )
         (folder := scratch / out.name).mkdir()
-        result.save(folder, _rows(view, objects, "object", numbers))
+        result.save(folder, rows_of(view, objects, object=numbers))
     return result
+
+
+def _survey(view: ResultView, runner: Runner, shell: _Shell | None, min_voxels: int) -> _Survey:
+    ids, steps = [each.id for each in view.legend], voxel_steps(view.info.placement)
+    roles = (
+        np.select([np.isin(ids, shell.implant), np.isin(ids, shell.bone)], [_IMPLANT, _BONE])
+        if shell
+        else [0] * len(ids)
+    )
+    jobs = [partial(_measure_block, view, box, shell, np.array(roles, np.uint8)) for box in view.blocks(_BLOCK)]
+    cut, kept, by_class, counts = {}, [], [], np.zeros(len(ids), np.int64)
+    contacts, near = np.zeros(()), np.zeros(2, np.int64)
+
+    def take(objects: Objects) -> None:
+        np.add.at(counts, objects.classes, 1)
+        kept.append(objects[objects.sums[:, VOXELS] >= min_voxels])
+
+    for index, (block, in_shell) in runner.spread("measure", jobs, _SECONDS_PER_VOXEL * view.box.size):
+        take(block.whole)
+        cut[index], contacts, near = block.cut, contacts + block.contacts, near + in_shell
+        by_class.append(block.by_class)
+        if len(by_class) > _BLOCKS_AT_ONCE:
+            by_class = [Pieces.listed(by_class).by_class()]
+    take(joined_objects([each for _, each in sorted(cut.items())]).finished(steps))
+    return _Survey(Objects.listed(kept), Pieces.listed(by_class).by_class().finished(steps), counts, contacts, near)
 
 
 def _corrected(check: CheckResult | str, label: int) -> dict[str, Any]:
     own = [] if isinstance(check, str) else [each for each in check.classes if each.id == label]
     return {"corrected_volume": own[0].volume, "volume_interval": own[0].volume_interval} if own else {}
-
-
-def _by_class(pieces: Pieces, count: int) -> Pieces:
-    return replace(pieces.grouped(pieces.classes, count), classes=np.arange(count, dtype=np.uint8))
 
 
 def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
@@ -129,13 +154,15 @@ def _shell(view: ResultView, options: MeasureOptions) -> _Shell | None:
     return _Shell(implant, bone, distance)
 
 
-def _measure_block(view: ResultView, box: Box, shell: _Shell | None) -> tuple[BlockObjects, tuple[int, int]]:
+def _measure_block(
+    view: ResultView, box: Box, shell: _Shell | None, roles: Array
+) -> tuple[BlockObjects, tuple[int, int]]:
     """The border is mirrored, so where it cuts an object there is no surface."""
     steps = voxel_steps(view.info.placement)
     classes = view.places_around(box, halo_for(steps))
     grey = view.grey(box)
     grey = grey if grey.dtype.kind in "iu" else grey.astype(np.float32)
-    objects = objects_in(classes, grey, box, view.shape, steps, len(view.legend))
+    objects = objects_in(classes, grey, box, view.shape, steps, roles)
     return objects, _in_shell(view, box, shell) if shell else (0, 0)
 
 
@@ -156,13 +183,14 @@ def _in_shell(view: ResultView, box: Box, shell: _Shell) -> tuple[int, int]:
     return int(near.sum()), int(np.isin(labels[inner.slices][near], shell.bone).sum())
 
 
-def _implant(view: ResultView, shell: _Shell, by_class: Pieces, contacts: Array, near: Array) -> Implant:
-    ids, voxel = [each.id for each in view.legend], float(view.info.placement.sides_mm.prod())
-    is_implant, is_bone = np.isin(ids, shell.implant), np.isin(ids, shell.bone)
-    surface, touched = contacts[is_implant][:, ~is_implant].sum(), contacts[is_implant][:, is_bone].sum()
+def _implant(view: ResultView, shell: _Shell, found: _Survey) -> Implant:
+    voxel, near = float(view.info.placement.sides_mm.prod()), found.near
+    is_bone = np.isin([view.legend[index].id for index in found.by_class.classes], shell.bone)
+    touched = found.contacts[_IMPLANT, _BONE]
+    surface = touched + found.contacts[_IMPLANT, _OTHER]
     return Implant(
         distance=shell.distance,
-        bone_volume=by_class.sums[is_bone, VOXELS].sum() * voxel,
+        bone_volume=found.by_class.sums[is_bone, VOXELS].sum() * voxel,
         shell_volume=near[0] * voxel,
         shell_bone_volume=near[1] * voxel,
         bone_fraction=100 * near[1] / near[0] if near[0] else None,
@@ -170,32 +198,3 @@ def _implant(view: ResultView, shell: _Shell, by_class: Pieces, contacts: Array,
         contact_surface=touched,
         bone_implant_contact=100 * touched / surface if surface else None,
     )
-
-
-def _rows(view: ResultView, pieces: Pieces, key: str, numbers: Array) -> Iterator[dict[str, Any]]:
-    voxel = float(view.info.placement.sides_mm.prod())
-    for first in range(0, len(numbers), _ROWS_AT_ONCE):
-        some = np.arange(first, min(first + _ROWS_AT_ONCE, len(numbers)))
-        own = pieces[some]
-        places = _places(view, own[own.sums[:, VOXELS] > 0])
-        for index, sums, number in zip(own.classes.tolist(), own.sums.tolist(), numbers[some].tolist(), strict=True):
-            each, voxels = view.legend[index], int(sums[VOXELS])
-            row = {"id": each.id, "name": each.name, key: number, "voxels": voxels, "volume": voxels * voxel}
-            row |= {"surface": sums[SURFACE], "equivalent_diameter": (6 * voxels * voxel / math.pi) ** (1 / 3)}
-            if voxels:
-                row |= {"mean_intensity": sums[GREY] / voxels, **next(places)}
-            yield row
-
-
-def _places(view: ResultView, pieces: Pieces) -> Iterator[dict[str, Any]]:
-    """Where each lies, in the scan and in the world."""
-    placement, (low, high) = view.info.placement, pieces.bounds.transpose(1, 0, 2)
-    steps, centres = voxel_steps(placement), pieces.sums[:, CENTRE:] / pieces.sums[:, [VOXELS]] + view.box.start
-    columns = {
-        "centre": centres,
-        "start": low[:, :WORLD].astype(int) + view.box.start,
-        "stop": high[:, :WORLD].astype(int) + view.box.start + 1,
-        "position": centres @ steps.T + placement.affine[:3, 3],
-        "extent": (high - low)[:, WORLD:] + np.abs(steps).sum(axis=1),
-    }
-    return (dict(zip(columns, row, strict=True)) for row in zip(*map(np.ndarray.tolist, columns.values()), strict=True))
