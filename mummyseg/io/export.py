@@ -9,6 +9,7 @@ from typing import Any, Literal
 from zlib_ng import gzip_ng_threaded
 
 from ..core.arrays import Array
+from ..core.provenance import Provenance
 from .result_view import ResultView
 
 SliceFormat = Literal["tif", "tiff", "png"]
@@ -35,6 +36,13 @@ class ExportJob:
     progress: Callable[[int], AbstractContextManager[Callable[[], None]]]
     is_chosen: bool = False
     """Whether the user named the view's classes."""
+    provenance: Provenance | None = None
+    """For a format that has room for it."""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """To add to a file's JSON."""
+        return {"provenance": self.provenance.model_dump(mode="json")} if self.provenance else {}
 
     @contextmanager
     def slices(self) -> Iterator[Iterator[Array]]:

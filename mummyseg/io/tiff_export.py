@@ -14,7 +14,7 @@ from ..core.classes import LabelClass
 from ..core.geometry import Shape, Spacing
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**27
-_COLOUR_MAP = 320
+_COLOUR_MAP, _IMAGE_HISTORY = 320, 37395
 _COMPRESSED: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
 # ImageJ takes signed bytes for unsigned ones, and opens nothing of 64 bits.
 _STORED_AS = {"int8": "int16", "int64": "float32", "uint64": "float32", "float16": "float32", "float64": "float32"}
@@ -29,6 +29,8 @@ class Showing:
     steps: Spacing = (1, 1, 1)
     """Its voxel size in voxels of the scan, for a scan that has none."""
     classes: tuple[LabelClass, ...] = ()
+    history: str | None = None
+    """ASCII, for the first page's tag ImageHistory."""
 
 
 _PLAIN = Showing()
@@ -101,6 +103,8 @@ def _options(shape: tuple[int, ...], dtype: str, voxel_size_um: Spacing | None, 
         # ImageJ takes the colours of a grey image too, if each page has them. Other programs then still read ids.
         if dtype == "uint8":
             options["extratags"].append((_COLOUR_MAP, "H", 3 * 256, _colour_map(showing.classes), False))
+    if showing.history:
+        options.setdefault("extratags", []).append((_IMAGE_HISTORY, "s", 0, showing.history, True))
     return options | {"description": tifffile.imagej_description(shape, "ZYX", **fields)}
 
 

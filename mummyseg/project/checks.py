@@ -14,6 +14,7 @@ from ..core.errors import ProjectError
 from ..core.files import replacing
 from ..core.geometry import Shape
 from ..core.keys import long_digest
+from ..core.provenance import Provenance
 from ..core.readable import Lines, Readable, Table, figure, percent, with_interval
 from ..core.records import check_format
 from ..core.system import locked
@@ -58,6 +59,7 @@ class CheckResult(Readable):
     unit: Literal["mm", "voxel"]
     """Of lengths. It is the voxel if that has no known size."""
     classes: list[CheckedClass]
+    provenance: Provenance | None = None
 
     def lines(self) -> Lines:
         yield f"From your answers at {self.answered} of {self.points} points. In brackets are 95% intervals."

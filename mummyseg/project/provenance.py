@@ -31,25 +31,29 @@ from .scan import StoredScan
 _WITHOUT_EFFECT = {"project", "out", "workers", "cluster", "block_size", "forget", "recall"}
 _MOST_BYTES, _MOST_FILES = 2**30, 20_000
 
+Options = BaseModel | Mapping[str, Any]
 
-def provenance(project: Project, command: str, options: BaseModel | Mapping[str, Any], **found: Any) -> Provenance:
-    """For a table, a figure or an export that `command` makes now from the project's result."""
+
+def provenance(project: Project, command: str, options: Options, **found: Any) -> Provenance:
+    """For a table, a figure or an export that `command` makes now from the result in view."""
     result = result_provenance(project)
-    return recorded(result.scan, command, options, found=found, result=result)
+    return _recorded(result.scan, command, options, found, result=result)
 
 
-def recorded(
-    scan: ScanRecord, command: str | None, options: BaseModel | Mapping[str, Any], **fields: Any
+def scan_provenance(project: Project, command: str, options: Options, **found: Any) -> Provenance:
+    """For what a command makes now, without reading a result."""
+    return _recorded(_scan_record(project, Ledger(project.records, "ingest").result), command, options, found)
+
+
+def new_result_provenance(
+    scan: StoredScan, request: NamedRequest | None, held: list[str], model: ModelRecord | None, found: Mapping[str, Any]
 ) -> Provenance:
-    """For work that this release does now. `fields` are further ones of `Provenance`."""
-    settings, inputs = {}, dict(fields.pop("inputs", {}))
-    for name, value in options.items() if isinstance(options, Mapping) else options:
-        if name not in _WITHOUT_EFFECT:
-            settings[name] = _by_name(value)
-            if paths := [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]:
-                inputs[name] = [Input(name=path.name, digest=_digest_of(path)) for path in paths]
-    fields["found"] = to_jsonable_python(fields.get("found", {}))
-    return Provenance(command=command, version=_version(), settings=settings, inputs=inputs, scan=scan, **fields)
+    """`held` names the files of the user's labels in it. An option `result` names the one that it is made from."""
+    command, options = (request.command, request.typed) if request else ("segment" if model else None, {})
+    source = result_provenance(scan.project.showing(options["result"])) if options.get("result") else None
+    made = _recorded(_scan_record(scan.project, scan.digest), command, options, found, model=model, result=source)
+    made.inputs |= _given(held)
+    return made
 
 
 def result_provenance(project: Project) -> Provenance:
@@ -70,10 +74,6 @@ def measured_provenance(project: Project, result: Provenance) -> Provenance | No
         stored = json.loads((project.measurements / "measurements.json").read_bytes())["provenance"]
         return made if (made := Provenance.model_validate(stored)).result == result else None
     return None
-
-
-def scan_record(scan: StoredScan) -> ScanRecord:
-    return _scan_record(scan.project, scan.digest)
 
 
 def model_record(project: Project, model: Model, file: Path, is_own: bool) -> ModelRecord:
@@ -137,12 +137,23 @@ def own_model_file(project: Project, model_digest: str | None) -> Path | None:
     return next((file for file in own if file.is_file() and file_digest(file) == model_digest), None)
 
 
+def _recorded(
+    scan: ScanRecord, command: str | None, options: Options, found: Mapping[str, Any], **fields: Any
+) -> Provenance:
+    made = Provenance(command=command, version=_version(), scan=scan, found=to_jsonable_python(found), **fields)
+    for name, value in dict(options).items():
+        if name not in _WITHOUT_EFFECT:
+            made.settings[name] = _by_name(value)
+            if paths := [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]:
+                made.inputs[name] = [Input(name=path.name, digest=_digest_of(path)) for path in paths]
+    return made
+
+
 def _pieced_together(project: Project, notes: Mapping[str, Any], ledger: Ledger) -> Provenance:
     """For a result of an earlier release, from what the project still holds."""
     needs = ledger.plan.needs if ledger.plan else notes.get("inputs", {})
     made = Provenance(command=None, version=notes.get("version"), scan=_scan_record(project, needs.get("ingest")))
-    if notes.get("given"):
-        made.inputs["given"] = given_inputs(notes["given"])
+    made.inputs |= _given(notes.get("given", []))
     if "model" in needs:
         made.command = "segment"
         made.inputs["model"] = [Input(name="model", digest=needs["model"])]
@@ -159,9 +170,9 @@ def _pieced_together(project: Project, notes: Mapping[str, Any], ledger: Ledger)
     return made
 
 
-def given_inputs(names: list[str]) -> list[Input]:
+def _given(names: list[str]) -> dict[str, list[Input]]:
     """From the names of the files in `Project.held_labels`, which are their digests."""
-    return [Input(name=name, digest=Path(name).stem) for name in names]
+    return {"given": [Input(name=name, digest=Path(name).stem) for name in names]} if names else {}
 
 
 def _scan_record(project: Project, scan_digest: str | None) -> ScanRecord:

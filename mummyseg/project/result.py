@@ -10,13 +10,13 @@ import numpy as np
 from ..core.classes import LabelClass
 from ..core.devices import Device
 from ..core.geometry import Box, Shape, as_shape
-from ..core.provenance import ModelRecord, Provenance
+from ..core.provenance import ModelRecord
 from ..core.readable import Lines, Readable
 from ..execution.runner import Phases, Runner, block_count
 from ..io import ome, store
 from .edits import Edits, protect_edits
 from .named_request import NamedRequest
-from .provenance import given_inputs, recorded, scan_record
+from .provenance import new_result_provenance
 from .publishing import Publisher
 from .pyramid import pyramid_phases
 from .scan import StoredScan
@@ -69,9 +69,7 @@ class Result:
     """The edits to the last result that are among those."""
     model: ModelRecord | None = None
     found: Mapping[str, Any] = field(default_factory=dict)
-    """What the command chose itself, such as thresholds."""
-    source: Provenance | None = None
-    """Of the result that it is made from. These three go into its own provenance."""
+    """What the command chose itself, such as thresholds. These two go into its provenance."""
 
     def publish(self, runner: Runner, started: float, request: NamedRequest | None = None) -> StageResult:
         """Compute the blocks that are missing or out of date, and put the whole in place in one step.
@@ -119,15 +117,7 @@ class Result:
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
         ome.describe_image(self._labels, info, **ome.label_legend(self.classes, version="0.5"))
         held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
-        made = recorded(
-            scan_record(self.scan),
-            request.command if request else "segment" if self.model else None,
-            request.typed if request else {},
-            inputs={"given": given_inputs(held)} if held else {},
-            model=self.model,
-            found=dict(self.found),
-            result=self.source,
-        )
+        made = new_result_provenance(self.scan, request, held, self.model, self.found)
         ome.note_provenance(self._labels, self.training_slices, held, made, self._needs)
         for image in shown:
             window = ome.display_window(0, 255) if image.dtype == "uint8" else {}

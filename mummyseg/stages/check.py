@@ -8,6 +8,8 @@ import numpy as np
 
 from ..core.errors import ArgumentError, InputError, MismatchError
 from ..core.geometry import Box, Shape, as_shape, relative_spacing
+from ..core.keys import digest
+from ..core.provenance import Provenance
 from ..core.readable import Lines, Readable
 from ..core.workers import Threads
 from ..driver.options import Where, option
@@ -20,6 +22,7 @@ from ..measurement.strata import GRADES, HALO, Draw, allocation, strata_of
 from ..model.grey import grey_range
 from ..project.checks import LEAST_ANSWERS, CheckResult, Point, Sheet, add_answers, checked, sheet_file, sheet_files
 from ..project.folder import Project
+from ..project.provenance import provenance
 from ..project.published import open_view
 from ..project.scan import StoredScan
 from ..project.user_files import writing_outputs
@@ -40,6 +43,7 @@ class DrawnPoints(Readable):
     points: int
     answered: int
     """Those of them that you have answered before."""
+    provenance: Provenance
 
     def lines(self) -> Lines:
         yield f"{self.points} points" + (f", of which you have answered {self.answered}." if self.answered else ".")
@@ -84,7 +88,9 @@ class Check(ReadsResult):
             keep_answers(project, view, self.answers)
         if isinstance(result := checked(project, view.legend), str):
             raise InputError(f"{project.root}: {result} Draw --points, and then give --answers.")
-        return result
+        # By all the answers so far, whichever files they came in.
+        answers = sorted((each.at, each.answer) for each in Sheet.load(sheet_file(project)).answered)
+        return result.model_copy(update={"provenance": provenance(project, "check", {}, answers=digest(answers))})
 
 
 def draw_points(project: Project, runner: Runner, view: ResultView, count: int, seed: int, out: Path) -> DrawnPoints:
@@ -108,9 +114,11 @@ def draw_points(project: Project, runner: Runner, view: ResultView, count: int, 
         points = [known.setdefault(places[at], Point(at=places[at], stratum=draw.strata[at])) for at in order]
         write_points(scratch / out.name, ((each.at, each.answer) for each in points))
         _write_pictures(project, view, points, scratch / folder.name, out, runner.threads)
+        made = provenance(project, "check", {"points": count, "seed": seed})
+        (scratch / folder.name / "provenance.json").write_text(made.model_dump_json(indent=1), encoding="utf-8")
         sheet.model_copy(update={"points": list(known.values())}).save(file)
     answered = sum(each.answer is not None for each in points)
-    return DrawnPoints(output=out, pictures=folder / _PAGE, points=len(points), answered=answered)
+    return DrawnPoints(output=out, pictures=folder / _PAGE, points=len(points), answered=answered, provenance=made)
 
 
 def keep_answers(project: Project, view: ResultView, path: Path) -> None:

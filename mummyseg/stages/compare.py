@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ..core.classes import LabelClass, chosen_classes
 from ..core.errors import ArgumentError
 from ..core.planes import plane_name
+from ..core.provenance import Provenance
 from ..core.readable import Lines, Readable, Table, figure
 from ..driver.learning import LearningFromSeveral
 from ..driver.options import Names, Where, option
@@ -19,6 +20,7 @@ from ..measurement.significance import Significance, significance
 from ..model.grey import GreyChoice, GreyScale
 from ..model.model import check_voxel_size
 from ..project.folder import Project
+from ..project.provenance import scan_provenance
 from ..project.remembered import Remembered, Values
 from ..project.scan import StoredScan
 from ..project.user_files import writing_outputs
@@ -44,6 +46,7 @@ class Comparison(Readable):
     presets: dict[str, PresetScores]
     statistics: Significance
     """Of the Dice scores of each slice and class."""
+    provenance: Provenance
 
     def lines(self) -> Lines:
         yield f"Mean Dice by slice, in {self.folds} folds of whole {'scans' if self.by_scans else 'slices'}:"
@@ -144,6 +147,17 @@ def compare(
                 for name in presets
             },
             statistics=significance({name: np.array(_dice(each, classes)) for name, each in counts.items()}),
+            provenance=scan_provenance(
+                project,
+                "compare",
+                {
+                    "presets": [[Path(name).name, each] for name, each in presets.items()],
+                    "folds": folds,
+                    "grey": grey,
+                    "only": only,
+                },
+                labels=[{"scan": each.scan.name, "digest": each.digest} for each in scans],
+            ),
         )
         _save(scratch / out.name, comparison, results, {each.id: each.name for each in legend})
     return comparison

@@ -14,6 +14,7 @@ from ..core.classes import LabelClass, merged
 from ..core.errors import InputError
 from ..core.geometry import Box
 from ..core.planes import plane_box
+from ..core.provenance import Provenance
 from ..core.readable import Lines, Readable, Table
 from ..core.scores import Scores
 from ..driver.learning import LABELS_HELP, LabelMeaning
@@ -26,6 +27,7 @@ from ..io.labels.volume import LabelVolume
 from ..project.edits import Edits
 from ..project.folder import Project
 from ..project.locating import locate
+from ..project.provenance import provenance
 from ..project.published import open_segmentation
 from ..project.remembered import Remembered, Values
 from ..project.scan import StoredScan
@@ -44,6 +46,7 @@ class Evaluation(Scores, Readable):
     slices: int
     from_strokes: bool
     """No slice is wholly labelled, so the scores are of the strokes, and say nothing about the scan."""
+    provenance: Provenance | None = None
 
     def lines(self) -> Lines:
         what = "On strokes alone, which say nothing about the scan" if self.from_strokes else "Unseen in training"
@@ -68,7 +71,8 @@ class Evaluate(LabelMeaning, ReadsResult, Remembering):
         return {} if self.result else memory.of_stage("train", "classes", "zero")
 
     def work(self, runner: Runner) -> Evaluation:
-        return evaluate(self.shown, runner, LabelFiles.open(self.labels, self.scan_info, self.classes), self.zero)
+        labels = LabelFiles.open(self.labels, self.scan_info, self.classes)
+        return recorded_evaluation(self.shown, runner, labels, self.zero, self.classes)
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,14 @@ class _Predictions:
         for plane in self.planes:
             counts[plane.shared_with(box).inside(box)] = False
         return labels, counts
+
+
+def recorded_evaluation(
+    project: Project, runner: Runner, labels: LabelFiles, zero: Zero | None, classes: Path | None
+) -> Evaluation:
+    """With its provenance. `classes` is the table that the labels were opened with."""
+    scores, options = evaluate(project, runner, labels, zero), {"labels": labels.path, "zero": zero, "classes": classes}
+    return scores.model_copy(update={"provenance": provenance(project, "evaluate", options)})
 
 
 def evaluate(project: Project, runner: Runner, labels: LabelFiles, zero: Zero | None) -> Evaluation:

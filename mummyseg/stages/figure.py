@@ -129,8 +129,7 @@ def figure(project: Project, out: Path, options: FigureOptions, threads: int = 1
         caption, has_colours = maker.caption(subjects), options.overlay != "none" or (_SOLID, None) in panels
         legend = maker.parts.legend if has_colours else []
         note = f"and {len(classes) - len(legend):,} more" if legend and len(classes) > len(legend) else ""
-        own = {name: getattr(options, name) for name in FigureOptions.model_fields}
-        made = provenance(project, "figure", own, caption=caption)
+        made = provenance(project, "figure", options, caption=caption)
         with open_page(shown, legend, note, width, dpi, out) as page:
             if rate:
                 (subject,), count = subjects, len(subjects[0].titles)

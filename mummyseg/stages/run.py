@@ -12,7 +12,7 @@ from ..io.scan_info import ScanInfo
 from ..project.edits import protect_edits
 from ..project.remembered import SETTINGS, Remembered, Values, options_set
 from ..project.result import StageResult
-from .evaluate import Evaluation, evaluate
+from .evaluate import Evaluation, recorded_evaluation
 from .ingest import Ingest
 from .report import ReportResult, report
 from .segment import SegmentOptions, remembered_outputs, segment
@@ -116,9 +116,8 @@ class Run(Ingest, Train, SegmentOptions):
         ]
         stages = [stage for stage in every if stage.name in self.stages]
         if labels := self._test_labels:
-            stages.append(
-                Stage("test", partial(evaluate, self.folder, labels=labels, zero=self.zero), uses_device=True)
-            )
+            test = partial(recorded_evaluation, self.folder, labels=labels, zero=self.zero, classes=self.classes)
+            stages.append(Stage("test", test, uses_device=True))
         return stages
 
     def result_of(self, results: dict[str, Any]) -> RunResult:  # type: ignore[override]

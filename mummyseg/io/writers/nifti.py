@@ -28,6 +28,8 @@ def write(out: Path, export: ExportJob) -> None:
     header.set_sform(RAS_TO_LPS @ view.affine, "scanner")
     header.set_xyzt_units("mm" if view.voxel_size_um else "unknown")
     header.set_intent("label" if view.shows_labels else "none")
+    if export.provenance:
+        header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", export.provenance.as_text().encode()))
     header.write_to(prefix := io.BytesIO())
     export.append_voxels(out, out.suffix.lower() == ".gz", prefix.getvalue().ljust(header.get_data_offset(), b"\0"))
     warn_of_tilt(view, f"Programs built on ITK, such as ITK-SNAP, read {out.name} without")

@@ -23,6 +23,8 @@ def write(out: Path, export: ExportJob) -> None:
         f"space origin: {_vector(view.affine[:3, 3])}",
         *(['space units: "mm" "mm" "mm"'] if view.voxel_size_um else ['space units: "pixel" "pixel" "pixel"']),
     ]
+    if export.provenance:
+        lines.append("mummyseg_provenance:=" + export.provenance.as_text().replace("\\", "\\\\"))
     if view.shows_labels:
         lines += [
             "Segmentation_MasterRepresentation:=Binary labelmap",

@@ -30,7 +30,8 @@ def write(out: Path, export: ExportJob) -> None:
     jobs = []
     for folder, (finest, attributes) in images.items():
         levels = [replace(finest, level=level) for level in range(view.level, level_count(view.info.shape))]
-        zarr.create_group(folder, zarr_format=2, attributes={"multiscales": [_multiscale(levels)], **attributes})
+        described = {"multiscales": [_multiscale(levels)], **attributes, "mummyseg": export.record}
+        zarr.create_group(folder, zarr_format=2, attributes=described)
         for index, level in enumerate(levels):
             zarr.create_array(
                 folder / str(index),

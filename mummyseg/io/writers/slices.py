@@ -43,6 +43,7 @@ def write(out: Path, export: ExportJob) -> None:
         "region": str(view.region),
         "level": view.level,
         "every": style.every,
+        **export.record,
     }
     (out / "geometry.json").write_text(json.dumps(geometry | {"affine_lps_mm": view.affine.tolist()}), encoding="utf-8")
     if view.shows_labels:

@@ -18,6 +18,7 @@ def write(out: Path, export: ExportJob) -> None:
         with export.slices() as images:
             yield from images
 
-    showing = Showing(tuple(first_voxel(view)), (2**view.level,) * 3, view.classes if view.shows_labels else ())
+    classes, history = view.classes if view.shows_labels else (), export.provenance and export.provenance.as_text()
+    showing = Showing(tuple(first_voxel(view)), (2**view.level,) * 3, classes, history)
     write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads, showing)
     warn_of_distortion(out, view)
