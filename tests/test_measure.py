@@ -46,7 +46,7 @@ def test_a_ball_a_box_and_a_tilted_rod(runner, tmp_path, monkeypatch, sides):
     assert (box.surface, rod.surface) == pytest.approx([2 * edges @ np.roll(edges, 1), 19.5 * np.pi], rel=0.05)
     assert box.extent == pytest.approx(edges[::-1]) and ball.position == pytest.approx((2.51, 2.57, 2.53), abs=0.01)
     assert (ball.length, rod.length) == pytest.approx([4, np.hypot(5, 3)], abs=max(sides))
-    assert rod.principal_extents == pytest.approx([5, 3, 3], abs=max(sides))
+    assert rod.principal_extents == pytest.approx([5, 3, 3], rel=0.04)
     assert rod.principal_axes[0] == pytest.approx([0.8, 0, 0.6], abs=0.02)
     assert box.mean_intensity == pytest.approx(stored(project.volume)[labels == 7].mean())
     assert float(rows_of(result.output / "classes.csv")[2]["volume_mm3"]) == pytest.approx(box.volume)

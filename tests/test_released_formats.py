@@ -76,8 +76,8 @@ def test_each_kind_of_model_is_stored():
 
 def test_a_newer_format_is_refused(project, tmp_path):
     with zipfile.ZipFile(newer := tmp_path / "newer.mummyseg", "w") as archive:
-        archive.writestr("model.json", json.dumps({"format": 5}))
-    with pytest.raises(mummyseg.MummysegError, match=r"newer\.mummyseg has format 5.*Upgrade"):
+        archive.writestr("model.json", json.dumps({"format": 6}))
+    with pytest.raises(mummyseg.MummysegError, match=r"newer\.mummyseg has format 6.*Upgrade"):
         mummyseg.segment(project.root, model=newer)
     project.info_file.write_text(json.dumps(json.loads(project.info_file.read_text()) | {"format": 2}))
     for function in (mummyseg.status, mummyseg.segment, mummyseg.unwrap, mummyseg.retry, mummyseg.verify):

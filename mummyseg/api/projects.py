@@ -11,7 +11,8 @@ from ..core.errors import ProjectError
 from ..core.geometry import Shape, Spacing, describe_shape
 from ..io import store
 from ..model.file import load_model
-from ..model.model import Model, describe_voxels
+from ..model.model import Model
+from ..model.voxels import describe_voxels
 from ..project.folder import Project
 from ..project.published import chosen_result, open_segmentation, open_view
 from ..project.scan import StoredScan

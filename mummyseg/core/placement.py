@@ -20,6 +20,8 @@ MICROMETRES = {
 }
 """By the casefolded name of a unit."""
 
+Directions = tuple[Spacing, Spacing, Spacing]
+
 RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 
 
@@ -30,7 +32,7 @@ class Orientation(BaseModel):
 
     origin_mm: Spacing = (0, 0, 0)
     """The centre of the first voxel."""
-    directions: tuple[Spacing, Spacing, Spacing] = ((0, 0, 1), (0, 1, 0), (1, 0, 0))
+    directions: Directions = ((0, 0, 1), (0, 1, 0), (1, 0, 0))
     """Steps along z, y and x, divided by the voxel size. Their length is 1 unless the slices are tilted."""
     alternative: "Orientation | None" = Field(default=None, exclude_if=lambda other: other is None)
     """A second one that the file gives, and that other programs may go by."""

@@ -16,7 +16,7 @@ from .result_view import ResultView
 _ROWS_AT_ONCE = 256  # More would keep the garbage collector busy.
 
 
-def rows_of(view: ResultView, objects: Objects, **others: Array) -> Iterator[dict[str, Any]]:
+def rows_of(view: ResultView, objects: Objects, /, **others: Array) -> Iterator[dict[str, Any]]:
     """With the fields of `Measured`. `others` are further ones, with a value for each object."""
     for first in range(0, len(objects.classes), _ROWS_AT_ONCE):
         some = slice(first, first + _ROWS_AT_ONCE)

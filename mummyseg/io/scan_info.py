@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
 from ..core.addresses import Source, source_of
 from ..core.arrays import Array
 from ..core.geometry import CUBIC, Shape, Spacing
-from ..core.placement import Orientation, Placement
+from ..core.placement import Directions, Orientation, Placement
 from .cut import Cut
 from .header import Selection
 from .numbering import Numbering
@@ -44,6 +44,11 @@ class ScanInfo(BaseModel):
         if not self.cut:
             return np.zeros(3)
         return np.asarray(self.cut.to_files[:3, 3] / self.cut.bin * (self.voxel_size_um or CUBIC))
+
+    @property
+    def directions(self) -> Directions | None:
+        """Of its axes in the world, if the files declare them. OME-Zarr can declare only a place."""
+        return self.orientation.directions if self.orientation and ".zarr" not in str(self.source).lower() else None
 
     @property
     def placement(self) -> Placement:

@@ -18,6 +18,7 @@ from ..core.classes import MOST_CLASSES, LabelClass
 from ..core.devices import CPU, Device, DeviceName, usable_device
 from ..core.errors import ArgumentError, MismatchError, OverwriteError
 from ..core.geometry import Box, Shape, Spacing, describe_shape, relative_spacing
+from ..core.placement import Directions
 from ..core.readable import Lines, Readable, Table
 from ..core.records import Record
 from ..core.system import allocated_cores
@@ -25,6 +26,7 @@ from ..core.units import as_voxel_size
 from ..core.workers import Threads
 from ..features.base import Feature
 from ..features.voxel import Voxel
+from ..imaging.resampling import Grid
 from ..imaging.user_arrays import scan_values
 from ..imaging.volumes import Excerpt, Levels, Volume, mirrored_extent
 from ..kernels.decisions import decide
@@ -38,9 +40,9 @@ from .history import History
 from .passes import Pass
 from .predictor import NetworkPredictor, Predictor, VoxelPredictor
 from .scan_digests import slice_digest
+from .voxels import check_voxel_size, describe_voxels, grid_for
 
 DOCUMENT = "model.json"
-_VOXEL_SIZE_TOLERANCE = 0.05
 _COMPARED_BINS, _LEAST_OVERLAP = 24, 0.98
 # The label, the uncertainty, and room to compress them.
 _OUTPUT_BYTES = 3
@@ -59,9 +61,11 @@ class Model(Record, Readable):
         Its `settings`, and its `held_out` scores in percent, if there were whole slices to hold out.
     """
 
-    format: Literal[1, 2, 3, 4] = 4
+    format: Literal[1, 2, 3, 4, 5] = 5
     classes: tuple[LabelClass, ...] = Field(min_length=2, max_length=MOST_CLASSES)
     voxel_size_um: Spacing | None
+    directions: Directions | None = Field(default=None, exclude_if=lambda directions: directions is None)
+    """Of its scan's axes in the world, if the files declared them."""
     grey: GreyScale
     passes: tuple[Pass, ...]
     network: TrainedNetwork | None = Field(default=None, exclude_if=lambda network: network is None)
@@ -87,7 +91,7 @@ class Model(Record, Readable):
         scan : (z, y, x) NumPy, Zarr or Dask array of grey values
             A lazy one need not fit in memory. It is read once, into a file in the temporary folder.
         voxel_size_um : (z, y, x), optional
-            By default the model's. Another is refused.
+            By default the model's. With another, the model sees the scan resampled, and labels your voxels.
         grey : {"check", "same", "match"}
             Whether to refuse grey values on another scale than the model's, keep them, or rescale them.
         device : {"cpu", "gpu"}
@@ -104,14 +108,14 @@ class Model(Record, Readable):
         >>> model.segment(scan).shape == scan.shape
         True
         """
-        whole, by_block = self._on_array(scan, voxel_size_um, grey, device, self._labels)
+        model, whole, by_block = self._on_array(scan, voxel_size_um, grey, device, self._labels)
         out = _checked_output(out, scan, whole.shape, self.ids.dtype)
-        labels = array_like(out, whole.shape, self.ids.dtype) if self.islands else out
+        labels = array_like(out, whole.shape, self.ids.dtype) if model.islands else out
         for block, ids in by_block:
             labels[block.slices] = ids
-        if self.islands:
+        if model.islands:
             for block in whole.split(block_shape(whole.shape)):
-                out[block.slices] = self.islands.clean(labels, block)
+                out[block.slices] = model.islands.clean(labels, block)
         return out
 
     def probabilities(
@@ -135,7 +139,7 @@ class Model(Record, Readable):
         >>> model.probabilities(scan).shape == (len(model.classes), *scan.shape)
         True
         """
-        whole, by_block = self._on_array(scan, voxel_size_um, grey, device, downloaded)
+        _, whole, by_block = self._on_array(scan, voxel_size_um, grey, device, downloaded)
         out = _checked_output(out, scan, (len(self.classes), *whole.shape), np.dtype(np.float32))
         for block, probabilities in by_block:
             out[:, *block.slices] = probabilities
@@ -173,23 +177,23 @@ class Model(Record, Readable):
         grey: GreyChoice,
         device: DeviceName,
         keep: Callable[[Floats], Array],
-    ) -> tuple[Box, Iterator[tuple[Box, Array]]]:
-        """The scan's box, and what is kept of the probabilities of each of its regions."""
+    ) -> tuple["Model", Box, Iterator[tuple[Box, Array]]]:
+        """The model for this scan, the scan's box, and what is kept of the probabilities of each of its regions."""
         if grey not in get_args(GreyChoice):
             raise ArgumentError(f"--grey is {grey}. Give check, same or match.")
         self.predictor.require_libraries()
-        self.check_voxel_size(as_voxel_size(voxel_size_um) or self.voxel_size_um)
         place, values = usable_device(device), scan_values(scan)
-        grey_map, whole = self.grey_map(ScanGreys.of(values), grey), Box.of(values.shape)
-        levels = Levels.build(values, max(self.reads(whole, whole.shape)), place)
-        model = self.for_scan(whole.shape, map(slice_digest, values))
+        whole, size = Box.of(values.shape), as_voxel_size(voxel_size_um) or self.voxel_size_um
+        model = self.for_scan(whole.shape, map(slice_digest, values)).on_grid(self.grid_for(whole.shape, size))
+        grey_map = self.grey_map(ScanGreys.of(values), grey)
+        levels = Levels.build(values, max(model.reads(whole, whole.shape)), place)
 
         def work(block: Box) -> list[tuple[Box, Array]]:
-            with self.view(levels, grey_map, block, place) as volume:
+            with model.view(levels, grey_map, block, place) as volume:
                 return [(region, keep(each)) for region, each in model.regions(volume, block, place)]
 
         jobs = [partial(work, block) for block in whole.split(self.block_for(whole.shape, place))]
-        return whole, itertools.chain.from_iterable(Threads(allocated_cores()).each("segment", jobs))
+        return model, whole, itertools.chain.from_iterable(Threads(allocated_cores()).each("segment", jobs))
 
     def for_scan(self, shape: Shape, slice_digests: Iterable[str]) -> "Model":
         """Where its labels lay says nothing about any other scan, so there it forgets that."""
@@ -197,6 +201,15 @@ class Model(Record, Readable):
             return self
         is_own = nearness.shape == shape and self.history and self.history.specimens[-1].has(list(slice_digests))
         return self if is_own else self.with_last_pass(nearness=None)
+
+    def grid_for(self, shape: Shape, size: Spacing | None, directions: Directions | None = None) -> Grid | None:
+        """That on which it must see a scan with these voxels and axes. None if the scan's own will do."""
+        return grid_for(self.voxel_size_um, self.directions, shape, size, directions)
+
+    def on_grid(self, grid: Grid | None) -> "Model":
+        from .other_grids import on_grid  # It builds on this class.
+
+        return on_grid(self.with_last_pass(nearness=None) if self.passes else self, grid) if grid else self
 
     def with_last_pass(self, **changes: Any) -> "Model":
         return self.model_copy(update={"passes": (*self.passes[:-1], self.passes[-1].model_copy(update=changes))})
@@ -314,22 +327,6 @@ class Model(Record, Readable):
                 )
             else:
                 yield from predictor.parts(volume, region, device)
-
-
-def check_voxel_size(known: Spacing | None, size: Spacing | None) -> None:
-    """Where the model knows no size, only the voxels' proportions can be compared."""
-    trained = describe_voxels(known)
-    if known and not size:
-        raise MismatchError(f"The model was trained on {trained}. Give this scan's --voxel-size to `ingest` or `run`.")
-    if size and np.abs(np.divide(size, known or min(size)) - 1).max() > _VOXEL_SIZE_TOLERANCE:
-        raise MismatchError(
-            f"The model was trained on {trained}, but this scan's are "
-            f"{describe_shape(f'{side:g}' for side in size)} µm. Train a model on this scan, or resample it."
-        )
-
-
-def describe_voxels(size: Spacing | None) -> str:
-    return f"voxels of {describe_shape(f'{side:g}' for side in size)} µm" if size else "cubic voxels"
 
 
 def _checked_output(out: Any, scan: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

@@ -14,6 +14,7 @@ from ..core.files import replacing
 from ..core.geometry import Box
 from ..core.keys import digest, file_digest
 from ..execution.runner import Written
+from ..imaging.resampling import Grid
 from ..imaging.volumes import Volume
 from ..io import store
 from ..kernels.decisions import by_class, decide, uncertainty_of
@@ -37,6 +38,7 @@ class Labelling:
     outputs: Outputs
     device: Device
     given: UserLabels
+    grid: Grid | None
 
     @classmethod
     def prepare(
@@ -48,17 +50,18 @@ class Labelling:
         outputs: Outputs,
         device: Device,
         given: UserLabels,
+        grid: Grid | None,
     ) -> "Labelling":
         """The files in `folder` are named by their content, which leaves out all that does not change a label."""
         unnamed = tuple(LabelClass.unnamed(each.id) for each in model.classes)
         unscaled = GreyScale(dark=0, bright=1, drift_quantile=model.grey.drift_quantile)
-        bare = model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled})
+        bare = model.model_copy(update={"history": None, "classes": unnamed, "grey": unscaled, "directions": None})
         save_record(bare, folder / "model", DOCUMENT)
         model_file = (folder / "model").replace(folder / f"{file_digest(folder / 'model')}.mummyseg")
         offsets = folder / f"{digest(grey.offsets.tolist())}.npy"
         with replacing(offsets) as scratch, scratch.open("wb") as file:
             np.save(file, grey.offsets)
-        return cls(image, model_file, offsets, grey.gain, outputs, device, given.kept_in(folder))
+        return cls(image, model_file, offsets, grey.gain, outputs, device, given.kept_in(folder), grid)
 
     def label(self, box: Box) -> Written:
         images = [self.outputs.before_cleanup or self.outputs.segmentation, *self.outputs.grey_images]
@@ -67,7 +70,7 @@ class Labelling:
 
     def values(self, box: Box) -> list[Array]:
         """The labels, the uncertainty and any probabilities. What the user has labelled is certain."""
-        model, offsets = _load(self.model, self.offsets)
+        model, offsets = _load(self.model, self.offsets, self.grid)
         with model.view(store.open_levels(self.image), GreyMap(offsets, self.gain), box, self.device) as volume:
             results = self.computed(model, volume, box)
         labels, uncertainty, *shares = map(self.device.fetched, results)
@@ -98,5 +101,5 @@ class Labelling:
 
 
 @functools.lru_cache(maxsize=1)
-def _load(model: Path, offsets: Path) -> tuple[Model, Floats]:
-    return load_model(model), np.load(offsets, allow_pickle=False)
+def _load(model: Path, offsets: Path, grid: Grid | None) -> tuple[Model, Floats]:
+    return load_model(model).on_grid(grid), np.load(offsets, allow_pickle=False)

@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from ..core.errors import MummysegError, ProjectError
 from ..core.geometry import Box, Spacing
 from ..core.keys import digest
+from ..core.placement import Directions
 from ..execution.ledger import Done, Ledger
 from ..imaging.pyramid import BLUR_HALO
 from ..imaging.volumes import Levels
@@ -59,6 +60,10 @@ class StoredScan(Scan):
     @property
     def voxel_size_um(self) -> Spacing | None:
         return self.info.voxel_size_um
+
+    @property
+    def directions(self) -> Directions | None:
+        return self.info.directions
 
     @property
     def open_levels(self) -> Callable[[], Levels]:

@@ -1,6 +1,8 @@
 """A model and its options, settled for one scan: what `segment`, a preview and `plan` all start from."""
 
+import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +13,19 @@ from ..core.keys import file_digest
 from ..core.units import parse_block
 from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.ledger import Ledger
+from ..imaging.resampling import Grid
 from ..model.file import load_model
 from ..model.grey import GreyChoice, GreyMap
 from ..model.model import Model
+from ..model.voxels import describe_grid
 from .folder import Project
 from .labelling import Labelling
 from .outputs import Outputs
 from .own_labels import user_labels
 from .scan import StoredScan
 from .user_labels import UserLabels
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Setup:
     model_file: Path
     trained: str | None
     """The result of the project's training, if the model is from there."""
-    model: Model
+    stored_model: Model
     grey: GreyMap
     probabilities: bool
     block: Shape
@@ -36,6 +42,12 @@ class Setup:
     given: UserLabels
     has_learnt: bool
     """The model, from this scan."""
+    grid: Grid | None
+    """On which the model sees the scan, if not on the scan's own."""
+
+    @cached_property
+    def model(self) -> Model:
+        return self.stored_model.on_grid(self.grid)
 
     @classmethod
     def of(
@@ -50,7 +62,6 @@ class Setup:
         scan, model_file = StoredScan.whole(project), other_model or project.model
         model = load_model(model_file).for_scan(scan.info.shape, scan.slice_digests)
         model.predictor.require_libraries()
-        model.check_voxel_size(scan.info.voxel_size_um)
         training = Ledger(project.records, "train")
         is_own = not other_model and training.result and training.done["model"].is_intact(project.root)
         last = model.history.specimens[-1] if model.history else None
@@ -60,11 +71,16 @@ class Setup:
             grey = model.grey.map_for(scan.greys, last.grey)
         else:
             grey = model.grey_map(scan.greys, grey_choice)
+        grid = None
+        if model.history and any(map(scan.is_that_of, model.history.specimens)):
+            model.check_voxel_size(scan.voxel_size_um)  # Another size would be a correction, and not another scan's.
+        elif grid := model.grid_for(scan.info.shape, scan.voxel_size_um, scan.directions):
+            logger.info("segment: the model sees the scan %s", describe_grid(grid, model.voxel_size_um))
         trained, given = training.result if is_own else None, user_labels(project, model, has_learnt)
         probabilities = project.probabilities.exists() if probabilities is None else probabilities
         held = _held_block(project, file_digest(model_file) if model.predictor.preferred_block else None)
         block = block or model.block_for(scan.info.shape, device, probabilities, held)
-        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given, has_learnt)
+        return cls(scan, model_file, trained, model, grey, probabilities, block, device, given, has_learnt, grid)
 
     @property
     def worker_memory(self) -> int:
@@ -80,7 +96,9 @@ class Setup:
     def labelling(self, place: Project) -> Labelling:
         outputs = Outputs.of(place, self.model, self.probabilities, self.given)
         image = self.scan.project.volume
-        return Labelling.prepare(place.root, image, self.model, self.grey, outputs, self.device, self.given)
+        return Labelling.prepare(
+            place.root, image, self.stored_model, self.grey, outputs, self.device, self.given, self.grid
+        )
 
 
 def _held_block(project: Project, model: str | None) -> Shape | None:

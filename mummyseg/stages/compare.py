@@ -17,7 +17,7 @@ from ..execution.runner import Runner
 from ..io.spreadsheets import write_csv
 from ..measurement.significance import Significance, significance
 from ..model.grey import GreyChoice, GreyScale
-from ..model.model import check_voxel_size
+from ..model.voxels import check_voxel_size
 from ..project.folder import Project
 from ..project.remembered import Remembered, Values
 from ..project.scan import StoredScan

@@ -95,7 +95,7 @@ class Run(Ingest, Train, SegmentOptions):
                 )
             self.check_inputs(has_scan="ingest" not in self.stages)
         _ = self._test_labels
-        self.check_model(self.scan_info.voxel_size_um)
+        self.check_model(self.scan_info)
 
     @cached_property
     def _test_labels(self) -> LabelFiles | None:

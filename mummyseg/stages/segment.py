@@ -2,19 +2,20 @@
 
 import functools
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from ..core.devices import CPU, Device
-from ..core.geometry import Box, Shape, Spacing, describe_shape
+from ..core.geometry import Box, Shape, describe_shape
 from ..core.keys import UNUSED, file_digest, work_key
 from ..core.units import parse_block, parse_region
 from ..driver.options import Where, option
 from ..driver.staged import GreyOption, OnDevice, Remembering, Stage
 from ..execution.runner import Block, Runner, block_grid
+from ..io.scan_info import ScanInfo
 from ..io.store import Layout
 from ..model.file import load_model
 from ..postprocessing.islands import LONGEST_ISLAND
@@ -48,11 +49,11 @@ class SegmentOptions(GreyOption):
     def setup(self, project: Project, device: Device = CPU) -> Setup:
         return Setup.of(project, self.model, self.grey_choice, self.block, self.probabilities, device)
 
-    def check_model(self, voxel_size_um: Spacing | None) -> None:
+    def check_model(self, scan: ScanInfo) -> None:
         _ = self.block
         if self.model:
             (model := load_model(self.model)).predictor.require_libraries()
-            model.check_voxel_size(voxel_size_um)
+            model.grid_for(scan.shape, scan.voxel_size_um, scan.directions)
 
 
 def remembered_outputs(memory: Remembered) -> Values:
@@ -79,7 +80,7 @@ class Segment(SegmentOptions, Remembering, OnDevice):
 
     def check(self) -> None:
         super().check()
-        self.check_model(self.scan_info.voxel_size_um)
+        self.check_model(self.scan_info)
 
     def planned_stages(self) -> list[Stage]:
         return [Stage("segment" if self.region is None else "preview", self.work, uses_device=True)]
@@ -115,6 +116,7 @@ def planned_result(setup: Setup, job: Labelling) -> Result:
             drift=setup.grey.offsets[start:stop].tolist(),
             user_labels=job.given.digest_in(box) or UNUSED,
             has_wider_ids=job.outputs.dtype != model.ids.dtype.name or UNUSED,
+            grid=asdict(job.grid) if job.grid else UNUSED,
         )
 
     def key_around(box: Box, reach: int = LONGEST_ISLAND + 1 if model.islands else 0) -> str:

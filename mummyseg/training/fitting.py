@@ -1,8 +1,10 @@
 """The way into training, which `mummyseg.fit`, `train` and `compare` share."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.workers import Workers
+from ..model.voxels import shared_directions
 from ..settings.presets import Settings
 from .network import fit_network
 from .training_set import Trained, TrainingSet
@@ -12,4 +14,6 @@ from .voxel_model import fit_voxel_model
 def fit_model(workers: Workers, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """`scratch` is a folder for these inputs alone. Keep it until the result is saved: a network resumes."""
     scratch.mkdir(parents=True, exist_ok=True)
-    return (fit_network if settings.network else fit_voxel_model)(workers, data, settings, scratch)
+    trained = (fit_network if settings.network else fit_voxel_model)(workers, data, settings, scratch)
+    met = [each.scan.directions for each in data.scans] + ([data.earlier.directions] if data.earlier else [])
+    return replace(trained, model=trained.model.model_copy(update={"directions": shared_directions(met)}))

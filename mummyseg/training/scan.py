@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.devices import Device
 from ..core.geometry import Spacing
+from ..core.placement import Directions
 from ..imaging.pyramid import COARSEST_FEATURE_LEVEL
 from ..imaging.user_arrays import scan_values
 from ..imaging.volumes import Levels
@@ -29,6 +30,11 @@ class Scan(ABC):
     @property
     @abstractmethod
     def voxel_size_um(self) -> Spacing | None: ...
+
+    @property
+    def directions(self) -> Directions | None:
+        """Of its axes in the world, if its files declare them."""
+        return None
 
     @property
     @abstractmethod
