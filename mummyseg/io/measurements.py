@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ..core.geometry import Box, Shape, Spacing
+from ..core.provenance import Provenance
 from ..core.readable import Lines, Readable, Table, figure, with_interval
 from .spreadsheets import write_csv
 
@@ -84,6 +85,7 @@ class Measurements(Readable):
     implant: Implant | None
     why_no_interval: str | None = None
     """If the classes have no `volume_interval`: how to get one."""
+    provenance: Provenance | None = None
 
     def save(self, folder: Path, every_object: Iterable[dict[str, Any]]) -> None:
         (folder / "measurements.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")

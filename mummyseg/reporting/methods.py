@@ -38,6 +38,11 @@ _NETWORKS = {
     "deeplab": "a DeepLab V3+ network (Chen et al., 2018)",
     "fcn": "a fully convolutional network (Shelhamer et al., 2017)",
 }
+_STEPS = {
+    "nearness": "Class probabilities were weighted by the distance to each class's labels.",
+    "air": "Uniformly dark regions were given the darkest class outright.",
+    "specks": "Any bright specks that lay alone in the darkest class were classified by their grey value.",
+}
 _CLASSICAL = {
     "kmeans": "k-means clustering",
     "mrf": "a Gaussian Markov random field",
@@ -117,8 +122,9 @@ def _segment(made: Provenance) -> Sentences:
     if model.network:
         yield f"It was segmented with {_program(made)}, by {_network(model)}."
     else:
-        yield f"It was segmented with {_program(made)}, which classifies each voxel by its neighbourhood " + (
-            "(Tanti et al., 2021)."
+        yield (
+            f"It was segmented with {_program(made)}, which classifies each voxel by its neighbourhood, building on "
+            "the method of ASEMI (Tanti et al., 2021)."
         )
         yield from _classifier(model)
     yield from _training(model)
@@ -177,19 +183,13 @@ def _training(model: ModelRecord) -> Sentences:
 
 
 def _on_this_scan(made: Provenance, model: ModelRecord) -> Sentences:
+    if grid := made.found.get("grid"):
+        yield f"The model saw the scan {grid}, and its class probabilities were brought back to the scan's own voxels."
     if "drift" in model.steps:
         yield "Differences in brightness between slices were levelled first."
     if made.found.get("gain", 1) != 1:
         yield "The scan's grey values were mapped linearly onto those of the model."
-    steps = {
-        "nearness": "class probabilities were weighted by the distance to each class's labels",
-        "air": "uniformly dark regions were given the darkest class without classification",
-        "specks": "any isolated bright specks in that class were classified by their grey value",
-    }
-    if "air" not in model.steps:
-        steps["specks"] = steps["specks"].replace("that class", "the darkest class")
-    if used := [text for step, text in steps.items() if step in model.steps]:
-        yield f"{listed(used).capitalize()}."
+    yield from (sentence for step, sentence in _STEPS.items() if step in model.steps)
     cleaning = ["the labels were smoothed with a contrast-sensitive Potts model"] * ("smoothing" in model.steps)
     cleaning += [f"islands of under {model.islands:,} voxels were removed"] * bool(model.islands)
     cleaning += [f"holes of under {model.holes:,} voxels were filled"] * bool(model.holes)
@@ -269,6 +269,20 @@ def _import_labels(made: Provenance) -> Sentences:
         yield "Brush strokes were laid over it."
 
 
+def _split(made: Provenance) -> Sentences:
+    settings, marks = made.settings, made.found.get("marks", {})
+    what = listed(names) if (names := made.found.get("classes") or settings.get("only")) else None
+    yield (
+        f"{f'The voxels of {what}' if what else 'The bones'} were split into single objects with {_program(made)}, "
+        "which cuts them into fragments along creases and necks, and joins those by the strength of their contacts."
+    )
+    given = [counted(marks[kind], kind) for kind in ("seed", "merge") if marks.get(kind)]
+    if given or settings.get("seeds"):
+        yield f"This was guided by {listed(given) if given else 'seeds'}."
+    if (settings.get("min_voxels") or 1) > 1:
+        yield f"Objects of under {settings['min_voxels']:,} voxels were left out."
+
+
 def _volumes(check: Checked | None) -> Sentences:
     if not check:
         yield "Volumes are the numbers of labelled voxels times the voxel's volume, with no correction for errors."
@@ -308,4 +322,5 @@ _SENTENCES: dict[str, Callable[[Provenance], Sentences]] = {
     "unwrap": _unwrap,
     "classical": _classical,
     "import_labels": _import_labels,
+    "split": _split,
 }

@@ -47,9 +47,6 @@ REFERENCES = {
     "Tanti et al., 2021": "Tanti M, Berruyer C, Tafforeau P, Muscat A, Farrugia R, Scerri K, Valentino G, Solé VA, "
     "Briffa JA (2021). Automated segmentation of microtomography imaging of Egyptian mummies. PLOS ONE 16(12): "
     "e0260707. doi:10.1371/journal.pone.0260707",
-    "Vincent and Soille, 1991": "Vincent L, Soille P (1991). Watersheds in digital spaces: an efficient algorithm "
-    "based on immersion simulations. IEEE Transactions on Pattern Analysis and Machine Intelligence 13(6): 583-598. "
-    "doi:10.1109/34.87344",
 }
 """In the order of a list of references."""
 

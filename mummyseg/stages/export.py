@@ -25,6 +25,7 @@ from ..io.result_view import ResultView
 from ..io.writers import meshes, slices, writer_for
 from ..project.exported_labels import keep_exported
 from ..project.folder import Project
+from ..project.provenance import provenance, scan_provenance
 from ..project.published import open_view
 from ..project.strokes_view import open_strokes
 from ..project.user_files import writing_outputs
@@ -87,7 +88,8 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     )
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
     with writing_outputs(project, targets) as scratch:
-        writer.write(scratch / out.name, job)
+        made = (scan_provenance if options.strokes else provenance)(project, "export", options)
+        writer.write(scratch / out.name, replace(job, provenance=made))
     if view.shows_labels and writer is not meshes and not (project.is_named or view.level or options.strokes):
         keep_exported(project, range(*view.region.ranges[0]))  # They may come back as corrections.
     files = [target for target in targets if target.exists()]

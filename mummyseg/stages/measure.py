@@ -23,6 +23,7 @@ from ..measurement.objects import BlockObjects, Objects, Pieces, halo_for, joine
 from ..measurement.shells import near_sheared, near_upright, voxels_within
 from ..project.checks import CheckResult, checked
 from ..project.folder import Project
+from ..project.provenance import provenance
 from ..project.published import open_view
 from ..project.user_files import writing_outputs
 
@@ -100,6 +101,7 @@ def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measur
             why_no_interval=check if isinstance(check, str) else None,
             objects=[Measured(**row) for row in rows_of(view, objects[largest], object=numbers[largest])],
             implant=_implant(view, shell, found) if shell else None,
+            provenance=provenance(project, "measure", options),
         )
         (folder := scratch / out.name).mkdir()
         result.save(folder, rows_of(view, objects, object=numbers))

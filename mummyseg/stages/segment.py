@@ -18,6 +18,7 @@ from ..execution.runner import Block, Runner, block_grid
 from ..io.scan_info import ScanInfo
 from ..io.store import Layout
 from ..model.file import load_model
+from ..model.voxels import describe_grid
 from ..postprocessing.islands import LONGEST_ISLAND
 from ..project.folder import Project
 from ..project.labelling import Labelling
@@ -99,7 +100,8 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     setup = options.setup(project, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     result = planned_result(setup, setup.labelling(project.staging))
-    model, found = model_record(project, setup.model, setup.model_file, setup.has_learnt), {"gain": setup.grey.gain}
+    model = model_record(project, setup.model, setup.model_file, setup.has_learnt)
+    found = {"gain": setup.grey.gain, "grid": setup.grid and describe_grid(setup.grid, setup.model.voxel_size_um)}
     return replace(result, adopted=adopted, model=model, found=found).publish(runner, started)
 
 
