@@ -141,7 +141,13 @@ def _recorded(
     scan: ScanRecord, command: str | None, options: Options, found: Mapping[str, Any], **fields: Any
 ) -> Provenance:
     made = Provenance(command=command, version=_version(), scan=scan, found=to_jsonable_python(found), **fields)
-    for name, value in dict(options).items():
+    # Iterating over a command would also give what it has cached.
+    values = (
+        options
+        if isinstance(options, Mapping)
+        else {name: getattr(options, name) for name in type(options).model_fields}
+    )
+    for name, value in values.items():
         if name not in _WITHOUT_EFFECT:
             made.settings[name] = _by_name(value)
             if paths := [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]:

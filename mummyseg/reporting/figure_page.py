@@ -89,7 +89,7 @@ class Page:
         for panel, picture in zip(self._panels, pictures, strict=True):
             at = panel.place
             axes = self._figure.add_axes(self._share(at.left, at.top + at.height, at.width, at.height))
-            axes.imshow(picture, interpolation="none", aspect="auto")
+            axes.imshow(picture, interpolation="nearest", aspect="auto")
             axes.set_axis_off()
         program, record = f"mummyseg {made.version}", made.as_text()
         metadata: dict[str, Any] = {

@@ -43,7 +43,7 @@ _SIZES = {
 _LEAST_PIXELS, _MOST_PANELS, _MOST_GIF_SECONDS = 100, 12, 30
 # The panels' height over the page's width, so that a figure fits a printed page and a film a slide.
 _TALLEST, _TALLEST_FILM = 1.1, 0.72
-_OPACITY, _OUTLINE_POINTS = 0.22, 0.45
+_OPACITY, _OUTLINE_POINTS = 0.22, 0.65
 _MOST_SUPERSAMPLED = 2**21
 _SOLID = "3d"
 
@@ -264,7 +264,7 @@ class _Maker:
         caption = "3D view in parallel projection" + f", at 1/{2**level} of the resolution" * bool(level)
         if veiled:
             caption += f", with {listed(each.name for each in classes if each.id in veiled)} translucent"
-        return _Subject(height, width, ["3D"] * self.frames, caption, drawings)
+        return _Subject(height, width, [""] * self.frames, caption, drawings)
 
     def _view(self, scene: Scene, axes: Array, middle: Array, width: float, place: Place) -> Array:
         """A still has four rays for each pixel, which smooths its edges."""
