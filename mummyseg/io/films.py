@@ -32,9 +32,9 @@ def write_film(path: Path, frames: Iterator[Array], repeats: int, comment: str, 
     with av.open(str(path), "w", "mp4", options={"movflags": "+faststart"}) as film:
         film.metadata["comment"] = comment
         stream = film.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
-        stream.height, stream.width, stream.pix_fmt = *start.shape[:2], "yuv420p"
-        # Untagged, players would guess, and shift the classes' colours.
         codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *start.shape[:2], "yuv420p"
+        # Untagged, players would guess, and shift the classes' colours.
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT_709
         codec.thread_count = threads
         count = itertools.count()

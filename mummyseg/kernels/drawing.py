@@ -9,9 +9,9 @@ from .compiled import inlined, kernel
 
 CELL = 4
 """The side, in voxels, of the cells by which rays skip empty space."""
-SURFACE = 127.5
-DEPTH, RIGHT, DOWN, AWAY, ENCLOSED = range(5)
-_STEP, _HALVINGS = 0.5, 4
+_SURFACE, _STEP = 127.5, 0.5
+
+_Vector = tuple[float, float, float]
 
 
 @kernel
@@ -45,25 +45,44 @@ def sample_slice(grey: Floats, labels: Array, to_voxels: Array, greys: Floats, i
             greys[row, column] = total
 
 
+@kernel
+def overlay(grey: Array, ids: Array, colours: Array, opacity: float, outline: int, picture: Array) -> None:
+    """Fill `picture` (row, column, RGB) with the greys, tinted by `colours` (id, RGBA) where those are not clear.
+
+    Within `outline` pixels of another id the colour is pure. An id of -1 is outside the scan.
+    """
+    height, width = ids.shape
+    for row in range(height):
+        above, below = ids[max(row - outline, 0)], ids[min(row + outline, height - 1)]
+        for column in range(width):
+            own, weight = ids[row, column], 0.0
+            if own >= 0 and colours[own, 3]:
+                weight, left, right = opacity, max(column - outline, 0), min(column + outline, width - 1)
+                for other in (above[column], below[column], ids[row, left], ids[row, right]):
+                    if other != own and other >= 0:
+                        weight = 1.0
+            for channel in range(3):
+                picture[row, column, channel] = (1 - weight) * grey[row, column] + weight * colours[own, channel] + 0.5
+
+
 @inlined
 def _between(volume: Array, z: float, y: float, x: float) -> float:
-    """By trilinear interpolation, and constant beyond the border."""
+    """By trilinear interpolation, and constant beyond the border. Unsigned indexes spare Numba's tests of them."""
     z = min(max(z, 0.0), volume.shape[0] - 1.001)
     y = min(max(y, 0.0), volume.shape[1] - 1.001)
     x = min(max(x, 0.0), volume.shape[2] - 1.001)
-    k, j, i = int(z), int(y), int(x)
-    total = 0.0
-    for dz in range(2):
-        for dy in range(2):
-            along = volume[k + dz, j + dy, i] * (i + 1 - x) + volume[k + dz, j + dy, i + 1] * (x - i)
-            total += along * (z - k if dz else k + 1 - z) * (y - j if dy else j + 1 - y)
-    return total
+    k, j, i = np.uint32(z), np.uint32(y), np.uint32(x)
+    k1, j1, i1 = np.uint32(k + 1), np.uint32(j + 1), np.uint32(i + 1)
+    z, y, x = z - k, y - j, x - i
+    front = (1 - y) * ((1 - x) * volume[k, j, i] + x * volume[k, j, i1])
+    front += y * ((1 - x) * volume[k, j1, i] + x * volume[k, j1, i1])
+    back = (1 - y) * ((1 - x) * volume[k1, j, i] + x * volume[k1, j, i1])
+    back += y * ((1 - x) * volume[k1, j1, i] + x * volume[k1, j1, i1])
+    return float((1 - z) * front + z * back)
 
 
 @inlined
-def _first_hit(
-    field: Array, clearance: Array, start: tuple[float, float, float], ray: tuple[float, float, float]
-) -> float:
+def _first_hit(field: Array, clearance: Array, start: _Vector, ray: _Vector) -> float:
     """How far along a ray of unit length the field first reaches the surface. Infinite if it never does."""
     near, far = -math.inf, math.inf
     for axis in range(3):
@@ -75,74 +94,87 @@ def _first_hit(
             return math.inf
     while near < far:
         z, y, x = start[0] + near * ray[0], start[1] + near * ray[1], start[2] + near * ray[2]
-        cells = clearance[int(z + 0.5) // CELL, int(y + 0.5) // CELL, int(x + 0.5) // CELL]
+        k, j, i = np.uint32(z + 0.5), np.uint32(y + 0.5), np.uint32(x + 0.5)
+        cells = clearance[np.uint32(k // CELL), np.uint32(j // CELL), np.uint32(i // CELL)]
         if cells > 1:
-            near += (cells - 1) * CELL - 1.0
-        elif not field[int(z + 0.5), int(y + 0.5), int(x + 0.5)] or _between(field, z, y, x) < SURFACE:
-            near += _STEP
+            near += (cells - 1) * CELL - _STEP
+        elif not field[k, j, i]:  # The blur reaches over two voxels from the solid.
+            near += 1.5
         else:
-            step = _STEP / 2
-            near -= step
-            for _ in range(_HALVINGS):
-                step /= 2
-                value = _between(field, start[0] + near * ray[0], start[1] + near * ray[1], start[2] + near * ray[2])
-                near += step if value < SURFACE else -step
-            return near
+            value = _between(field, z, y, x)
+            if value >= _SURFACE:
+                before = _between(field, z - _STEP * ray[0], y - _STEP * ray[1], x - _STEP * ray[2])
+                return near - _STEP * min((value - _SURFACE) / max(value - before, 1e-9), 1.0)
+            near += _STEP
     return math.inf
+
+
+@inlined
+def _nearest_label(labels: Array, z: float, y: float, x: float) -> int:
+    """Of the eight voxels around a place, and not 0."""
+    nearest, label = math.inf, 0
+    for k in range(int(z), min(int(z) + 2, labels.shape[0])):
+        for j in range(int(y), min(int(y) + 2, labels.shape[1])):
+            for i in range(int(x), min(int(x) + 2, labels.shape[2])):
+                apart = (k - z) ** 2 + (j - y) ** 2 + (i - x) ** 2
+                if labels[k, j, i] and apart < nearest:
+                    nearest, label = apart, labels[k, j, i]
+    return label
+
+
+@inlined
+def _lighting(right: float, down: float, away: float, crowding: float) -> tuple[float, float]:
+    """The share of its colour that a surface with this outward normal shows, and its shine. The lamp is above the
+    viewer's left shoulder, and crevices are darker."""
+    openness = min(max(1.2 - 1.25 * crowding, 0.35), 1.0)
+    lit = max(-0.4 * right - 0.55 * down - 0.73 * away, 0.0)
+    mirrored = max(-0.215 * right - 0.296 * down - 0.93 * away, 0.0)
+    return openness * (0.3 + 0.25 * abs(away) + 0.55 * lit), 45 * openness * mirrored**32
 
 
 @kernel
 def cast_rays(
-    field: Array,
-    smooth: Array,
-    labels: Array,
-    clearance: Array,
-    crowding: Floats,
-    camera: Array,
-    hits: Floats,
-    ids: Array,
+    body: tuple[Array, ...], camera: Array, colours: Array, is_veil: bool, depths: Floats, picture: Array
 ) -> None:
-    """Find where the parallel ray of each pixel (row, column) first meets a solid, and how it lies there.
+    """Paint a solid into `picture` (row, column, RGB), where a pixel's parallel ray meets it before `depths`.
 
-    The solid is where `field` (z, y, x) exceeds `SURFACE`, and `smooth` gives its normals. By cell, `clearance` is the
-    chessboard distance to the nearest cell with any of it, and `crowding` is its blurred share. The rows of `camera`
-    are the steps, in voxels, of one pixel to the right, down and away, and the place of the first pixel.
-
-    hits[DEPTH] is in pixels, or infinite. The outward normal is in `RIGHT`, `DOWN` and `AWAY`, and the crowding before
-    the surface in `ENCLOSED`. `ids` gets the nearest of `labels` that is not 0.
+    `body` has five arrays (z, y, x). By voxel: a field in bytes that is over half within the solid, a smoother one for
+    its normals, and its labels. By cell: the chessboard distance to the nearest with any of it, and its blurred share.
+    The rows of `camera` are one pixel's steps to the right, down and away, and the first pixel's place, in voxels.
     """
+    field, smooth, labels, clearance, crowding = body
     pace = math.sqrt(camera[2, 0] ** 2 + camera[2, 1] ** 2 + camera[2, 2] ** 2)
     ray = camera[2, 0] / pace, camera[2, 1] / pace, camera[2, 2] / pace
-    normal = np.empty(3)
-    for row in range(ids.shape[0]):
-        for column in range(ids.shape[1]):
+    for row in range(depths.shape[0]):
+        for column in range(depths.shape[1]):
             z = camera[3, 0] + column * camera[0, 0] + row * camera[1, 0]
             y = camera[3, 1] + column * camera[0, 1] + row * camera[1, 1]
             x = camera[3, 2] + column * camera[0, 2] + row * camera[1, 2]
             distance = _first_hit(field, clearance, (z, y, x), ray)
-            hits[DEPTH, row, column] = distance / pace
-            if distance == math.inf:
+            if distance / pace >= depths[row, column]:
                 continue
+            depths[row, column] = distance / pace
             z, y, x = z + distance * ray[0], y + distance * ray[1], x + distance * ray[2]
             dz = _between(smooth, z - 0.5, y, x) - _between(smooth, z + 0.5, y, x)
             dy = _between(smooth, z, y - 0.5, x) - _between(smooth, z, y + 0.5, x)
             dx = _between(smooth, z, y, x - 0.5) - _between(smooth, z, y, x + 0.5)
-            for axis in range(3):
-                normal[axis] = camera[axis, 0] * dz + camera[axis, 1] * dy + camera[axis, 2] * dx
-            length = math.sqrt(normal[0] ** 2 + normal[1] ** 2 + normal[2] ** 2) + 1e-9
-            for axis in range(3):
-                hits[RIGHT + axis, row, column] = normal[axis] / length
-            out = 1.5 / (math.sqrt(dz**2 + dy**2 + dx**2) + 1e-9)
-            hits[ENCLOSED, row, column] = _between(
-                crowding,
-                (z + 0.5) / CELL - 0.5 + out * dz,
-                (y + 0.5) / CELL - 0.5 + out * dy,
-                (x + 0.5) / CELL - 0.5 + out * dx,
+            right = camera[0, 0] * dz + camera[0, 1] * dy + camera[0, 2] * dx
+            down = camera[1, 0] * dz + camera[1, 1] * dy + camera[1, 2] * dx
+            away = camera[2, 0] * dz + camera[2, 1] * dy + camera[2, 2] * dx
+            length, out = (
+                math.sqrt(right**2 + down**2 + away**2) + 1e-9,
+                1.5 / (math.sqrt(dz**2 + dy**2 + dx**2) + 1e-9),
             )
-            nearest = math.inf
-            for k in range(int(z), min(int(z) + 2, labels.shape[0])):
-                for j in range(int(y), min(int(y) + 2, labels.shape[1])):
-                    for i in range(int(x), min(int(x) + 2, labels.shape[2])):
-                        apart = (k - z) ** 2 + (j - y) ** 2 + (i - x) ** 2
-                        if labels[k, j, i] and apart < nearest:
-                            nearest, ids[row, column] = apart, labels[k, j, i]
+            shift = 0.5 / CELL - 0.5
+            before = _between(
+                crowding, z / CELL + shift + out * dz, y / CELL + shift + out * dy, x / CELL + shift + out * dx
+            )
+            light, shine = _lighting(right / length, down / length, away / length, before)
+            # A veil is densest where it is seen from the side, which draws its outline.
+            cover, label = (
+                0.13 + 0.5 * (1 - abs(away) / length) ** 2 if is_veil else 1.0,
+                _nearest_label(labels, z, y, x),
+            )
+            for channel in range(3):
+                shaded = min(light * colours[label, channel] + shine, 255.0)
+                picture[row, column, channel] = (1 - cover) * picture[row, column, channel] + cover * shaded + 0.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.geometry import Box
-from ..kernels.drawing import sample_slice
+from ..kernels.drawing import overlay, sample_slice
 
 _UP = 2
 
@@ -61,12 +61,5 @@ def overlaid(
     gets a line of so many pixels within its border."""
     low, high = window
     grey = (255 * np.clip((greys - low) / (high - low), 0, 1) + 0.5).astype(np.uint8)
-    picture, is_border = np.repeat(grey[..., None], 3, axis=-1), np.zeros(ids.shape, bool)
-    for own, marks in ((ids, is_border), (ids.T, is_border.T)) if outline else ():
-        differs = (own[outline:] != own[:-outline]) & (own[outline:] >= 0) & (own[:-outline] >= 0)
-        marks[outline:] |= differs
-        marks[:-outline] |= differs
-    is_shown = colours[:, 3].take(ids) > 0
-    weight = np.where(is_border[is_shown], np.float32(1), np.float32(opacity))[:, None]
-    picture[is_shown] = (1 - weight) * picture[is_shown] + weight * colours[ids[is_shown], :3] + 0.5
+    overlay(grey, ids, colours, float(opacity), outline, picture := np.empty((*ids.shape, 3), np.uint8))
     return picture

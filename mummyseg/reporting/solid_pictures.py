@@ -2,26 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..kernels.drawing import AWAY, CELL, DEPTH, ENCLOSED, RIGHT, cast_rays
+from ..kernels.drawing import CELL, cast_rays
 
 _SIGMA, _WIDER_SIGMA, _MARGIN = 0.9, 1.5, 4
 # As in meshes, the blur never takes a voxel to the other side of the surface, so no thin part is lost.
 _LEAST_INSIDE, _MOST_OUTSIDE = 170, 100
 _DARKEST = 70
-# To the right, down and away.
-_LIGHT = np.array([-0.4, -0.55, -0.73], np.float32)
-_SHINE = np.array([-0.215, -0.296, -0.93], np.float32)
 _HIDING_SHARE, _MOST_TRANSLUCENT = 0.6, 3
 
 
-@dataclass(frozen=True)
-class _Body:
-    """As `cast_rays` takes them."""
+class _Body(NamedTuple):
+    """As `cast_rays` takes it."""
 
     field: Array
     smooth: Array
@@ -30,7 +26,7 @@ class _Body:
     crowding: Array
 
     @classmethod
-    def of(cls, labels: Array) -> Self:
+    def of(cls, labels: Array) -> "_Body":
         from scipy import ndimage
 
         inside = labels > 0
@@ -45,11 +41,6 @@ class _Body:
         shares = shares.sum(1, np.uint8).sum(2, np.uint8).sum(3, np.uint8) / np.float32(CELL**3)
         clearance = ndimage.distance_transform_cdt(shares == 0).astype(np.int32)
         return cls(field, smooth, labels, clearance, ndimage.gaussian_filter(shares, 1.5, mode="constant"))
-
-    def seen(self, camera: Array, pixels: tuple[int, int]) -> tuple[Array, Array]:
-        hits, ids = np.zeros((ENCLOSED + 1, *pixels), np.float32), np.zeros(pixels, np.uint16)
-        cast_rays(self.field, self.smooth, self.labels, self.clearance, self.crowding, camera, hits, ids)
-        return hits, ids
 
 
 @dataclass(frozen=True)
@@ -99,25 +90,11 @@ class Scene:
         from_pixels = axes * width / pixels[1]
         first = middle - (np.array(pixels[::-1]) - 1) / 2 @ from_pixels[:2]
         camera = np.ascontiguousarray(np.linalg.solve(self.steps, np.vstack([from_pixels, first]).T).T)
-        picture, depth = np.full((*pixels, 3), 255, np.float32), np.full(pixels, np.inf, np.float32)
+        picture, depths = np.full((*pixels, 3), 255, np.uint8), np.full(pixels, np.inf, np.float32)
+        colours = np.where(colours[:, :3].max(axis=1, keepdims=True) > _DARKEST, colours, _DARKEST)
         for body in filter(None, (self.opaque, self.translucent)):
-            hits, ids = body.seen(camera, pixels)
-            is_seen = hits[DEPTH] < depth
-            own, depth = hits[:, is_seen], hits[DEPTH]
-            shaded = _shaded(own, colours[ids[is_seen], :3])
-            # A veil is densest where it is seen from the side, which draws its outline.
-            cover = 1 if body is self.opaque else (0.13 + 0.5 * (1 - np.abs(own[AWAY])) ** 2)[:, None]
-            picture[is_seen] += cover * (shaded - picture[is_seen])
-        return (picture + 0.5).astype(np.uint8)
-
-
-def _shaded(hits: Array, colours: Array) -> Array:
-    normals = hits[RIGHT : AWAY + 1]
-    openness = np.clip(1.2 - 1.25 * hits[ENCLOSED], 0.35, 1)
-    light = openness * (0.3 + 0.25 * np.abs(hits[AWAY]) + 0.55 * np.maximum(_LIGHT @ normals, 0))
-    shine = 45 * openness * np.maximum(_SHINE @ normals, 0.5) ** 30
-    colours = np.where(colours.max(axis=1, keepdims=True, initial=0) > _DARKEST, colours, _DARKEST)
-    return np.asarray(np.minimum(light[:, None] * colours + shine[:, None], 255))
+            cast_rays(tuple(body), camera, colours, body is self.translucent, depths, picture)
+        return picture
 
 
 def view_axes(azimuth: float, elevation: float, roll: float) -> Array:
