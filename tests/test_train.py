@@ -7,7 +7,19 @@ import zipfile
 import numpy as np
 import pytest
 import tifffile
-from support import IDS, LABELLED, QUICK, ingested, labels_of, make_specimen, quick, stored, write_specimen, write_stack
+from support import (
+    IDS,
+    LABELLED,
+    QUICK,
+    QUICK_VALUES,
+    ingested,
+    labels_of,
+    make_specimen,
+    quick,
+    stored,
+    write_specimen,
+    write_stack,
+)
 
 import mummyseg
 from mummyseg import MummysegError, load_model
@@ -257,3 +269,15 @@ def test_corrections_add_slices_and_change_only_what_they_label(files, specimen,
         7: np.sum(specimen.truth[5] <= 7),
         200: np.sum(specimen.truth[5] == 200),
     }
+
+
+def test_held_out_scores_from_a_draw_are_close_to_those_of_all_voxels(specimen, monkeypatch):
+    config, found = QUICK_VALUES | {"shortcut": None, "smoothing": 0, "islands": 0, "holes": 0}, []
+    monkeypatch.setattr("mummyseg.training.held_out._PICTURES", 1)
+    for plenty in (10**6, 1500):
+        monkeypatch.setattr("mummyseg.training.held_out._PLENTY", plenty)
+        found.append(mummyseg.fit(specimen.scan, specimen.sparse, config=config).history)
+    every, drawn = found
+    assert every.held_out_share == 1 and 0.2 < drawn.held_out_share < 0.7
+    for one, other in zip(every.held_out.classes, drawn.held_out.classes, strict=True):
+        assert other.voxels == pytest.approx(one.voxels, abs=3) and other.iou == pytest.approx(one.iou, abs=2)

@@ -13,11 +13,12 @@ import numpy as np
 from pydantic import InstanceOf
 
 from ..classifiers.base import Samples
-from ..core.arrays import Array, Floats, Indexes
+from ..core.arrays import Array, Floats, Indexes, downloaded
 from ..core.geometry import Box, Spacing
 from ..core.planes import axis_and_index
 from ..features.tile import TileFeatures
 from ..model.passes import Pass
+from .patches import positions_in
 
 # Across the slices, and then within them. Bands slant, so that neighbouring slices hold out the same part and those a
 # gap apart do not.
@@ -83,7 +84,11 @@ class BlindPass(Pass):
 
     def probabilities(self, features: TileFeatures) -> Floats:
         result = np.empty((self.class_count, *features.shape), np.float32, like=features.like)
-        folds = self.bands.folds_in(features.tile)
-        for fold, copy in enumerate(self.copies):
-            copy.fill_in(result, features, np.asarray(np.flatnonzero(folds == fold), like=features.like))
+        self.fill_in(result, features, np.asarray(np.arange(features.tile.size), like=features.like))
         return result
+
+    def fill_in(self, result: Floats, features: TileFeatures, voxels: Indexes) -> None:
+        own = downloaded(voxels)
+        folds = self.bands.fold_at(positions_in(features.tile, own))
+        for fold, copy in enumerate(self.copies):
+            copy.fill_in(result, features, np.asarray(own[folds == fold], like=features.like))

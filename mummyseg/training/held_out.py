@@ -23,8 +23,11 @@ from .coverage import whole_slices
 from .folds import Bands
 from .labels import Labels, Patch
 from .patches import ScanReader, choose_patches, class_counts
+from .sampling import draw, quotas
 
 _BUDGET = 2**27
+# Of a class with more labelled voxels, a draw is scored. Rare classes' false positives need it to stay dense.
+_PLENTY, _SPARSEST_DRAW = 500_000, 8
 _PICTURES = 6
 _ISLAND_REACH = 8
 _REDRAWS = 400
@@ -87,7 +90,14 @@ def hold_out(
 
     patches = choose_patches(labels, _BUDGET, worked_on)
     shown = {patches[int(index)].box for index in np.linspace(0, len(patches) - 1, _PICTURES).round()}
-    jobs = [partial(_score, source, variants, patch, labels.ids, bands, patch.box in shown) for patch in patches]
+    counts = class_counts(patches, labels.ids)
+    drawn = quotas(counts, np.maximum(counts.sum(axis=0) // _SPARSEST_DRAW, _PLENTY))
+    # Clean-up and deep networks need every voxel's neighbours.
+    can_draw = not (model.network or variants[-1].field or variants[-1].islands) and (drawn < counts).any()
+    jobs = [
+        partial(_score, source, variants, patch, labels.ids, bands, patch.box in shown, quota if can_draw else None)
+        for patch, quota in zip(patches, drawn, strict=True)
+    ]
     results = workers.gather("held-out", jobs)
     pieces = np.stack([confusions for confusions, _ in results], axis=1)  # (option, patch, fold, true, predicted)
     labelled = np.zeros(len(model.classes))
@@ -131,16 +141,37 @@ def _surroundings(model: Model, box: Box) -> Box:
 
 
 def _score(
-    source: ScanReader, variants: list[Model], patch: Patch, ids: list[int], bands: Bands | None, shown: bool
+    source: ScanReader,
+    variants: list[Model],
+    patch: Patch,
+    ids: list[int],
+    bands: Bands | None,
+    shown: bool,
+    quota: Indexes | None,
 ) -> tuple[Indexes, Array]:
-    """Confusions (variant, fold, true, predicted), and any pictures."""
-    own, predicted = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0]), predictions(source, variants, patch)
-    true = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1)
+    """Confusions (variant, fold, true, predicted), and any pictures. `quota` is how many voxels to draw, by class."""
+    own = patch.classes(ids).squeeze(axis_and_index(patch.plane)[0])
+    true, is_scored = np.where(own >= 0, np.searchsorted(variants[0].ids, ids)[own], -1), own >= 0
+    if quota is not None:
+        is_scored = np.zeros(own.shape, bool)
+        is_scored.flat[draw(own.ravel(), quota, patch.box.start)] = True
+    if quota is None or shown:
+        predicted = predictions(source, variants, patch)
+    else:
+        predicted = [_predicted_at(source, variants[0], patch.box, np.flatnonzero(is_scored)).reshape(own.shape)]
     folds = bands.folds_in(patch.box).reshape(true.shape) if bands else 0
-    parts = [(true >= 0) & (folds == fold) for fold in range(bands.count if bands else 1)]
+    parts = [is_scored & (folds == fold) for fold in range(bands.count if bands else 1)]
     count = len(variants[0].classes)
     confusions = [[confusion_matrix(true[part], each[part], count) for part in parts] for each in predicted]
     return np.array(confusions), np.array([true, *predicted] if shown else [], np.int16)
+
+
+def _predicted_at(source: ScanReader, model: Model, box: Box, voxels: Indexes) -> Array:
+    """Class indexes (z, y, x), of which only those of the `voxels` count."""
+    with source.features(model, box) as features:
+        probabilities = np.zeros((len(model.classes), *box.shape), np.float32, like=features.like)
+        model.passes[-1].fill_in(probabilities, features, np.asarray(voxels, like=features.like))
+        return downloaded(decide(probabilities)[0])
 
 
 def predictions(source: ScanReader, variants: list[Model], patch: Patch) -> list[Array]:

@@ -17,7 +17,7 @@ def sample_cap(per_class: int, class_count: int, column_count: int) -> int:
     return max(1, min(per_class, _MOST_SAMPLE_VALUES // (class_count * column_count)))
 
 
-def quotas(counts: Indexes, cap: int) -> Indexes:
+def quotas(counts: Indexes, cap: int | Indexes) -> Indexes:
     """How many voxels to draw by (patch, class), given how many there are: `cap` per class, evenly."""
     totals = np.maximum(counts.sum(axis=0), 1)
     reached = counts.cumsum(axis=0) * np.minimum(totals, cap) // totals
