@@ -25,11 +25,11 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows(map(_harmless, row) for row in rows)
+        writer.writerows([_harmless(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
-def _harmless(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+def _harmless(cell: str) -> str:
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
 
 
 def as_typed(cell: str) -> str:
