@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.classes import LabelClass
+from ..core.classes import LARGEST_ID, LabelClass
 from ..core.errors import ArgumentError
 from ..core.geometry import Box, as_shape
 from ..imaging.pyramid import level_count
@@ -80,7 +80,9 @@ class FigureParts:
     def slices(self, frame: SliceFrame, indexes: Sequence[int], pixels: tuple[int, int]) -> Iterator[Sampler]:
         """For each of these rising slices, a job that gives its pixels' greys and ids. Neighbours are read together."""
         axis, level = frame.axis, self.slice_level(frame.axis, pixels)
-        view = replace(self.view, level=level)
+        # The hidden classes become one, so that their borders do not dent the others'.
+        view, ids = replace(self.view, level=level), np.full(LARGEST_ID + 1, LARGEST_ID + 1, np.int32)
+        ids[self._ids] = self._ids
         depth = min(2 ** max((_SLAB_VOXELS * view.shape[axis] // view.box.size).bit_length() - 1, 0), _SLAB_SLICES)
         for _, group in itertools.groupby((index >> level for index in indexes), lambda index: index // depth):
             own, ranges = [index - view.box.start[axis] for index in group], Box.of(view.shape).ranges
@@ -88,7 +90,7 @@ class FigureParts:
             slab = Box(*map(as_shape, zip(*ranges, strict=True)))
             grey, labels = view.grey(slab), view.labels(slab)
             for at in (index - own[0] for index in own):
-                yield partial(frame.sampled, grey.take(at, axis), labels.take(at, axis), view.box, level, pixels)
+                yield partial(frame.sampled, grey.take(at, axis), ids[labels.take(at, axis)], view.box, level, pixels)
 
     def hiding_classes(self) -> list[int]:
         return hiding_ids(self._overview, self._ids)

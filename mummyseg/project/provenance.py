@@ -76,11 +76,13 @@ def measured_provenance(project: Project, result: Provenance) -> Provenance | No
     return None
 
 
-def model_record(project: Project, model: Model, file: Path, is_own: bool) -> ModelRecord:
-    """`model` is as it is used on this scan, and `is_own` says whether the project trained it."""
+def model_record(scan: StoredScan, model: Model, file: Path) -> ModelRecord:
+    """`model` is as it is used on this scan."""
     history, last = model.history, model.passes[-1] if model.passes else None
     specimens, scores = (history.specimens, history.held_out) if history else ((), None)
-    features = model.learnt_features if last else ()
+    project, features = scan.project, model.learnt_features if last else ()
+    is_held = file == project.model or file.resolve().parent == project.models.resolve()
+    is_own = bool(is_held and specimens and scan.is_that_of(specimens[-1]))
     steps = {
         "drift": model.grey.drift_quantile is not None,
         "understudy": model.has_understudy,
@@ -166,7 +168,7 @@ def _pieced_together(project: Project, notes: Mapping[str, Any], ledger: Ledger)
         if file := own_model_file(project, needs["model"]):
             scan = StoredScan.of(project)
             model = load_model(file).for_scan(scan.info.shape, scan.slice_digests)
-            made.model = model_record(project, model, file, bool(notes.get("training_slices")))
+            made.model = model_record(scan, model, file)
     # While a newer run is unfinished, the request is that run's.
     elif project.is_named and Ledger(*project.ledger).finished and (request := NamedRequest.of(project)):
         made.command = request.command

@@ -100,7 +100,7 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     setup = options.setup(project, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
     result = planned_result(setup, setup.labelling(project.staging))
-    model = model_record(project, setup.model, setup.model_file, setup.has_learnt)
+    model = model_record(setup.scan, setup.model, setup.model_file)
     found = {"gain": setup.grey.gain, "grid": setup.grid and describe_grid(setup.grid, setup.model.voxel_size_um)}
     return replace(result, adopted=adopted, model=model, found=found).publish(runner, started)
 
