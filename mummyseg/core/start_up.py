@@ -1,17 +1,24 @@
 """Starting a process quickly."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+_HIDDEN: Any = None
 
 
 @contextmanager
 def loading_libraries() -> Iterator[None]:
     """What imports make lasts as long as the process. The garbage collector would search it again and again."""
     gc.disable()
+    sys.modules.setdefault("cupy", _HIDDEN)  # Zarr would take half a second to load it, for buffers that we never use.
     try:
         yield
     finally:
+        if sys.modules["cupy"] is _HIDDEN:
+            del sys.modules["cupy"]
         gc.freeze()
         gc.enable()
 

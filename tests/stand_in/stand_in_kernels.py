@@ -14,6 +14,20 @@ import numpy as np
 from numba import cuda
 from stand_in_arrays import unwrapped
 
+from mummyseg import kernels
+from mummyseg.core.files import replacing
+from mummyseg.core.keys import digest
+from mummyseg.kernels.cache import cache_on_disk
+
+# Backwards, since a GPU keeps no order among threads.
+_LOOP = """
+def {loop}(sides, local, arguments):
+    for z in range(sides[2] - 1, -1, -1):
+        for y in range(sides[1] - 1, -1, -1):
+            for x in range(sides[0] - 1, -1, -1):
+                {thread}((x, y, z), local, *arguments)
+"""
+
 REAL_JIT = cuda.jit
 _SIMULATED = numba.config.ENABLE_CUDASIM
 
@@ -55,19 +69,25 @@ class Kernel:
 
     @functools.cached_property
     def _loop(self):
-        source = inspect.getsource(self.function).partition("\n")[2].replace("(", "(place, local, ", 1)
+        name, source = self.function.__name__, inspect.getsource(self.function).partition("\n")[2]
+        source = source.replace("(", "(place, local, ", 1)
         source = source.replace("cuda.grid(3)", "place").replace("cuda.grid(1)", "place[0]")
         names, rows = dict(self.function.__globals__), itertools.count()
         local_array = re.compile(r"cuda\.local\.array\((\w+), np.float32\)")
-        exec(local_array.sub(lambda found: f"local[{next(rows)}, :{found[1]}]", source), names)
-        thread = numba.njit(boundscheck=True, forceinline=True, _nrt=False)(names[self.function.__name__])
+        source = local_array.sub(lambda found: f"local[{next(rows)}, :{found[1]}]", source)
+        loop = f"loop_{digest(self.function.__module__, source, _gpu_sources())}"
+        source += _LOOP.format(loop=loop, thread=name)
+        # Only what has a file can be cached, and each test starts several processes.
+        if not (file := Path(__file__).with_name("__pycache__") / f"{loop}.txt").exists():
+            file.parent.mkdir(exist_ok=True)
+            with replacing(file, str(os.getpid())) as scratch:
+                scratch.write_text(source)
+        exec(compile(source, file, "exec"), names)
+        names[name] = numba.njit(boundscheck=True, forceinline=True, _nrt=False)(names[name])
+        cache_on_disk(compiled := numba.njit(nogil=True, _nrt=False)(names[loop]))
+        return compiled
 
-        @numba.njit(nogil=True, _nrt=False)
-        def loop(sides, local, arguments):
-            # Backwards, since a GPU keeps no order among threads.
-            for z in range(sides[2] - 1, -1, -1):
-                for y in range(sides[1] - 1, -1, -1):
-                    for x in range(sides[0] - 1, -1, -1):
-                        thread((x, y, z), local, *arguments)
 
-        return loop
+@functools.cache
+def _gpu_sources():
+    return [file.read_text() for file in sorted(Path(kernels.__file__).with_name("gpu").glob("*.py"))]
