@@ -23,6 +23,8 @@ from .volumes import MOST_LISTED, largest
 _OVERVIEW_VOXELS, _SOLID_VOXELS = 2**22, 2**25
 _VOXELS_PER_PIXEL, _MOST_SLICE_VOXELS, _SLAB_VOXELS = 2, 2**24, 2**25
 _SLAB_SLICES = 64
+_LEAST_BACKGROUND = 0.01
+"""A result with so much of 0 has that for its surroundings."""
 
 Sampler = Callable[[], tuple[Array, Array]]
 
@@ -33,8 +35,8 @@ def usual_classes(view: ResultView) -> tuple[LabelClass, ...]:
     """All but the background and what surrounds the specimen. That is judged on the whole scan, since a region may
     lie within it."""
     whole, around = at_most(view, _OVERVIEW_VOXELS // 2, Box.of(view.info.shape)), None
-    if len(view.legend) <= MOST_LISTED:
-        around = surrounding_class(whole.labels(whole.box), whole.grey(whole.box))
+    if len(view.legend) <= MOST_LISTED and np.mean((labels := whole.labels(whole.box)) == 0) < _LEAST_BACKGROUND:
+        around = surrounding_class(labels, whole.grey(whole.box))
     classes = tuple(each for each in view.legend if each.id)
     return tuple(each for each in classes if each.id != around) or classes
 

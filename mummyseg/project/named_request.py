@@ -29,7 +29,7 @@ class NamedRequest(BaseModel):
     options: Values
     """All that the labels depend on."""
     cluster: str | None = None
-    typed: Values = Field({}, exclude=True)
+    typed: Values = Field(default={}, exclude=True)
     """Of a command that is running: the same options as Python holds them, so that paths are told from text."""
 
     @classmethod

@@ -20,6 +20,7 @@ from ..core.provenance import UNKNOWN_EDITS, Input, LabelsRecord, ModelRecord, P
 from ..execution.ledger import Ledger
 from ..io import ome
 from ..model.file import load_model
+from ..model.history import History
 from ..model.model import Model
 from ..settings.presets import load_settings
 from .edits import Edits
@@ -79,7 +80,7 @@ def measured_provenance(project: Project, result: Provenance) -> Provenance | No
 def model_record(scan: StoredScan, model: Model, file: Path) -> ModelRecord:
     """`model` is as it is used on this scan."""
     history, last = model.history, model.passes[-1] if model.passes else None
-    specimens, scores = (history.specimens, history.held_out) if history else ((), None)
+    specimens = history.specimens if history else ()
     project, features = scan.project, model.learnt_features if last else ()
     is_held = file == project.model or file.resolve().parent == project.models.resolve()
     is_own = bool(is_held and specimens and scan.is_that_of(specimens[-1]))
@@ -106,13 +107,7 @@ def model_record(scan: StoredScan, model: Model, file: Path) -> ModelRecord:
         is_own=is_own,
         from_strokes=bool(history and history.from_strokes),
         is_tuned=is_own and project.tuning.exists() and has_tuned_settings(project, model),
-        scores=scores
-        and ScoresRecord(
-            accuracy=scores.accuracy,
-            mean_iou=scores.mean_iou,
-            validation_slices=specimens[-1].validation_slices,
-            flatters=scores.flatters,
-        ),
+        scores=_scores(history) if history else None,
         features=list(dict.fromkeys(each.kind for each in features)),
         columns=sum(len(each.columns()) for each in features),
         levels=len({each.scale for each in features}),
@@ -123,6 +118,13 @@ def model_record(scan: StoredScan, model: Model, file: Path) -> ModelRecord:
         islands=model.islands.islands if model.islands else 0,
         holes=model.islands.holes if model.islands else 0,
     )
+
+
+def _scores(history: History) -> ScoresRecord | None:
+    if not history.held_out:
+        return None
+    scores = history.held_out.model_dump(include={"accuracy", "mean_iou", "flatters"})
+    return ScoresRecord(**scores, validation_slices=history.specimens[-1].validation_slices)
 
 
 def has_tuned_settings(project: Project, model: Model | None) -> bool:

@@ -18,9 +18,9 @@ def doubtful_places(uncertainty: Array, spacing: Spacing, count: int) -> list[Sh
     sums = uncertainty
     for axis in range(3):
         sums = np.add.reduceat(sums, np.arange(0, shape[axis], cell[axis]), axis, np.uint32)
-    places = []
+    places = list[Shape]()
     while len(places) < count and sums.any():
-        worst = as_shape(np.unravel_index(sums.argmax(), sums.shape))
+        worst = as_shape(map(int, np.unravel_index(sums.argmax(), sums.shape)))
         box = Box.of(cell).moved(as_shape(cell * worst)).clipped(as_shape(shape))
         z = int(uncertainty[box.slices].sum(axis=(1, 2)).argmax())
         image = uncertainty[box.slices][z]

@@ -146,8 +146,8 @@ def _page_size(out: Path, options: FigureOptions) -> tuple[int, int]:
     """Its width in pixels, and its dots per inch."""
     if (suffix := out.suffix.lower()) not in _SIZES:
         raise ArgumentError(f"{out} is no kind of figure. Name a file that ends in {', '.join(_SIZES)}.")
-    millimetres, dpi, most = _SIZES[suffix]
-    millimetres, dpi = options.width or millimetres, options.dpi or dpi
+    usual_width, usual_dpi, most = _SIZES[suffix]
+    millimetres, dpi = options.width or usual_width, options.dpi or usual_dpi
     step = 2 if suffix in FRAMES_PER_SECOND else 1  # A film's sides must be even.
     if not _LEAST_PIXELS <= (width := step * round(millimetres / 25.4 * dpi / step)) <= most:
         raise ArgumentError(

@@ -84,7 +84,7 @@ class Report(ReadsResult):
 
 def report(project: Project) -> ReportResult:
     view, scan, made = open_view(project, None), StoredScan.whole(project), result_provenance(project)
-    model_file = own_model_file(project, made.model and made.model.digest)
+    model_file = own_model_file(project, made.model.digest if made.model else None)
     model = load_model(model_file).for_scan(scan.info.shape, scan.slice_digests) if model_file else None
     history, check, counts = model and model.history, checked(project, view.legend), voxel_counts(project)
     answers = None if isinstance(check, str) else check

@@ -18,7 +18,8 @@ def write(out: Path, export: ExportJob) -> None:
         with export.slices() as images:
             yield from images
 
-    classes, history = view.classes if view.shows_labels else (), export.provenance and export.provenance.as_text()
+    classes = view.classes if view.shows_labels else ()
+    history = export.provenance.as_text() if export.provenance else None
     showing = Showing(tuple(first_voxel(view)), (2**view.level,) * 3, classes, history)
     write_tiff(out, slices, view.shape, view.dtype.name, view.voxel_size_um, export.threads, showing)
     warn_of_distortion(out, view)
