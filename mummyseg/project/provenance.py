@@ -153,6 +153,8 @@ def _recorded(
     )
     for name, value in values.items():
         if name not in _WITHOUT_EFFECT:
+            if isinstance(value, str) and Path(value).is_absolute() and os.path.lexists(value):
+                value = Path(value)  # Of an option that takes words or a file.
             made.settings[name] = _by_name(value)
             if paths := [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]:
                 made.inputs[name] = [Input(name=path.name, digest=_digest_of(path)) for path in paths]

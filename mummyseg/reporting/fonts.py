@@ -12,7 +12,7 @@ def families_for(text: str) -> tuple[list[str], str]:
     """The font families, in the order in which to try them, and the letters that none has."""
     known = {each.name for each in font_manager.fontManager.ttflist}
     families = list(dict.fromkeys([next(name for name in _USUAL if name in known), _USUAL[-1]]))
-    missing = {ord(letter) for letter in text if not letter.isspace()}
+    missing = {ord(letter) for letter in text if letter.isprintable() and not letter.isspace()}
     for name in families:
         missing -= font_manager.get_font(font_manager.findfont(name)).get_charmap().keys()
     # Not from matplotlib's list, which lacks what was installed after it was made.

@@ -308,13 +308,20 @@ def _measure(made: Provenance) -> Sentences:
             f"The bone fraction was measured within {settings['distance']} of the implant, and bone-to-implant contact "
             "as the share of the implant's surface that touched bone."
         )
-    if settings.get("thickness") or settings.get("within"):
+    if settings.get("thickness") or settings.get("within") or settings.get("pores"):
         yield (
             "Local thickness was the diameter of the largest sphere that holds a voxel and fits within its class "
             "(Hildebrand and Rüegsegger, 1997)."
         )
     if settings.get("within"):
-        yield "Bone morphometry followed the guidelines for micro-computed tomography (Bouxsein et al., 2010)."
+        yield f"Bone morphometry (Bouxsein et al., 2010) was done within the region given by {settings['within']}."
+    if settings.get("pores"):
+        yield f"The bone was taken for a cortex, and spaces under {settings['pores']} wide for its pores."
+    elif settings.get("within"):
+        yield (
+            "Connectivity density came from the Euler characteristic (Odgaard and Gundersen, 1993), and anisotropy "
+            "from mean intercept lengths (Harrigan and Mann, 1984)."
+        )
 
 
 _SENTENCES: dict[str, Callable[[Provenance], Sentences]] = {

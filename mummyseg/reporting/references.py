@@ -18,6 +18,9 @@ REFERENCES = {
     "Çiçek et al., 2016": "Çiçek Ö, Abdulkadir A, Lienkamp SS, Brox T, Ronneberger O (2016). 3D U-Net: learning dense "
     "volumetric segmentation from sparse annotation. Medical Image Computing and Computer-Assisted Intervention: "
     "424-432. doi:10.1007/978-3-319-46723-8_49",
+    "Harrigan and Mann, 1984": "Harrigan TP, Mann RW (1984). Characterization of microstructural anisotropy in "
+    "orthotropic materials using a second rank tensor. Journal of Materials Science 19(3): 761-767. "
+    "doi:10.1007/BF00540446",
     "Hati et al., 2020": "Hati A, Bustreo M, Sona D, Murino V, Del Bue A (2020). Weakly supervised geodesic "
     "segmentation of Egyptian mummy CT scans. arXiv:2004.08270",
     "He et al., 2016": "He K, Zhang X, Ren S, Sun J (2016). Deep residual learning for image recognition. IEEE "
@@ -28,6 +31,8 @@ REFERENCES = {
     "Jégou et al., 2017": "Jégou S, Drozdzal M, Vazquez D, Romero A, Bengio Y (2017). The one hundred layers "
     "Tiramisu: fully convolutional DenseNets for semantic segmentation. IEEE Conference on Computer Vision and Pattern "
     "Recognition Workshops: 1175-1183. doi:10.1109/CVPRW.2017.156",
+    "Odgaard and Gundersen, 1993": "Odgaard A, Gundersen HJG (1993). Quantification of connectivity in cancellous "
+    "bone, with special emphasis on 3-D reconstructions. Bone 14(2): 173-182. doi:10.1016/8756-3282(93)90245-6",
     "Ojala et al., 2002": "Ojala T, Pietikäinen M, Mäenpää T (2002). Multiresolution gray-scale and rotation invariant "
     "texture classification with local binary patterns. IEEE Transactions on Pattern Analysis and Machine Intelligence "
     "24(7): 971-987. doi:10.1109/TPAMI.2002.1017623",
