@@ -47,19 +47,19 @@ def class_volumes(
     check: CheckResult | None,
     scores: Scores | None,
 ) -> list[ClassVolume]:
-    """In the legend's order. Of more than `MOST_LISTED` classes, the largest, without the background."""
+    """Of these classes. `counts` are voxels by id, and `voxel` is the volume of one."""
     checked = {each.id: each for each in check.classes} if check else {}
     overlaps = {each.id: each.iou for each in scores.classes} if scores else {}
     return [
         ClassVolume(
             each, counts.get(each.id, 0), counts.get(each.id, 0) * voxel, checked.get(each.id), overlaps.get(each.id)
         )
-        for each in largest(legend, counts)
+        for each in legend
     ]
 
 
-def largest(legend: Sequence[LabelClass], counts: Mapping[int, int], most: int = MOST_LISTED) -> list[LabelClass]:
+def largest(legend: Sequence[LabelClass], counts: Mapping[int, int]) -> list[LabelClass]:
     """All of a short legend. Of a longer one the largest first, without the background."""
-    if len(legend) <= most:
+    if len(legend) <= MOST_LISTED:
         return list(legend)
-    return sorted((each for each in legend if each.id), key=lambda each: -counts.get(each.id, 0))[:most]
+    return sorted((each for each in legend if each.id), key=lambda each: -counts.get(each.id, 0))[:MOST_LISTED]

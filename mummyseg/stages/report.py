@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.classes import LabelClass
+from ..core.classes import MOST_CLASSES, LabelClass
 from ..core.geometry import Box, Shape, as_shape, level_shape, relative_spacing
 from ..core.planes import plane_box, plane_name, plane_of
 from ..core.readable import Lines, Readable
@@ -35,7 +35,7 @@ from ..project.scan import StoredScan
 from ..project.status import status
 from ..project.tuning_log import TuningLog
 from ..project.user_files import renew
-from ..project.volumes import ClassVolume, class_volumes
+from ..project.volumes import ClassVolume, class_volumes, largest
 from ..project.voxel_counts import voxel_counts
 from ..reporting import pictures
 from ..reporting.doubts import doubtful_places
@@ -90,8 +90,9 @@ def report(project: Project) -> ReportResult:
     answers = None if isinstance(check, str) else check
     scores = history.held_out if history and made.model and made.model.is_own else None
     voxel = float(scan.info.placement.sides_mm.prod())
-    volumes = class_volumes(view.legend, counts, voxel, answers, scores)
-    classes = [each.label for each in volumes]
+    are_objects = made.result or len(view.legend) >= MOST_CLASSES
+    classes = largest(view.legend, counts) if are_objects else list(view.legend)
+    volumes = class_volumes(classes, counts, voxel, answers, scores)
     others = {each.id for each in view.legend if each.id} - {each.id for each in classes}
     page = render_with_script(
         "report.html",
