@@ -95,11 +95,13 @@ def main() -> None:
             run = mummyseg(command, project.root, *out, *others[1:])
             cells.append(f"{run.seconds:.1f} s, {run.cpu_seconds:.1f} CPU s, {run.peaks()[1]:.1f} GiB")
         row(f"{side**3:.1e}", *cells)
-    add_counts(flat := labels.ravel(), counts := np.zeros(256, np.int64))
-    started = time.process_time()
-    for _ in range(20):
-        add_counts(flat, counts)
-    print(f"\nCounting takes {1e9 * (time.process_time() - started) / 20 / flat.size:.2f} ns a voxel.")
+    header("Ids", "Counting, ns a voxel")
+    for flat in (labels.ravel(), 50 * labels.ravel()):
+        add_counts(flat, counts := np.zeros(256, np.int64))
+        started = time.process_time()
+        for _ in range(20):
+            add_counts(flat, counts)
+        row(np.unique(flat), f"{1e9 * (time.process_time() - started) / 20 / flat.size:.2f}")
 
 
 if __name__ == "__main__":
