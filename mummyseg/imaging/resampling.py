@@ -49,14 +49,14 @@ class Taps:
 
         (count, taps), lines = self.places.shape, np.ascontiguousarray(np.moveaxis(values, axis, 0), np.float32)
         parts = self.weights.ravel(), self.places.ravel() - first, np.arange(count + 1) * taps
-        sums = csr_array(parts, shape=(count, len(lines))) @ lines.reshape(len(lines), -1)
+        sums: Floats = csr_array(parts, shape=(count, len(lines))) @ lines.reshape(len(lines), -1)
         return np.moveaxis(sums.reshape(count, *lines.shape[1:]), 0, axis)
 
 
 def _cubic(distances: Array) -> Array:
     """Catmull and Rom's spline, which keeps noise and edges nearly as they are."""
     near, far = (1.5 * distances - 2.5) * distances**2 + 1, -0.5 * (distances - 1) * (distances - 2) ** 2
-    return np.where(distances < 1, near, far * (distances < 2))
+    return np.asarray(np.where(distances < 1, near, far * (distances < 2)))
 
 
 def source_of(taps: Sequence[Taps]) -> Box:

@@ -40,7 +40,7 @@ def _slide(
     wide = (width + 7) // 8 * 8  # Rows then start on whole vectors.
     along_z, along_y = np.empty(height * wide, np.float32), np.empty(rows * wide, np.float32)
     along_x, result = np.empty(width, np.float32), out.reshape(-1)
-    zero, one = np.int64(0), np.int64(1)  # Numba would compile the filter anew for each plain number.
+    zero, one = 0 * step, step // step  # Numba would compile the filter anew for each constant.
     for z in range(depth):
         plane, first, pitch = source, z * step * dz, dy
         if len(z_taps) > 1:

@@ -78,4 +78,4 @@ def on_grid(model: Model, grid: Grid) -> ModelOnGrid:
     """Islands are removed on the scan's own grid, and keep their volumes."""
     voxel = grid.steps.prod()
     islands = model.islands and Islands(**{name: round(voxels * voxel) for name, voxels in model.islands})
-    return ModelOnGrid.model_construct(**dict(model) | {"islands": islands, "grid": grid})
+    return ModelOnGrid(**dict(model.model_copy(update={"islands": islands})), grid=grid)
