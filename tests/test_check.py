@@ -119,7 +119,7 @@ def test_a_picture_is_centred_on_its_point_also_in_a_corner():
 def test_answers_correct_the_volumes_in_check_measure_and_the_report(project, drawn, specimen, tmp_path):
     before = mummyseg.measure(project.root)
     assert "check" in before.why_no_interval and "check" in str(before) and before.classes[0].volume_interval is None
-    assert "mummyseg check" in rows_of(before.output / "classes.csv")[1][-1]
+    assert "mummyseg check" in dict(zip(*rows_of(before.output / "classes.csv")[:2], strict=True))["note"]
     titles, *rows = rows_of(drawn.output)
     assert titles == ["z", "y", "x", "class"] and len({tuple(row) for row in rows}) == 120
     assert len(list(drawn.pictures.parent.glob("*.png"))) == 120

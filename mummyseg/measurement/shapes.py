@@ -7,6 +7,9 @@ from ..kernels.hulls import find_spans, on_outlines
 from ..kernels.piece_sums import CENTRE, MOMENTS, VOXELS
 
 LENGTH, EXTENTS, AXES = 0, slice(1, 4), slice(4, 13)
+_FULL_SLANT = 0.125
+"""A sine."""
+_LEAST_RIM = 0.25
 
 
 def fewer_corners(corners: Array) -> Array:
@@ -21,7 +24,7 @@ def fewer_corners(corners: Array) -> Array:
 def shapes_of(sums: Array, corners: Array, steps: Array) -> Array:
     """(piece, column), in the units of `steps` (world axis, zyx). Each piece must have voxels.
 
-    The axes are those of its inertia, from the longest on. Sizes are between voxels' centres, plus one voxel.
+    The axes are those of its inertia, from the longest on.
     """
     voxels = sums[:, VOXELS, None]
     centres = sums[:, CENTRE:MOMENTS] / voxels
@@ -32,6 +35,10 @@ def shapes_of(sums: Array, corners: Array, steps: Array) -> Array:
     axes = np.ascontiguousarray(axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(2)[..., None], 2)))
     spans, lengths = np.zeros((len(sums), 3)), np.zeros(len(sums))
     find_spans(corners, np.ascontiguousarray(centres), np.ascontiguousarray(steps), axes, spans, lengths)
-    voxel = np.linalg.norm(axes @ steps, axis=2)
-    extents = spans + voxel
-    return np.column_stack([np.maximum(lengths + voxel[:, 0], extents.max(axis=1)), extents, axes.reshape(-1, 9) + 0])
+    across = axes @ steps
+    voxel = np.linalg.norm(across, axis=2)
+    slant = np.sqrt(np.maximum(1 - (np.abs(across).max(axis=2) / voxel) ** 2, 0))
+    # The outermost centres lie half a voxel within a face that follows the grid, but nearly on one that slants.
+    rims = voxel * np.maximum(1 - slant / _FULL_SLANT, _LEAST_RIM)
+    extents = np.maximum(spans + rims, voxel)
+    return np.column_stack([np.maximum(lengths + rims[:, 0], extents.max(axis=1)), extents, axes.reshape(-1, 9) + 0])
