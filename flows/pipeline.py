@@ -71,10 +71,13 @@ def _chain(error: BaseException | None) -> list[BaseException]:
 
 
 def _as_task(project: Project, stage: Stage, runner: Runner) -> Readable:
+    # Prefect would take braces in a name that is given as text for fields.
+    title = f"{stage.name} {stage.specimen.root.name}" if stage.specimen else stage.name
+
     # The project's done records decide what is redone, so Prefect caches nothing.
-    @task(name=stage.name, task_run_name=stage.name, cache_policy=NO_CACHE, persist_result=False)
+    @task(name=stage.name, task_run_name=lambda: title, cache_policy=NO_CACHE, persist_result=False)
     def perform() -> Readable:
-        with showing(project, stage.name):
+        with showing(stage.specimen or project, stage.name):
             return stage.work(runner)
 
     return perform()

@@ -23,6 +23,7 @@ COMMANDS = (
     "demo",
     "run",
     "submit",
+    "batch",
     "ingest",
     "paint",
     "tune",

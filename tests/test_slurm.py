@@ -93,7 +93,7 @@ def test_a_pending_job_is_not_complete_and_retry_does_its_work_once_it_is_cancel
 
 def test_a_job_on_another_node_leaves_the_login_nodes_prefect_database_alone(slurm, files, project, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mummyseg.stages.submit.socket.gethostname", lambda: "login")
+        patch.setattr("mummyseg.driver.submission.socket.gethostname", lambda: "login")
         patch.setenv("PREFECT_HOME", str(tmp_path / "home"))
         options = {"model": project.model, "block_size": 32, "cluster": profile_file(tmp_path)}
         job = mummyseg.submit(files.scan, project.root, **options).job

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -70,6 +71,11 @@ ANY_CASE = BeforeValidator(lambda given: given.strip().lower() if isinstance(giv
 Where = Annotated[Path, AfterValidator(absolute)]
 ScanSource = Annotated[Path | str, BeforeValidator(_scan_source)]
 """A path, or an address."""
+ScanSources = Annotated[
+    tuple[ScanSource, ...],
+    BeforeValidator(lambda given: _one_or_more(sorted(given) if isinstance(given, Iterator | set) else given)),
+]
+"""One, several, or what `Path.glob` gives."""
 Sides = Annotated[str, BeforeValidator(lambda given: ",".join(map(str, _one_or_more(given))))]
 """Such as "1,2,2". Python may give the numbers."""
 Paths = Annotated[tuple[Where, ...], BeforeValidator(_one_or_more)]

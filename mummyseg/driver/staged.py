@@ -44,6 +44,8 @@ class Stage:
     name: str
     work: Callable[[Runner], Readable]
     uses_device: bool = False
+    specimen: Project | None = None
+    """In a batch, the project that it works on."""
 
     def giving(self, result: Readable) -> Self:
         return replace(self, work=lambda _: result)

@@ -245,8 +245,8 @@ def _record(ledger: Ledger, block: Block, outcome: Done | Exception) -> None:
     if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
         raise outcome  # Every other block would fail too, after all its work.
     if not ledger.failed:
-        logger.warning("%s: block %s failed: %s", ledger.stage, block.name, _explain(outcome))
-    return ledger.add(Failed(block=block.name, error=_explain(outcome)))
+        logger.warning("%s: block %s failed: %s", ledger.stage, block.name, explain(outcome))
+    return ledger.add(Failed(block=block.name, error=explain(outcome)))
 
 
 def block_count(phases: Phases) -> int:
@@ -306,7 +306,7 @@ def _away_from(failed_on: list[str], workers: Iterable[str]) -> list[str]:
     return [worker for worker in others if worker.rpartition(":")[0] not in nodes] or others
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, MummysegError):
         return error.message
     return str(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"

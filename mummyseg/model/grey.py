@@ -15,7 +15,7 @@ from ..core.records import Record
 from ..imaging.pyramid import BLUR_HALO, TAPS
 from ..imaging.volumes import Sliceable, Volume, mirror
 from .drift import KnownDrift
-from .matching import GreySignature, Match, match
+from .matching import GreySignature, Match, match, match_of_same_content
 
 GreyChoice = Literal["check", "same", "match"]
 
@@ -127,6 +127,8 @@ class GreyScale(Record):
         if self.signature:
             other = GreySignature.of(greys.windows(offsets))
             found = other and match(self.signature, other)
+            if other and choice == "match" and not (found and (found.is_precise or found.change <= _NO_CHANGE)):
+                found = match_of_same_content(self.signature, other)
         else:  # The ends are all that format 1 knows. `Model.grey_map` tests what they give.
             found = Match(gain := span / (bright - dark), self.dark - gain * dark, math.inf)
         if found and found.change <= _NO_CHANGE:

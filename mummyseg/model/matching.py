@@ -29,6 +29,10 @@ _NUDGES = np.concatenate([-np.geomspace(0.003, 0.2, 20), [0], np.geomspace(0.003
 _LARGEST_MISFIT, _LEAST_LEAD, _RIVAL_DISTANCE = 0.3, 0.05, 0.3
 # It is precise if moving an end by this share of the range adds this share of the arches' misfit.
 _PRECISION, _LEAST_RISE = 0.08, 0.4
+# Two scans have the same content if these misfits are not passed, and one is at most this much sharper.
+_SAME_HISTOGRAM, _SAME_ARCHES, _MOST_SHARPER = 0.012, 0.15, 1.4
+# An arch is whole if the contrast falls to this share of its top on both sides.
+_FOOT = 0.8
 
 
 class GreySignature(Record):
@@ -71,6 +75,14 @@ class GreySignature(Record):
         """The share of the voxels below each edge."""
         return np.cumsum([0, *self.shares])
 
+    @property
+    def has_whole_arch(self) -> bool:
+        """Whether its strongest contrast lies between two materials that are both common."""
+        dark, bright = self.quantiles(*_ENDS)
+        contrasts = (_BLUR @ self.contrasts)[(dark <= self.edges[1:]) & (self.edges[:-1] <= bright)]
+        top = int(contrasts.argmax())
+        return bool(max(contrasts[: top + 1].min(), contrasts[top:].min()) <= _FOOT * contrasts[top])
+
     def quantiles(self, *shares: float) -> Array:
         return np.interp(shares, self.below, self.edges)
 
@@ -96,18 +108,54 @@ def match(known: GreySignature, other: GreySignature) -> Match | None:
     gain, place = (each.ravel() for each in np.meshgrid(gains, places))
     maps = _Maps.tried(known, other, place[:, None] + np.outer(gain, [dark - middle, bright - middle]))
     is_alone = maps.lead(_RIVAL_DISTANCE) >= _LEAST_LEAD
-    nudges = np.stack(np.meshgrid(_NUDGES, _NUDGES), axis=-1).reshape(-1, 2)
     for _ in range(2):  # The second round lies around the best of the first.
-        maps = _Maps.tried(known, other, maps.best_ends + nudges * np.ptp(maps.best_ends))
-    of_arches, (low, high) = maps.of_arches[maps.best], maps.best_ends
-    if of_arches > _LARGEST_MISFIT or not is_alone:
+        maps = _Maps.tried(known, other, _nudged(maps.best_ends))
+    if (of_arches := maps.of_arches[maps.best]) > _LARGEST_MISFIT or not is_alone:
         return None
-    return Match(
-        gain=float(gain := (high - low) / (bright - dark)),
-        offset=float(low - gain * dark),
-        change=float(max(abs(low - dark), abs(high - bright)) / (bright - dark)),
-        is_precise=bool(maps.lead(_PRECISION) >= _LEAST_RISE * of_arches),
-    )
+    return _match_of(other, maps.best_ends, bool(maps.lead(_PRECISION) >= _LEAST_RISE * of_arches))
+
+
+def match_of_same_content(known: GreySignature, other: GreySignature) -> Match | None:
+    """As `match`, for scans that hold the same materials in the same shares, such as the same organ.
+
+    There the histograms do tell, so the arches need only have the same shape, and one scan may be the sharper.
+    """
+    if not (known.has_whole_arch and other.has_whole_arch):
+        return None
+    ends = known.quantiles(*_ENDS)
+    for _ in range(2):
+        tried = _nudged(ends)
+        gains, offsets = _gains_and_offsets(other, tried)
+        ratios, weights = _contrast_ratios(known, other, gains, offsets)
+        sharper = ratios @ weights
+        of_arches, of_histograms = (
+            np.abs(ratios - sharper[:, None]) @ weights,
+            _misfits(known, other, gains, offsets)[1],
+        )
+        ends = tried[best := np.argmin(of_arches / _SAME_ARCHES + of_histograms / _SAME_HISTOGRAM)]
+    is_same = of_histograms[best] <= _SAME_HISTOGRAM and of_arches[best] <= _SAME_ARCHES
+    return _match_of(other, ends, True) if is_same and abs(sharper[best]) <= np.log(_MOST_SHARPER) else None
+
+
+def contrast_misfit(known: GreySignature, other: GreySignature) -> float:
+    """Of the arches of two scans that are on one grey scale, from 0 to 1."""
+    return float(_misfits(known, other, np.ones(1), np.zeros(1))[0][0])
+
+
+def _nudged(ends: Array) -> Array:
+    """(map, end)"""
+    return np.asarray(ends + np.stack(np.meshgrid(_NUDGES, _NUDGES), axis=-1).reshape(-1, 2) * np.ptp(ends))
+
+
+def _gains_and_offsets(other: GreySignature, ends: Array) -> tuple[Array, Array]:
+    dark, bright = other.quantiles(*_ENDS)
+    gains = np.ptp(ends, axis=1) / (bright - dark)
+    return gains, ends[:, 0] - gains * dark
+
+
+def _match_of(other: GreySignature, ends: Array, is_precise: bool) -> Match:
+    own, ((gain,), (offset,)) = other.quantiles(*_ENDS), _gains_and_offsets(other, ends[None])
+    return Match(float(gain), float(offset), float(np.abs(ends - own).max() / np.ptp(own)), is_precise)
 
 
 @dataclass(frozen=True)
@@ -121,9 +169,7 @@ class _Maps:
 
     @classmethod
     def tried(cls, known: GreySignature, other: GreySignature, ends: Array) -> Self:
-        dark, bright = other.quantiles(*_ENDS)
-        gains = np.ptp(ends, axis=1) / (bright - dark)
-        of_arches, of_histograms = _misfits(known, other, gains, ends[:, 0] - gains * dark)
+        of_arches, of_histograms = _misfits(known, other, *_gains_and_offsets(other, ends))
         return cls(ends, of_arches, of_arches + _HISTOGRAM_WEIGHT * of_histograms)
 
     @property
@@ -142,15 +188,21 @@ class _Maps:
 
 def _misfits(known: GreySignature, other: GreySignature, gains: Array, offsets: Array) -> tuple[Array, Array]:
     """For each map, from 0 to 1: of the arches, and of the histograms (the squared Hellinger distance)."""
+    ratios, weights = _contrast_ratios(known, other, gains, offsets)
     gains, offsets = gains[:, None], offsets[:, None]
-    weights = np.sqrt(other.shares) / np.sqrt(other.shares).sum()
-    noise, greys = _NOISE * (weights @ other.contrasts) + 1e-30, other.centres * gains + offsets
-    ratios = (np.interp(greys, known.centres, known.contrasts) / gains + noise) / np.add(other.contrasts, noise)
-    margin = 3 * (known.high - known.low) / _BINS
+    greys, margin = other.centres * gains + offsets, 3 * (known.high - known.low) / _BINS
     is_unknown = (greys < known.low - margin) | (greys > known.high + margin)
-    of_arches = np.clip(np.abs(np.log(ratios)), _MISFIT_OF_UNKNOWN_GREYS * is_unknown, 1) @ weights
+    of_arches = np.clip(np.abs(ratios), _MISFIT_OF_UNKNOWN_GREYS * is_unknown, 1) @ weights
     expected = np.diff(np.interp(other.edges * gains + offsets, known.edges, known.below))
     return of_arches, 1 - np.sqrt(np.maximum(expected @ _BLUR * (other.shares @ _BLUR), 0)).sum(axis=1)
+
+
+def _contrast_ratios(known: GreySignature, other: GreySignature, gains: Array, offsets: Array) -> tuple[Array, Array]:
+    """(map, bin of `other`): the logarithm of the known contrast over the other's. And the weight of each bin."""
+    weights = np.sqrt(other.shares) / np.sqrt(other.shares).sum()
+    noise, greys = _NOISE * (weights @ other.contrasts) + 1e-30, other.centres * gains[:, None] + offsets[:, None]
+    contrasts = np.interp(greys, known.centres, known.contrasts) / gains[:, None]
+    return np.log((contrasts + noise) / np.add(other.contrasts, noise)), weights
 
 
 def _local_moments(window: Array) -> Array:

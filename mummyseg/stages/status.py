@@ -1,6 +1,7 @@
 """Say how far each stage has come."""
 
 from ..driver.command import ProjectCommand
+from ..project.batch_folder import BatchFolder, BatchStatus
 from ..project.status import LiveStatus, live_status
 
 
@@ -12,5 +13,6 @@ class Status(ProjectCommand):
     True
     """
 
-    def call(self) -> LiveStatus:
-        return live_status(self.folder)
+    def call(self) -> LiveStatus | BatchStatus:
+        batch = BatchFolder(self.folder)
+        return batch.status() if batch.record_file.exists() else live_status(self.folder)
