@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -371,5 +372,6 @@ def _without_progress() -> Iterator[None]:
 
 
 def _fail(specimen: _Specimen, error: MummysegError) -> None:
-    specimen.entry.state, specimen.entry.error = "failed", error.message
-    logger.warning("%s failed, and the others go on: %s", specimen.name, error.message)
+    """A second line would count the failed blocks and point to `retry`, which does not renew the tables."""
+    specimen.entry.state, specimen.entry.error = "failed", re.sub(r"\n.*`mummyseg retry`\.$", "", error.message)
+    logger.warning("%s failed, and the others go on: %s", specimen.name, specimen.entry.error)

@@ -33,7 +33,7 @@ from ..project.scan import StoredScan
 from ..settings.presets import Settings, load_settings
 from ..training.fitting import fit_model
 from ..training.labels import Labels
-from ..training.training_set import TRAINING_VERSION, LabelledScan, TrainingSet
+from ..training.training_set import POOLING_VERSION, TRAINING_VERSION, LabelledScan, TrainingSet
 from ..training.voxel_model import check_update
 
 logger = logging.getLogger(__name__)
@@ -183,13 +183,14 @@ def train(
         hold_strokes(project, painted)
     scans = (*others, LabelledScan(scan, labels))
     data = TrainingSet(scans, validation, update.grey if update else grey, update.model if update else None)
+    pooling = () if settings.network or settings.second_pass else (POOLING_VERSION,)
     key = work_key(
         TRAINING_VERSION,
         settings=settings.model_dump(mode="json"),
         labels=scans[-1].digest,
         update=update and (update.digest, update.grey),
         validation=validation and LabelledScan(scan, validation).digest,
-        others=(grey, [each.digest for each in others]) if others else None,
+        others=(grey, [each.digest for each in others], *pooling) if others else None,
     )
     kept = [done for done in ledger.holding([("model", key)], project.root) if done.is_intact(project.root)]
     if computed := not kept:

@@ -15,10 +15,10 @@ def levelling_helps(profiles: Array, quantile: int, grey: Array, slices: Array, 
     The labelled slices may happen to be equally bright. Then it is drift if all grey levels move together.
     """
     before, after = _distinctness(grey, classes), _distinctness(grey - profiles[slices, quantile], classes)
-    return after > (_NO_HARM if _move_together(profiles, quantile) else _CLEAR_GAIN) * before
+    return after > (_NO_HARM if move_together(profiles, quantile) else _CLEAR_GAIN) * before
 
 
-def _move_together(profiles: Array, quantile: int) -> bool:
+def move_together(profiles: Array, quantile: int) -> bool:
     others = np.delete(profiles, quantile, axis=1)
     steadied = (others - profiles[:, [quantile]]).std(axis=0) < others.std(axis=0) / 2
     return bool(steadied.mean() >= 0.5)

@@ -18,6 +18,8 @@ from .scan import Scan
 
 TRAINING_VERSION = 4
 """Part of a model's key. Raise it when the same inputs should give another model."""
+POOLING_VERSION = 1
+"""The same, for a voxel model of several scans alone."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """Training a voxel classifier with its features, clean-up and shortcut."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from ..classifiers.base import Samples
 from ..core.errors import MismatchError
 from ..core.workers import Workers
 from ..model.grey import GreyChoice
+from ..model.history import KeptSamples
 from ..model.model import Model
 from ..model.passes import Pass
 from ..settings.presets import Settings
@@ -17,8 +19,10 @@ from .held_out import Cleanup, hold_out
 from .labels import Labels
 from .passes import FittedPasses, PassFitter
 from .patches import GreySurvey, ScanReader
+from .sampling import sample_cap
 from .shortcut import add_shortcut
 from .smoothing import calibrated_fields
+from .specimens import is_small, levelling_helps_all, samples_with_crops, with_common_signature
 from .training_set import Trained, TrainingSet, classes_of
 
 _PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
@@ -40,15 +44,14 @@ def untrained_model(data: TrainingSet, settings: Settings, survey: GreySurvey) -
 
 
 def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
-    """Of several scans, each updates the model of those before it."""
+    """Several scans' samples are pooled. A second pass needs a first, so there each updates the model before it."""
     *others, own = data.scans
-    if others:
-        unfolded = settings.model_copy(
-            update={"folds": settings.folds if settings.second_pass else 0, "nearness": False}
-        )
+    if others and settings.second_pass:
         before = replace(data, scans=tuple(others), validation=None)
-        earlier = fit_voxel_model(workers, before, unfolded.model_copy(update={"shortcut": None}), scratch).model
-        data = replace(data, scans=(own,), earlier=earlier)
+        plain = settings.model_copy(update={"nearness": False, "shortcut": None})
+        data = replace(data, scans=(own,), earlier=fit_voxel_model(workers, before, plain, scratch).model)
+    elif others:
+        data = replace(data, scans=(own,), earlier=_with_samples_of_others(workers, data, settings))
     check_update(data)
     scan, labels, validation, old = own.scan, own.labels, data.validation, data.earlier
     survey = GreySurvey.of(workers, scan, labels)
@@ -57,7 +60,9 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
         logger.info("train: levelling the brightness of the slices")
     grey: GreyChoice = "match" if old and data.grey == "match" else "same"
     source = ScanReader(scan.open_levels, model.grey.map_for(scan.greys, grey), workers.device)
-    fitted = _fit_passes(PassFitter(workers, source, labels, settings, scratch / "samples.npz"), model, old)
+    parts = workers, source, labels, settings, scratch / "samples.npz"
+    fitter = _CroppingFitter(*parts, grey == "match") if others and not settings.second_pass else PassFitter(*parts)
+    fitted = _fit_passes(fitter, model, old)
     can_score = _can_score(labels, settings)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
     strengths = [each.smoothing for each in (options if validation or can_score else options[:1])]
@@ -67,13 +72,56 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
     else:
         held_out = hold_out(workers, source, labels, fitted.blind, options, fields, fitted.bands) if can_score else None
     model = fitted.model
-    if settings.shortcut and len(model.passes) == 1:
+    # A student would learn the places in this scan by heart, and save little time on scans this small.
+    if settings.shortcut and len(model.passes) == 1 and not (others and all(map(is_small, (*others, own)))):
         rows = old.history.kept[0].features if old and old.history else None
         model = add_shortcut(workers, source, labels, model, settings.shortcut, fitted.kept[0].features, rows)
     model = (held_out.cleanup if held_out else options[0]).added_to(model, fields)
     specimens = (*(old.history.specimens if old and old.history else ()), own.specimen(grey, validation))
     learnt = fitted.model.passes[0].features
     return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept, features=learnt)
+
+
+@dataclass(frozen=True)
+class _CroppingFitter(PassFitter):
+    is_matched: bool
+
+    def samples(self, labels: Labels, model: Model) -> Samples:
+        return samples_with_crops(self.workers, self.source, labels, model, _cap(self.settings, model), self.is_matched)
+
+
+def _cap(settings: Settings, model: Model) -> int:
+    return sample_cap(settings.samples_per_class, len(model.classes), len(model.columns()))
+
+
+def _with_samples_of_others(workers: Workers, data: TrainingSet, settings: Settings) -> Model:
+    """A model without a classifier, which the last scan is to update. The others share one scan's worth of samples."""
+    old, others, is_matched = data.earlier, data.scans[:-1], data.grey == "match"
+    if not old and settings.drift == "auto":
+        settings = settings.model_copy(update={"drift": levelling_helps_all(workers, data.scans)})
+    for each in others:
+        check_update(step := replace(data, scans=(each,), earlier=old))
+        model = untrained_model(step, settings, GreySurvey.of(workers, each.scan, each.labels))
+        if is_matched and not old:
+            model = model.model_copy(update={"grey": with_common_signature(model.grey, data.scans)})
+        grey: GreyChoice = "match" if old and is_matched else "same"
+        source = ScanReader(each.scan.open_levels, model.grey.map_for(each.scan.greys, grey), workers.device)
+        found = samples_with_crops(
+            workers, source, each.labels, model, _cap(settings, model) // len(others), is_matched
+        )
+        history = old.history if old else None
+        pool = Samples.joined([history.kept[0].as_samples(model.ids.tolist()), found]) if history else found
+        old = Trained.of(
+            model,
+            settings,
+            (*(history.specimens if history else ()), each.specimen(grey)),
+            None,
+            each.labels,
+            kept=(KeptSamples(features=pool.features, ids=model.ids[pool.classes], voxels=pool.weights),),
+            features=model.passes[0].features,
+        ).model
+    assert old
+    return old
 
 
 def check_update(data: TrainingSet) -> None:
