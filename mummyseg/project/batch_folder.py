@@ -16,6 +16,7 @@ from ..core.files import replacing
 from ..core.readable import Lines, Readable, Table
 from ..core.records import check_format
 from ..io.joined_tables import join_tables
+from ..io.measurements import Measurements
 from ..model.grey import GreyChoice
 from .folder import Project
 from .specimen_names import new_names
@@ -24,7 +25,7 @@ from .user_files import renew, writing_outputs
 
 State = Literal["done", "failed", "unfinished"]
 
-_CLASSES = "classes.csv"
+_CLASSES, _MEASUREMENTS = "classes.csv", "measurements.json"
 
 
 class Entry(BaseModel):
@@ -86,7 +87,7 @@ class BatchFolder:
         root = self.own.root
         if root.is_file() or self.own.info_file.exists():
             raise OverwriteError(f"{root} is a {'file' if root.is_file() else 'project'}. Give --out a new folder.")
-        for path in () if self.record_file.exists() else (root / _CLASSES, self.page):
+        for path in () if self.record_file.exists() else (root / _CLASSES, root / _MEASUREMENTS, self.page):
             if path.exists():
                 raise OverwriteError(f"{path} exists, and no batch wrote it. Give --out a new folder.")
         self.record()
@@ -145,6 +146,12 @@ class BatchFolder:
             renew(self.own, self.own.root / name, partial(join_tables, tables=parts, notes={"warning": warnings}))
             for name, parts in tables.items()
         ]
+
+    def write_measurements(self, done: Mapping[str, Measurements]) -> None:
+        """Each specimen's, with all that they say of how they were made."""
+        specimens = {name: each.model_dump(mode="json", exclude={"output"}) for name, each in done.items()}
+        text = json.dumps({"format": 1, "specimens": specimens}, indent=1)
+        renew(self.own, self.own.root / _MEASUREMENTS, lambda file: file.write_text(text, encoding="utf-8"))
 
     def status(self) -> BatchStatus:
         states = {name: entry.state for name, entry in self.record().specimens.items() if entry.state}

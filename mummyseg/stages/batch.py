@@ -342,6 +342,7 @@ class Batch(MeasureOptions, ScanOptions, SegmentOptions, OnDevice):
         summaries = {name: each.summary for name, each in specimens.items() if each.summary}
         warnings = {name: each.likeness.warning for name, each in summaries.items()}
         tables = batch.write_tables(self._record, list(summaries), warnings)
+        batch.write_measurements({name: each.measurements for name, each in summaries.items()})
         left = {name: each.entry.error for name, each in specimens.items() if not each.summary}
         page = specimens_page(self.out.name, self.model, summaries, left, [table.name for table in tables])
         return BatchResult(

@@ -66,7 +66,7 @@ class PassFitter:
         learner = learner.suited_to(scales + scales[-1:] * (len(model.columns()) - len(scales)), strokes=not whole)
         weighed, shifts = balanced(samples, balance), usual_shifts(samples.class_sizes, balance)
         (classifier,) = self._fit(learner, weighed, [[]], self.workers.threads)
-        model, kept = model.with_last_pass(classifier=classifier), (*so_far.kept, _keep(samples, model))
+        model, kept = model.with_last_pass(classifier=classifier), (*so_far.kept, kept_of(samples, model))
         in_scan = functools.cache(partial(self._in_scan, model, classifier))
         # Strokes give no score, so their copies serve only to weigh a committee.
         has_copies = self.settings.folds > 1 and (whole or isinstance(learner, Committee))
@@ -159,6 +159,6 @@ def _ending_in(model: Model, last: Pass) -> Model:
     return model.model_copy(update={"passes": (*model.passes[:-1], last)})
 
 
-def _keep(samples: Samples, model: Model) -> KeptSamples:
+def kept_of(samples: Samples, model: Model) -> KeptSamples:
     kept = thinned(samples, balanced(samples, 1).weights, _KEPT_SAMPLES)
     return KeptSamples(features=kept.features, ids=model.ids[kept.classes], voxels=kept.weights)

@@ -19,13 +19,17 @@ from ..imaging.volumes import Levels
 from ..model.grey import GreyMap, GreyScale, steadiest_quantile
 from ..model.matching import GreySignature
 from ..model.model import Model
+from ..settings.presets import Settings
+from .coverage import whole_slices
 from .drift import move_together
 from .labels import Labels, Patch, totals_of
 from .patches import GreySurvey, ScanReader, sample_features
+from .sampling import sample_cap
 from .training_set import LabelledScan
 
 _MOST_CROPS, _VOXELS_IN_CROPS = 10, 2**25
 _DEEPEST_CUT = 4
+_FEWEST_TO_LEAVE_OUT = 3
 # About the error of a match, as shares of the greys' spread.
 _GAIN_ERROR, _OFFSET_ERROR = 0.04, 0.08
 
@@ -33,6 +37,18 @@ _GAIN_ERROR, _OFFSET_ERROR = 0.04, 0.08
 def is_small(scan: LabelledScan) -> bool:
     """Small enough for all crops."""
     return Box.of(scan.labels.shape).size * _MOST_CROPS <= _VOXELS_IN_CROPS
+
+
+def can_leave_out(scans: Sequence[LabelledScan], settings: Settings) -> bool:
+    """Whether each tells how a model of the others does on a new specimen."""
+    return min(len(scans), settings.folds) >= _FEWEST_TO_LEAVE_OUT and all(
+        each.labels.ids == scans[0].labels.ids and len(whole_slices(each.labels)) == len(each.labels.slices) > 1
+        for each in scans
+    )
+
+
+def cap_for(settings: Settings, model: Model) -> int:
+    return sample_cap(settings.samples_per_class, len(model.classes), len(model.columns()))
 
 
 def levelling_helps_all(workers: Workers, scans: Sequence[LabelledScan]) -> bool:

@@ -1,12 +1,13 @@
 """Training a voxel classifier with its features, clean-up and shortcut."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..classifiers.base import Samples
+from ..core.arrays import Indexes
 from ..core.errors import MismatchError
 from ..core.workers import Workers
 from ..model.grey import GreyChoice
@@ -19,10 +20,10 @@ from .held_out import Cleanup, hold_out
 from .labels import Labels
 from .passes import FittedPasses, PassFitter
 from .patches import GreySurvey, ScanReader
-from .sampling import sample_cap
 from .shortcut import add_shortcut
 from .smoothing import calibrated_fields
-from .specimens import is_small, levelling_helps_all, samples_with_crops, with_common_signature
+from .specimen_passes import CroppingFitter, SpecimenFitter
+from .specimens import can_leave_out, cap_for, is_small, levelling_helps_all, samples_with_crops, with_common_signature
 from .training_set import Trained, TrainingSet, classes_of
 
 _PROBABILITY_RANGE = np.linspace(0, 1, 1001, dtype=np.float32)
@@ -45,13 +46,15 @@ def untrained_model(data: TrainingSet, settings: Settings, survey: GreySurvey) -
 
 def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scratch: Path) -> Trained:
     """Several scans' samples are pooled. A second pass needs a first, so there each updates the model before it."""
-    *others, own = data.scans
+    *others, own = scans = data.scans
+    are_small, owners = bool(others) and all(map(is_small, scans)), None
     if others and settings.second_pass:
         before = replace(data, scans=tuple(others), validation=None)
         plain = settings.model_copy(update={"nearness": False, "shortcut": None})
         data = replace(data, scans=(own,), earlier=fit_voxel_model(workers, before, plain, scratch).model)
     elif others:
-        data = replace(data, scans=(own,), earlier=_with_samples_of_others(workers, data, settings))
+        sampled, owners = _with_samples_of_others(workers, data, settings)
+        data = replace(data, scans=(own,), earlier=sampled)
     check_update(data)
     scan, labels, validation, old = own.scan, own.labels, data.validation, data.earlier
     survey = GreySurvey.of(workers, scan, labels)
@@ -61,7 +64,12 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
     grey: GreyChoice = "match" if old and data.grey == "match" else "same"
     source = ScanReader(scan.open_levels, model.grey.map_for(scan.greys, grey), workers.device)
     parts = workers, source, labels, settings, scratch / "samples.npz"
-    fitter = _CroppingFitter(*parts, grey == "match") if others and not settings.second_pass else PassFitter(*parts)
+    if owners is None:
+        fitter = PassFitter(*parts)
+    elif are_small and can_leave_out(scans, settings):
+        fitter = SpecimenFitter(*parts, grey == "match", owners)
+    else:
+        fitter = CroppingFitter(*parts, grey == "match")
     fitted = _fit_passes(fitter, model, old)
     can_score = _can_score(labels, settings)
     options, contrast = Cleanup.options(settings), survey.contrast(source.grey)
@@ -73,7 +81,7 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
         held_out = hold_out(workers, source, labels, fitted.blind, options, fields, fitted.bands) if can_score else None
     model = fitted.model
     # A student would learn the places in this scan by heart, and save little time on scans this small.
-    if settings.shortcut and len(model.passes) == 1 and not (others and all(map(is_small, (*others, own)))):
+    if settings.shortcut and len(model.passes) == 1 and not are_small:
         rows = old.history.kept[0].features if old and old.history else None
         model = add_shortcut(workers, source, labels, model, settings.shortcut, fitted.kept[0].features, rows)
     model = (held_out.cleanup if held_out else options[0]).added_to(model, fields)
@@ -82,20 +90,12 @@ def fit_voxel_model(workers: Workers, data: TrainingSet, settings: Settings, scr
     return Trained.of(model, settings, specimens, held_out, validation or labels, kept=fitted.kept, features=learnt)
 
 
-@dataclass(frozen=True)
-class _CroppingFitter(PassFitter):
-    is_matched: bool
+def _with_samples_of_others(workers: Workers, data: TrainingSet, settings: Settings) -> tuple[Model, Indexes]:
+    """A model without a classifier, which the last scan is to update, and the scan that each of its samples is from.
 
-    def samples(self, labels: Labels, model: Model) -> Samples:
-        return samples_with_crops(self.workers, self.source, labels, model, _cap(self.settings, model), self.is_matched)
-
-
-def _cap(settings: Settings, model: Model) -> int:
-    return sample_cap(settings.samples_per_class, len(model.classes), len(model.columns()))
-
-
-def _with_samples_of_others(workers: Workers, data: TrainingSet, settings: Settings) -> Model:
-    """A model without a classifier, which the last scan is to update. The others share one scan's worth of samples."""
+    The other scans share one scan's worth of samples.
+    """
+    sizes = []
     old, others, is_matched = data.earlier, data.scans[:-1], data.grey == "match"
     if not old and settings.drift == "auto":
         settings = settings.model_copy(update={"drift": levelling_helps_all(workers, data.scans)})
@@ -107,9 +107,10 @@ def _with_samples_of_others(workers: Workers, data: TrainingSet, settings: Setti
         grey: GreyChoice = "match" if old and is_matched else "same"
         source = ScanReader(each.scan.open_levels, model.grey.map_for(each.scan.greys, grey), workers.device)
         found = samples_with_crops(
-            workers, source, each.labels, model, _cap(settings, model) // len(others), is_matched
+            workers, source, each.labels, model, cap_for(settings, model) // len(others), is_matched
         )
         history = old.history if old else None
+        sizes.append(len(found.classes))
         pool = Samples.joined([history.kept[0].as_samples(model.ids.tolist()), found]) if history else found
         old = Trained.of(
             model,
@@ -121,7 +122,8 @@ def _with_samples_of_others(workers: Workers, data: TrainingSet, settings: Setti
             features=model.passes[0].features,
         ).model
     assert old
-    return old
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return old, np.pad(owners, (len(pool.classes) - len(owners), 0), constant_values=-1)
 
 
 def check_update(data: TrainingSet) -> None:
