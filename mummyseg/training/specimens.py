@@ -27,8 +27,8 @@ from .patches import GreySurvey, ScanReader, sample_features
 from .sampling import sample_cap
 from .training_set import LabelledScan
 
-_MOST_CROPS, _VOXELS_IN_CROPS = 10, 2**25
-_DEEPEST_CUT = 4
+_MOST_CROPS, _VOXELS_IN_CROPS = 20, 2**25
+_DEEPEST_CUT = 7
 _FEWEST_TO_LEAVE_OUT = 3
 # About the error of a match, as shares of the greys' spread.
 _GAIN_ERROR, _OFFSET_ERROR = 0.04, 0.08
