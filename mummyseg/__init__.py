@@ -39,6 +39,7 @@ COMMANDS = (
     "export",
     "measure",
     "report",
+    "figure",
     "suggest",
     "status",
     "verify",

@@ -18,11 +18,13 @@ from ..execution.runner import Block, Runner, block_grid
 from ..io.scan_info import ScanInfo
 from ..io.store import Layout
 from ..model.file import load_model
+from ..model.voxels import describe_grid
 from ..postprocessing.islands import LONGEST_ISLAND
 from ..project.folder import Project
 from ..project.labelling import Labelling
 from ..project.own_labels import adopt_edits, hold_strokes
 from ..project.preview import LARGEST_REGION, preview
+from ..project.provenance import model_record
 from ..project.remembered import Remembered, Values
 from ..project.result import Result, StageResult
 from ..project.segment_setup import Setup
@@ -97,7 +99,10 @@ def segment(project: Project, runner: Runner, options: SegmentOptions) -> StageR
     hold_strokes(project)
     setup = options.setup(project, runner.device)
     runner.cluster.check_memory(setup.worker_memory)
-    return replace(planned_result(setup, setup.labelling(project.staging)), adopted=adopted).publish(runner, started)
+    result = planned_result(setup, setup.labelling(project.staging))
+    model = model_record(setup.scan, setup.model, setup.model_file)
+    found = {"gain": setup.grey.gain, "grid": setup.grid and describe_grid(setup.grid, setup.model.voxel_size_um)}
+    return replace(result, adopted=adopted, model=model, found=found).publish(runner, started)
 
 
 def planned_result(setup: Setup, job: Labelling) -> Result:
