@@ -7,7 +7,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import tifffile
-from harness import arguments, header, measure, mummyseg, row, trained
+from harness import arguments, header, measure, mummyseg, row
 from scipy import ndimage
 
 from mummyseg import fit, open_project
@@ -76,7 +76,7 @@ def accuracy(cases: Path, scratch: Path, model: Path, kind: str, workers: int) -
 
 
 def flags(data: Path, scratch: Path, model: Path, workers: int) -> None:
-    """With `--grey same`, so that nothing is refused or put right first. The model's scale is that of the first case."""
+    """With `--grey same`, so that nothing is refused or put right first. The model has the first case's scale."""
     image, first = (
         nibabel.load(data / f"hippocampus/specimens/scans/{name}.nii.gz") for name in (TESTING[0], TRAINING[0])
     )
@@ -104,8 +104,10 @@ def flags(data: Path, scratch: Path, model: Path, workers: int) -> None:
 
 
 def heads(data: Path, scratch: Path, workers: int) -> None:
-    project, _ = trained(data / "mouse-skull", "default", scratch, "--workers", workers)
-    scans = sorted((data / "mouse-skull/specimens").iterdir())
+    template, project = data / "mouse-skull", scratch / "mouse-skull"
+    mummyseg("ingest", template / "volume.tif", project, "--voxel-size", "0.1411mm", "--workers", workers)
+    mummyseg("train", project, "--labels", template / "train.tif", "--workers", workers)
+    scans = sorted((template / "specimens").iterdir())
     for options in ((), ("--grey", "same")):
         show(batch(scans, scratch / "heads", project / "model.mummyseg", *options, "--workers", workers))
 

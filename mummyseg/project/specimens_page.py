@@ -1,6 +1,5 @@
 """The page that shows a batch's specimens side by side."""
 
-import math
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..reporting.render import render
+from ..reporting.scale_bars import scale_bar
 from .specimen_summary import Summary
 
 # A specimen keeps the common scale unless it is this many times as large or small as is usual among them.
@@ -40,21 +40,14 @@ def specimens_page(
 
 def _card(name: str, summary: Summary, everyone: Sequence[Summary]) -> dict[str, Any]:
     span = _shown_span(summary, everyone)
-    length = _round_length(span / 4)
-    is_sized = bool(summary.voxel_size_um)
     return {
         "name": name,
         "report": f"./{quote(name)}/report.html",
         "summary": summary,
-        "unit": "mm³" if is_sized else "voxels",
+        "unit": "mm³" if summary.voxel_size_um else "voxels",
         "volumes": {each.id: each for each in summary.measurements.classes},
         "span": span,
-        "bar": length,
-        "bar_text": f"{length:g} voxels"
-        if not is_sized
-        else f"{length:g} mm"
-        if length >= 1
-        else f"{1e3 * length:g} µm",
+        "bar": scale_bar(span, summary.voxel_size_um),
     }
 
 
@@ -68,8 +61,3 @@ def _shown_span(summary: Summary, everyone: Sequence[Summary]) -> float:
     usual = statistics.median_low(spans)
     alike = [each for each in spans if usual / _MOST_UNEVEN <= each <= usual * _MOST_UNEVEN]
     return max(alike) if _span(summary) in alike else _span(summary)
-
-
-def _round_length(most: float) -> float:
-    power = 10.0 ** math.floor(math.log10(most))
-    return max((step * power for step in (2, 5) if step * power <= most), default=power)
