@@ -24,7 +24,6 @@ from mummyseg.api.fitting import array_labels
 from mummyseg.cli.main import app
 from mummyseg.core.devices import CPU
 from mummyseg.core.workers import Threads
-from mummyseg.execution.runner import Runner
 from mummyseg.io.joined_tables import join_tables
 from mummyseg.model.grey import GreyScale, ScanGreys
 from mummyseg.project import specimen_names
@@ -160,7 +159,9 @@ def test_the_page_fits_a_phone_with_true_proportions_and_scale_bars(study, tmp_p
     assert np.ptp(scales) < 0.01 * scales[0]
 
 
-def test_it_resumes_recomputes_nothing_else_and_keeps_no_stale_row(study, model, shared_workers, tmp_path, monkeypatch):
+def test_it_resumes_recomputes_nothing_else_and_keeps_no_stale_row(
+    study, model, runner, shared_workers, tmp_path, monkeypatch
+):
     result, (_, one, *_), _ = study
     out, late = Path(shutil.copytree(result.output, tmp_path / "study")), tmp_path / "c/scan.nii"
 
@@ -179,7 +180,7 @@ def test_it_resumes_recomputes_nothing_else_and_keeps_no_stale_row(study, model,
 
     write_scan(late, make_specimen(SHAPE, 3).scan * 2.5)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Runner, "stream", killed)
+        patch.setattr(runner, "stream", killed)
         run(one, late)
     assert listed(out) == ["a_scan"] and not mummyseg.status(out).complete
     (out / "objects.csv").write_text("mine")
