@@ -11,19 +11,19 @@ from ..core.workers import Threads
 from ..imaging.pyramid import COARSEST_FEATURE_LEVEL
 from ..imaging.resampling import Resampled
 from ..imaging.volumes import Levels, Volume
-from ..io.measurements import Measurements
 from ..model.grey import GreyMap, GreyMapped, ScanGreys
 from ..model.likeness import Likeness, contrast_sign, texture_sign, volume_sign
 from ..model.matching import GreySignature
 from ..training.patches import ScanReader
 from ..training.windows import survey_scan
 from .segment_setup import Setup
+from .voxel_counts import voxel_counts
 
 _WINDOW, _DRAWN = (1, 128, 128), 400
 
 
-def likeness_of(setup: Setup, measurements: Measurements | None, threads: int) -> Likeness:
-    """Of the scan as the model saw it. `measurements` are of the whole result. The time does not grow with the scan."""
+def likeness_of(setup: Setup, threads: int) -> Likeness:
+    """Of the scan as the model saw it. The time does not grow with the scan."""
     model, grid = setup.stored_model, setup.grid
     volume: Volume = GreyMapped(setup.scan.open_levels(), setup.grey)
     volume = Resampled(volume, grid) if grid else volume
@@ -37,10 +37,8 @@ def likeness_of(setup: Setup, measurements: Measurements | None, threads: int) -
             Threads(threads), ScanReader(lambda: levels, unchanged), first, volume.shape, _WINDOW, _DRAWN
         )
         signs.append(texture_sign(model, rows))
-    if measurements:
-        voxel = grid.steps.prod() if grid else 1
-        signs.append(volume_sign(model, {each.id: each.voxels / voxel for each in measurements.classes}))
-    return Likeness.of(*signs)
+    counts, voxel = voxel_counts(setup.scan.project), grid.steps.prod() if grid else 1
+    return Likeness.of(*signs, volume_sign(model, {label: count / voxel for label, count in counts.items()}))
 
 
 @dataclass(frozen=True)

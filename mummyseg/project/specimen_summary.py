@@ -93,18 +93,18 @@ class Summary(BaseModel):
 
 def summary_key(project: Project, options: Values) -> str:
     """`options` are those of `measure`. They may name a file or another result, which then count too."""
-    results = [project, *map(project.showing, project.named_results())]
-    named = [Path(each) for each in options.values() if isinstance(each, str) and each]
+    words = [each for each in options.values() if isinstance(each, str)]
+    named = sorted(set(project.named_results()) & {each.strip().lower() for each in words})
     answers, plan = sheet_file(project), published_ledger(project).plan
     return work_key(
         _VERSION,
         release=metadata.version("mummyseg"),
         options=options,
-        files=[_stamps(path) for path in named],
+        files=[_stamps(path) for path in map(Path, words) if path.is_absolute()],
         scan=project.info().model_dump(mode="json"),
         made_from=plan and plan.needs,
         records=published_ledger(project).result,
-        labels=[sheet_file(each).name for each in results if each is project or each.result in options.values()],
+        labels=[sheet_file(each).name for each in (project, *map(project.showing, named))],
         classes=[each.model_dump() for each in ome.read_legend(project.segmentation)],
         answers=answers.exists() and file_digest(answers),
     )

@@ -318,7 +318,7 @@ class Batch(MeasureOptions, ScanOptions, SegmentOptions, OnDevice):
                 measurements = cast(Measurements, Measure.of(project=project.root, **options).work(runner))
                 Report.of(project=project.root).work(runner)
                 setup = self._segmentation(specimen, specimen.grey).setup(project)
-                likeness = likeness_of(setup, None if self.region else measurements, runner.threads)
+                likeness = likeness_of(setup, runner.threads)
                 summary = Summary.made(
                     project, key, measurements, background_id(setup.model), setup.grey.gain, likeness
                 )
