@@ -98,7 +98,8 @@ def flags(data: Path, scratch: Path, model: Path, workers: int) -> None:
     for name in ("mummy", "abdomen", "cortex"):
         scans[f"part of {name}"] = on_scale(tifffile.imread(data / name / "volume.tif")[30:70, 30:80, 30:70]), 1
     for name, (values, side) in scans.items():
-        nibabel.save(nibabel.Nifti1Image(values.astype("f4"), np.diag([side, side, side, 1])), scratch / f"{name}.nii")
+        (made := nibabel.Nifti1Image(values.astype("f4"), np.diag([side, side, side, 1]))).header.set_xyzt_units("mm")
+        nibabel.save(made, scratch / f"{name}.nii")
     paths = [scratch / f"{name}.nii" for name in scans]
     show(batch(paths, scratch / "flags", model, "--grey", "same", "--workers", workers))
 
