@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -22,7 +21,7 @@ from ..driver.staged import OnDevice, Stage, StagedCommand
 from ..driver.submission import Submission, submit
 from ..execution.idle import IdleRunner, WorkFound
 from ..execution.runner import Runner, explain
-from ..io.measurements import Measured, Measurements
+from ..io.measurements import Measured
 from ..model.file import load_model
 from ..model.grey import GreyChoice
 from ..model.likeness import background_id
@@ -242,7 +241,7 @@ class Batch(MeasureOptions, ScanOptions, SegmentOptions, OnDevice):
     def _sources(self) -> list[str]:
         """Each scan once, by whichever path it is reached. A link keeps its name, which may tell its format."""
         sources = [each.parent.resolve() / each.name if isinstance(each, Path) else each for each in self.scans]
-        if len(distinct := list(dict.fromkeys(map(os.fspath, sources)))) < len(sources):
+        if len(distinct := list(dict.fromkeys(map(str, sources)))) < len(sources):
             logger.warning("Some scans are given twice. Each counts once.")
         return distinct
 
@@ -315,7 +314,7 @@ class Batch(MeasureOptions, ScanOptions, SegmentOptions, OnDevice):
             key = summary_key(project, options)
             if not (summary := Summary.held(project, key)):
                 _ = runner.threads  # An idle runner stops here.
-                measurements = cast(Measurements, Measure.of(project=project.root, **options).work(runner))
+                measurements = Measure.of(project=project.root, **options).work(runner)
                 Report.of(project=project.root).work(runner)
                 setup = self._segmentation(specimen, specimen.grey).setup(project)
                 likeness = likeness_of(setup, runner.threads)
