@@ -87,7 +87,7 @@ def texture_sign(model: Model, rows: Floats) -> Sign | None:
     for label in np.unique(kept.ids):
         weights = (kept.voxels * (kept.ids == label)).astype(float)
         drawn = rng.choice(len(weights), _DRAWN, p=weights / weights.sum())
-        known[label] = kept.features[np.ix_(drawn, [learnt.columns.index(name) for name in names])]
+        known[label] = kept.features[drawn][:, [learnt.columns.index(name) for name in names]]
     spreads, rows = np.concatenate(list(known.values())).std(axis=0), rows[:, list(map(own.columns.index, names))]
     gaps = [
         np.abs(np.quantile(rows[found == label], _QUANTILES, axis=0) - np.quantile(samples, _QUANTILES, axis=0))
