@@ -1,0 +1,284 @@
+"""The largest spheres that fit into a mask: where to look for them, their exact size, and painting them.
+
+A `frame` is a lower triangular (3, 3) array. It turns a step along z, y and x into one along three axes at right
+angles. `words` and `moves` are those of `nearest_outside`.
+"""
+
+import math
+import os
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.geometry import Shape
+from .coarse_cells import place_in
+from .compiled import LANES, fma, inlined, kernel, larger, load, smaller, splat, store
+from .nearest_outside import DISTANCE_SHIFT, FAR, nearest_of
+
+Point = tuple[float, float, float]
+
+_NOWHERE = 1e6
+_POINTS = 16
+"""Room for one from each of 3×3×3 voxels, in whole vectors."""
+_STEEP = 2.0**90
+"""Times this, any room that is left within a sphere is more than its mark. A power of two adds no rounding."""
+_SEARCH_STEPS = (0.5, 0.31, 0.15, 0.07)
+
+
+@kernel
+def likely_centres(
+    words: Array, start: Shape, stop: Shape, origin: Shape, frame: Array, distances: Array, least: float, most: float, STEEP: float, PER: float, moves: Array, C0: float, C1: float
+) -> Array:
+    """The (centre, zyx) voxels from `start` to `stop` that lie on a ridge of the distance, thinned out.
+
+    `distances` has that of each squared one. Only those from `least` to `most` count. `origin` is where the array
+    starts in the whole volume.
+    """
+    rises = np.empty((3, 3, 3))
+    for z, y, x in np.ndindex(3, 3, 3):
+        along = _in_frame(frame, z - 1, y - 1, x - 1)
+        rises[z, y, x] = STEEP * math.sqrt(along[0] ** 2 + along[1] ** 2 + along[2] ** 2)
+    rises[1, 1, 1] = np.inf
+    (depth, height, width), found = words.shape, [(0, 0, 0)][:0]
+    for z in range(start[0], stop[0]):
+        for y in range(start[1], stop[1]):
+            row = words[z, y]
+            before, after = words[max(z - 1, 0), y], words[min(z + 1, depth - 1), y]
+            left, right = words[z, max(y - 1, 0)], words[z, min(y + 1, height - 1)]
+            for x in range(start[2], stop[2]):
+                at = np.uint64(x)
+                own = distances[row[at] >> DISTANCE_SHIFT]
+                if not least < own < most:
+                    continue
+                beside = max(row[np.uint64(max(x - 1, 0))], row[np.uint64(min(x + 1, width - 1))])
+                if (
+                    (distances[max(before[at], after[at]) >> DISTANCE_SHIFT] >= own + rises[0, 1, 1])
+                    | (distances[max(left[at], right[at]) >> DISTANCE_SHIFT] >= own + rises[1, 0, 1])
+                    | (distances[beside >> DISTANCE_SHIFT] >= own + rises[1, 1, 0])
+                ):
+                    continue
+                if _leads_its_cell(words, z, y, x, origin, frame, own / PER + C0) and _is_on_ridge(
+                    words, z, y, x, distances, rises
+                ):
+                    found.append((z, y, x))
+    centres = np.empty((len(found), 3), np.int64)
+    for index in range(len(found)):
+        centres[index, 0], centres[index, 1], centres[index, 2] = found[index]
+    return centres
+
+
+@inlined
+def _in_frame(frame: Array, z: float, y: float, x: float) -> tuple[float, float, float]:
+    return frame[0, 0] * z, frame[1, 0] * z + frame[1, 1] * y, frame[2, 0] * z + frame[2, 1] * y + frame[2, 2] * x
+
+
+@inlined
+def _cell(at: int, origin: int, length: int, voxels: float) -> tuple[int, int]:
+    side = max(int(voxels), 1)
+    first = at - np.int64(np.uint32(at + origin) % np.uint32(side))
+    return max(first, 0), min(first + side, length)
+
+
+@inlined
+def _leads_its_cell(words: Array, z: int, y: int, x: int, origin: Shape, frame: Array, side: float) -> bool:
+    """Whether it is the first of the deepest, in a grid of cubes that is the same for all blocks."""
+    own = words[z, y, x] >> DISTANCE_SHIFT
+    first_z, stop_z = _cell(z, origin[0], words.shape[0], side / frame[0, 0])
+    first_y, stop_y = _cell(y, origin[1], words.shape[1], side / frame[1, 1])
+    first_x, stop_x = _cell(x, origin[2], words.shape[2], side / frame[2, 2])
+    is_earlier = True
+    for at_z in range(first_z, stop_z):
+        for at_y in range(first_y, stop_y):
+            for at_x in range(first_x, stop_x):
+                is_earlier &= (at_z != z) | (at_y != y) | (at_x != x)
+                if (words[np.uint64(at_z), np.uint64(at_y), np.uint64(at_x)] >> DISTANCE_SHIFT) + is_earlier > own:
+                    return False
+    return True
+
+
+@inlined
+def _is_on_ridge(words: Array, z: int, y: int, x: int, distances: Array, rises: Array) -> bool:
+    own = distances[words[z, y, x] >> DISTANCE_SHIFT]
+    for at_z in range(max(z - 1, 0), min(z + 2, words.shape[0])):
+        for at_y in range(max(y - 1, 0), min(y + 2, words.shape[1])):
+            for at_x in range(max(x - 1, 0), min(x + 2, words.shape[2])):
+                rise = distances[words[at_z, at_y, at_x] >> DISTANCE_SHIFT] - own
+                if rise >= rises[at_z - z + 1, at_y - y + 1, at_x - x + 1]:
+                    return False
+    return True
+
+
+@kernel
+def fit_spheres(
+    words: Array, moves: Array, centres: Array, field: Array, cells: Array, frame: Array, bounds: Array, out: Array, NB: Array, SOFT: float, CAP: float
+) -> None:
+    """Move each centre within its voxel to where it is farthest from the surface, and find the radius there.
+
+    The surface lies where the (z, y, x) `field` is 0.5, or if that is empty, as the `cells` of `coarse_cells` say.
+    `bounds` is (lowest or highest, zyx) of any centre. `out` gets the moves along z, y and x, and the radius.
+    """
+    (depth, height, width), nearest = words.shape, np.empty((_POINTS, 3), np.int64)
+    points, keys = np.empty((3, _POINTS), np.float32), np.empty(_POINTS, np.int32)
+    for index in range(len(centres)):
+        z, y, x, count = centres[index, 0], centres[index, 1], centres[index, 2], 0
+        for point in range(_POINTS):
+            keys[point], points[0, point], points[1, point], points[2, point] = -1, _NOWHERE, 0, 0
+        for step in range(len(NB)):
+            at_z, at_y = _within(z + NB[step, 0], depth), _within(y + NB[step, 1], height)
+            at_x = _within(x + NB[step, 2], width)
+            word = np.int64(words[at_z, at_y, at_x])
+            to_z, to_y = np.int64(at_z) + nearest_of(word, moves, 0), np.int64(at_y) + nearest_of(word, moves, 1)
+            to_x = np.int64(at_x) + nearest_of(word, moves, 2)
+            key, is_known = np.int32((to_z * height + to_y) * width + to_x), word >> DISTANCE_SHIFT >= FAR
+            for point in range(count):
+                is_known |= keys[point] == key
+            keys[count], nearest[count, 0], nearest[count, 1], nearest[count, 2] = key, to_z, to_y, to_x
+            count += not is_known
+        for point in range(count):
+            to_z, to_y, to_x = nearest[point, 0], nearest[point, 1], nearest[point, 2]
+            if field.size:
+                place = _crossing(words, field, frame, (to_z, to_y, to_x), (z - to_z, y - to_y, x - to_x))
+            else:
+                cell = np.int64(cells[to_z, to_y, to_x])
+                place = place_in(cell, 0) - 0.5, place_in(cell, 1) - 0.5, place_in(cell, 2) - 0.5
+            along = _in_frame(frame, to_z - z + place[0], to_y - y + place[1], to_x - x + place[2])
+            points[0, point], points[1, point], points[2, point] = along
+        _climb(points, frame, bounds, centres, index, out, int(field.size > 0))
+        out[index, 4] = 0
+        a, b, c = _in_frame(frame, out[index, 0], out[index, 1], out[index, 2])
+        for point in range(count):
+            to_z, to_y, to_x = nearest[point, 0], nearest[point, 1], nearest[point, 2]
+            if _is_cut_edge(words, bounds, (to_z, to_y, to_x), (z - to_z, y - to_y, x - to_x)):
+                square = (a - points[0, point]) ** 2 + (b - points[1, point]) ** 2 + (c - points[2, point]) ** 2
+                if square < (out[index, 3] + 0.5 * frame[2, 2]) ** 2:
+                    out[index, 4] = 1
+        if field.size:
+            out[index, 3] = _mean_radius(points, nearest, count, field, frame, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]), out[index, 3], SOFT, CAP)
+
+
+@inlined
+def _is_cut_edge(words: Array, bounds: Array, outside: Shape, back: Shape) -> bool:
+    """Whether the surface beside a voxel outside the mask ends there, at the volume's border."""
+    for axis in range(3):
+        if not bounds[0, axis] + 0.5 < outside[axis] < bounds[1, axis] - 0.5:
+            z, y = outside[0] + np.sign(back[0]) * (axis != 0), outside[1] + np.sign(back[1]) * (axis != 1)
+            if words[z, y, outside[2] + np.sign(back[2]) * (axis != 2)]:
+                return True
+    return False
+
+
+@inlined
+def _within(index: int, length: int) -> np.uint64:
+    return np.uint64(min(max(index, 0), length - 1))
+
+
+@inlined
+def _crossing(words: Array, field: Array, frame: Array, outside: Shape, back: Shape) -> Point:
+    """The surface's place beside a voxel outside the mask, on the side that faces a centre `back` from there."""
+    (z, y, x), best, place = outside, 0.0, (0.0, 0.0, 0.0)
+    own = field[np.uint64(z), np.uint64(y), np.uint64(x)]
+    for axis in range(3):
+        step_z, step_y = np.sign(back[0]) * (axis == 0), np.sign(back[1]) * (axis == 1)
+        step_x = np.sign(back[2]) * (axis == 2)
+        beside = np.uint64(z + step_z), np.uint64(y + step_y), np.uint64(x + step_x)
+        rise = field[beside] - own
+        share = min(max((0.5 - own) / rise, 0.0), 1.0) if rise > 0 else 0.5
+        merit = abs(back[axis]) * frame[axis, axis] * (words[beside] != 0)
+        if merit > best:
+            best, place = merit, (share * step_z, share * step_y, share * step_x)
+    return place
+
+
+@inlined
+def _climb(points: Array, frame: Array, bounds: Array, centres: Array, index: int, out: Array, skip: int) -> None:
+    """A search along each axis in turn, in ever smaller steps."""
+    for axis in range(3):
+        out[index, axis] = min(max(0.0, bounds[0, axis] - centres[index, axis]), bounds[1, axis] - centres[index, axis])
+    best = _nearest_square(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
+    for at in range(skip, 4):
+        step = _SEARCH_STEPS[at]
+        for axis in range(3):
+            kept = first = out[index, axis]
+            low, high = bounds[0, axis] - centres[index, axis], bounds[1, axis] - centres[index, axis]
+            for move in (-step, step):
+                out[index, axis] = min(max(first + move, low), high)
+                square = _nearest_square(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
+                best, kept = max(best, square), out[index, axis] if square > best else kept
+            out[index, axis] = kept
+    out[index, 3] = math.sqrt(np.int32(best).view(np.float32))
+
+
+@inlined
+def _nearest_square(points: Array, centre: Point) -> int:
+    """As the bits of a float32. They sort like it, and the compiler takes a minimum of integers in vectors."""
+    a, b, c, least = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2]), np.int32(2**31 - 1)
+    for point in range(_POINTS):
+        one, two, three = points[0, point] - a, points[1, point] - b, points[2, point] - c
+        least = min(least, np.float32(one * one + two * two + three * three).view(np.int32))
+    return int(least)
+
+
+@inlined
+def _mean_radius(points: Array, nearest: Array, count: int, field: Array, frame: Array, centre: Point, least: float, SOFT: float, CAP: float) -> float:
+    """Over the points that the sphere almost touches, since the nearest of all would pick the surface's roughness.
+    Each stands for its tangent plane, or a sphere would sink in between them."""
+    depth, height, width = field.shape
+    total = weights = 0.0
+    for point in range(count):
+        a, b, c = centre[0] - points[0, point], centre[1] - points[1, point], centre[2] - points[2, point]
+        distance = np.sqrt(a * a + b * b + c * c)
+        weight = SOFT + least - distance
+        if weight > 0:
+            z, y, x = nearest[point, 0], nearest[point, 1], nearest[point, 2]
+            at_z, at_y, at_x = np.uint64(z), np.uint64(y), np.uint64(x)
+            slope_z = field[_within(z + 1, depth), at_y, at_x] - field[_within(z - 1, depth), at_y, at_x]
+            slope_y = field[at_z, _within(y + 1, height), at_x] - field[at_z, _within(y - 1, height), at_x]
+            slope_x = field[at_z, at_y, _within(x + 1, width)] - field[at_z, at_y, _within(x - 1, width)]
+            third = float(slope_x) / frame[2, 2]
+            second = (slope_y - frame[2, 1] * third) / frame[1, 1]
+            first = (slope_z - frame[1, 0] * second - frame[2, 0] * third) / frame[0, 0]
+            across = (a * first + b * second + c * third) / math.sqrt(first**2 + second**2 + third**2 + 1e-12)
+            total, weights = total + weight * max(across, distance - CAP), weights + weight
+    return total / weights
+
+
+@kernel
+def paint_spheres(centres: Array, radii: Array, marks: Array, frame: Array, start: Shape, out: Array) -> None:
+    """Raise the float32 `out` to a sphere's mark wherever that covers it.
+
+    `out` is (z, y, x) from `start` on, with `LANES` spare values before and after each row. `radii` and `marks` are
+    (sphere, 2): of the sphere itself, and of a wider one with a lower mark.
+    """
+    depth, height, pitch = out.shape
+    flat, offsets = out.ravel(), load((np.arange(LANES) * frame[2, 2]).astype(np.float32), 0)
+    for index in range(len(centres)):
+        at_z, at_y, at_x = centres[index, 0], centres[index, 1], centres[index, 2]
+        core, reach = radii[index, 0], radii[index, 1]
+        own_mark, wide_mark = splat(np.float32(marks[index, 0])), splat(np.float32(marks[index, 1]))
+        first_z, stop_z = _span(at_z, reach / frame[0, 0], start[0], depth)
+        for z in range(first_z, stop_z):
+            up = start[0] + z - at_z
+            in_slice = reach**2 - (frame[0, 0] * up) ** 2
+            half, middle_y = math.sqrt(max(in_slice, 0.0)), at_y - frame[1, 0] * up / frame[1, 1]
+            first_y, stop_y = _span(middle_y, half / frame[1, 1], start[1], height)
+            middle_x = at_x - (frame[2, 0] * up + frame[2, 1] * (middle_y - at_y)) / frame[2, 2]
+            half_width = half * (1 + abs(frame[2, 1]) / frame[1, 1]) / frame[2, 2]
+            # The vectors start where the disc does, so that no block's border changes their rounding.
+            for x in range(math.ceil(middle_x - half_width), math.floor(middle_x + half_width) + 1, LANES):
+                if not -LANES < x - start[2] < pitch - 2 * LANES:
+                    continue
+                for y in range(first_y, stop_y):
+                    back = start[1] + y - middle_y
+                    in_row = in_slice - (frame[1, 1] * back) ** 2
+                    aside = fma(splat(1), splat(np.float32(frame[2, 2] * (x - middle_x) + frame[2, 1] * back)), offsets)
+                    squares, at = fma(aside, aside, splat(0)), (z * height + y) * pitch + LANES + x - start[2]
+                    own = fma(squares, splat(-_STEEP), splat(np.float32(_STEEP * (in_row + core**2 - reach**2))))
+                    wide = fma(squares, splat(-_STEEP), splat(np.float32(_STEEP * in_row)))
+                    store(flat, at, larger(load(flat, at), larger(smaller(own, own_mark), smaller(wide, wide_mark))))
+
+
+@inlined
+def _span(middle: float, half: float, start: int, length: int) -> tuple[int, int]:
+    """The indexes within `half` of the `middle`, in an array that begins at `start`."""
+    first, stop = math.ceil(middle - half) - start, math.floor(middle + half) + 1 - start
+    return min(max(first, 0), length), min(max(stop, 0), length)
