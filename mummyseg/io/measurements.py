@@ -1,18 +1,28 @@
 """What `measure` finds, and its files."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..core.geometry import Box, Shape, Spacing
 from ..core.readable import Lines, Readable, Table, figure, with_interval
+from .morphometry import Morphometry, Thickness, morphometry_lines
 from .spreadsheets import write_csv
 
 _POWERS = {"volume": "3", "surface": "2", "diameter": "", "distance": "", "length": ""}
+_POWERS |= {"thickness": "", "separation": ""}
+_RATES = {"trabecular_number": "", "connectivity_density": "3"}
+_THICKNESSES = {
+    "mean_thickness": "mean",
+    "sd_of_thickness": "sd",
+    "maximum_thickness": "maximum",
+    "inner_mean_thickness": "inner_mean",
+    "thickness_note": "note",
+}
 _IN_VOXELS, _IN_THE_WORLD = ("centre", "start", "stop"), ("position", "extent")
 _WORLD_AXES = "left", "back", "up"
 _MOST_PRINTED = 60
@@ -58,6 +68,8 @@ class Measured(BaseModel):
     """The axes of its inertia, from the longest on, as unit vectors in the world."""
     touches_edge: bool | None = None
     """Of the scan or the region. It may then be larger than it seems."""
+    thickness: Thickness | None = None
+    """A class's, with `--thickness`. With `--within`, it is of the voxels in that region."""
 
 
 class Implant(BaseModel):
@@ -84,21 +96,46 @@ class Measurements(Readable):
     implant: Implant | None
     why_no_interval: str | None = None
     """If the classes have no `volume_interval`: how to get one."""
+    within: str | None = None
+    """The region of `morphometry` and of the classes' thickness. Their other figures are not limited to it."""
+    morphometry: list[Morphometry] = Field(default_factory=list)
+    thickness_map: Path | None = None
 
     def save(self, folder: Path, every_object: Iterable[dict[str, Any]]) -> None:
         (folder / "measurements.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        fields = [key for key in Measured.model_fields if key not in ("corrected_volume", "volume_interval")]
+        fields = [
+            key for key in Measured.model_fields if key not in ("corrected_volume", "volume_interval", "thickness")
+        ]
         checked, shapes = ("corrected_volume", "lowest_volume", "highest_volume", "note"), fields.index("length")
         keys = [key for key in (*fields[:shapes], *checked, *fields[shapes:]) if key != "object"]
+        keys += [*_THICKNESSES, "thickness_within"] if self.thickness_map else []
         self._write(folder / "classes.csv", keys, map(self._class_row, self.classes))
         self._write(folder / "objects.csv", [key for key in fields if key != "objects"], every_object)
         if self.implant:
             self._write(folder / "implant.csv", list(Implant.model_fields), [dict(self.implant)])
+        if self.thickness_map:
+            keys = ["id", "name", "within", "from_thickness", "to_thickness", "voxels", "percent"]
+            self._write(folder / "thickness.csv", keys, self._histogram_rows())
+        if self.morphometry:
+            rows = (dict(each) | {"within": self.within} for each in self.morphometry)
+            self._write(folder / "morphometry.csv", ["id", "name", "within", *list(Morphometry.model_fields)[2:]], rows)
+
+    def _histogram_rows(self) -> Iterator[dict[str, Any]]:
+        for each in self.classes:
+            width, counts = (
+                (each.thickness.histogram.bin_width, each.thickness.histogram.voxels) if each.thickness else (0, [])
+            )
+            own, total = {"id": each.id, "name": each.name, "within": self.within}, sum(counts)
+            for index, voxels in enumerate(counts):
+                span = {"from_thickness": index * width, "to_thickness": (index + 1) * width}
+                yield own | span | {"voxels": voxels, "percent": 100 * voxels / total}
 
     def _class_row(self, each: Measured) -> dict[str, Any]:
         lowest, highest = each.volume_interval or (None, None)
         note = (self.why_no_interval or "The lowest and highest volume bound a 95% interval.").replace("`", "")
-        return dict(each) | {"lowest_volume": lowest, "highest_volume": highest, "note": note}
+        row = dict(each) | {"lowest_volume": lowest, "highest_volume": highest, "note": note}
+        thickness = {key: getattr(each.thickness, name, None) for key, name in _THICKNESSES.items()}
+        return row | thickness | {"thickness_within": self.within}
 
     def _write(self, path: Path, keys: list[str], rows: Iterable[dict[str, Any]]) -> None:
         def titles(key: str) -> list[str]:
@@ -106,6 +143,10 @@ class Measurements(Readable):
                 return [f"{key}_{axis}" for axis in "zyx"]
             if key in _IN_THE_WORLD:
                 return [f"{key}_{axis}_{self.unit}" for axis in _WORLD_AXES]
+            if key == "direction":
+                return [f"{key}_{axis}" for axis in _WORLD_AXES]
+            if key in _RATES:
+                return [f"{key}_per_{self.unit}{_RATES[key]}"]
             if key == "principal_extents":
                 return [f"principal_extent_{number}_{self.unit}" for number in "123"]
             if key == "principal_axes":
@@ -124,7 +165,7 @@ class Measurements(Readable):
                     values.append(row.get(key))
             return [_rounded(value) if isinstance(value, float) else value for value in values]
 
-        by_axis = {*_IN_VOXELS, *_IN_THE_WORLD, "principal_extents"}
+        by_axis = {*_IN_VOXELS, *_IN_THE_WORLD, "principal_extents", "direction"}
         write_csv(path, [title for key in keys for title in titles(key)], map(cells, rows))
 
     def lines(self) -> Lines:
@@ -168,4 +209,24 @@ class Measurements(Readable):
             yield f"Bone volume: {figure(implant.bone_volume)} {cubic}"
             yield f"Bone within {implant.distance:g} {unit} of the implant: {figure(implant.bone_fraction)}%"
             yield f"Bone-to-implant contact: {figure(implant.bone_implant_contact)}%"
+        if self.thickness_map:
+            yield from self._thickness_lines(unit)
+        if self.morphometry:
+            yield from morphometry_lines(self.morphometry, self.within, self.unit)
+        if self.thickness_map:
+            yield f"Map of thickness: {self.thickness_map}"
         yield f"CSV and JSON: {self.output}"
+
+    def _thickness_lines(self, unit: str) -> Lines:
+        shown = [(each.name, each.thickness) for each in self.classes if each.thickness][:_MOST_PRINTED]
+        if self.within:
+            yield f"What follows is within {self.within}. What stands above is not limited to that."
+        if not shown:
+            yield "There is no thickness to give: the classes have no voxels there, or no surface."
+            return
+        yield Table(
+            [f"thickness, {unit}", "mean", "SD", "maximum", "inner mean"],
+            ([name, *map(figure, (own.mean, own.sd, own.maximum, own.inner_mean))] for name, own in shown),
+        )
+        for note in dict.fromkeys(own.note for _, own in shown if own.note):
+            yield f"{', '.join(name for name, own in shown if own.note == note)}: {note}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class ResultView:
     air: float | None = None
     """If set, the view is of the scan, with this grey in place of the other classes."""
     version: int = 0
+    grey_name: ClassVar[str] = "scan"
+    """What its grey values are of."""
 
     def pinned(self) -> "ResultView":
         """One that fails rather than mix this result with a later one."""

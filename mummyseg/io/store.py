@@ -120,7 +120,8 @@ class StoredLevel:
 
     ndim = 3
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, written: Box | None = None) -> None:
+        """If only a box of it was `written`, the rest reads as the fill value."""
         # zarrs reads five times faster than Zarr's own code, but does not write atomically.
         self._array = _open(folder, {"codec_pipeline.path": "zarrs.ZarrsCodecPipeline"})
         self._folder, self.dtype = folder, np.dtype(self._array.dtype)
@@ -128,6 +129,7 @@ class StoredLevel:
         self.fill = int(self._array.fill_value)
         is_editable = folder.match("labels/*/0") and (folder.parent.parent.parent / METADATA).exists()
         self._may_lack_shards = is_editable and not self.fill
+        self._written = written or Box.of(self.shape)
 
     def __getitem__(self, where: Any) -> Array:
         parts = (*np.index_exp[where], slice(None), slice(None))
@@ -136,7 +138,8 @@ class StoredLevel:
         box = Box(as_shape(start), as_shape(stop))
         with reading(f"{self._folder}, within {box} (z,y,x),"):
             values = np.asarray(self._array[where])
-            for cell in () if self._may_lack_shards else box.cells(self.shard):
+            written = box.shared_with(self._written)
+            for cell in () if self._may_lack_shards or not written.size else written.cells(self.shard):
                 _shard_file(self._folder, cell).stat()
         return values
 
@@ -169,8 +172,9 @@ def level_metadata(image: Path) -> list[Path]:
     return sorted(image.glob(f"[0-9]*/{METADATA}"))
 
 
-def open_level(image: Path, level: int) -> StoredLevel:
-    return StoredLevel(image / str(level))
+def open_level(image: Path, level: int, written: Box | None = None) -> StoredLevel:
+    """`written` is on level 0."""
+    return StoredLevel(image / str(level), written and written.coarser(level))
 
 
 def open_levels(image: Path) -> Levels:

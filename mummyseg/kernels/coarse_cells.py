@@ -51,7 +51,9 @@ def cells_of_labels(labels: Array, factors: Shape, out: Array) -> None:
                     count, along_z, along_y = count + sums[0, at], along_z + sums[1, at], along_y + sums[2, at]
                     along_x += sums[0, at] * (2 * x + 1) + sums[3, at]
                 out[cell_z, cell_y, cell_x] = (
-                    _crossed(along_z / (2 * count * depth), along_y / (2 * count * height), along_x / (2 * count * width))
+                    _crossed(
+                        along_z / (2 * count * depth), along_y / (2 * count * height), along_x / (2 * count * width)
+                    )
                     if count
                     else labels[cell_z * depth, cell_y * height, cell_x * width]
                 )

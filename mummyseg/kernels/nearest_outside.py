@@ -51,5 +51,7 @@ def nearest_of(word: int, moves: Array, axis: int) -> int:
     """How far the nearest voxel lies along an axis. `moves` is (pass, move, zyx)."""
     last = 2**MOVE_BITS - 1
     return int(
-        moves[0, word & last, axis] + moves[1, word >> MOVE_BITS & last, axis] + moves[2, word >> 2 * MOVE_BITS & last, axis]
+        moves[0, word & last, axis]
+        + moves[1, word >> MOVE_BITS & last, axis]
+        + moves[2, word >> 2 * MOVE_BITS & last, axis]
     )

@@ -4,8 +4,8 @@ A `frame` is a lower triangular (3, 3) array. It turns a step along z, y and x i
 angles. `words` and `moves` are those of `nearest_outside`.
 """
 
+import itertools
 import math
-import os
 
 import numpy as np
 
@@ -17,17 +17,32 @@ from .nearest_outside import DISTANCE_SHIFT, FAR, nearest_of
 
 Point = tuple[float, float, float]
 
-_NOWHERE = 1e6
+_STEEPEST_RIDGE = 0.7
+"""Where the distance rises faster than this, a neighbour's sphere holds nearly all of a voxel's own."""
+_NEIGHBOURS = np.array([each for each in itertools.product((-1, 0, 1), repeat=3) if np.count_nonzero(each) != 2])
+"""A voxel, and those at its faces and corners. Their nearest points of the surface hem its sphere in."""
 _POINTS = 16
-"""Room for one from each of 3×3×3 voxels, in whole vectors."""
-_STEEP = 2.0**90
-"""Times this, any room that is left within a sphere is more than its mark. A power of two adds no rounding."""
+"""Room for those, in whole vectors."""
+_NOWHERE = 1e6
 _SEARCH_STEPS = (0.5, 0.31, 0.15, 0.07)
+_LEAST_SLOPE = 0.15
+"""A centre that gained less would only slip in between the surface's points."""
+_ALMOST_TOUCHING = 1.0
+_LARGEST_SAG = 0.6
+"""How much nearer than a point its tangent plane may be. A speck has no true one."""
+_HUGE = 2.0**90
+"""Times this, any room that is left within a sphere is more than its mark. A power of two adds no rounding."""
+
+
+@inlined
+def centre_spacing(radius: float, side: float) -> int:
+    """In voxels of this side: how far apart spheres may lie, and still leave only shallow gaps along a wall."""
+    return int(radius / side / 4 + 1.25)
 
 
 @kernel
 def likely_centres(
-    words: Array, start: Shape, stop: Shape, origin: Shape, frame: Array, distances: Array, least: float, most: float, STEEP: float, PER: float, moves: Array, C0: float, C1: float
+    words: Array, start: Shape, stop: Shape, origin: Shape, frame: Array, distances: Array, least: float, most: float
 ) -> Array:
     """The (centre, zyx) voxels from `start` to `stop` that lie on a ridge of the distance, thinned out.
 
@@ -37,7 +52,7 @@ def likely_centres(
     rises = np.empty((3, 3, 3))
     for z, y, x in np.ndindex(3, 3, 3):
         along = _in_frame(frame, z - 1, y - 1, x - 1)
-        rises[z, y, x] = STEEP * math.sqrt(along[0] ** 2 + along[1] ** 2 + along[2] ** 2)
+        rises[z, y, x] = _STEEPEST_RIDGE * math.sqrt(along[0] ** 2 + along[1] ** 2 + along[2] ** 2)
     rises[1, 1, 1] = np.inf
     (depth, height, width), found = words.shape, [(0, 0, 0)][:0]
     for z in range(start[0], stop[0]):
@@ -57,7 +72,7 @@ def likely_centres(
                     | (distances[beside >> DISTANCE_SHIFT] >= own + rises[1, 1, 0])
                 ):
                     continue
-                if _leads_its_cell(words, z, y, x, origin, frame, own / PER + C0) and _is_on_ridge(
+                if _leads_its_cell(words, z, y, x, origin, frame, own) and _is_on_ridge(
                     words, z, y, x, distances, rises
                 ):
                     found.append((z, y, x))
@@ -73,19 +88,18 @@ def _in_frame(frame: Array, z: float, y: float, x: float) -> tuple[float, float,
 
 
 @inlined
-def _cell(at: int, origin: int, length: int, voxels: float) -> tuple[int, int]:
-    side = max(int(voxels), 1)
+def _cell(at: int, origin: int, length: int, side: int) -> tuple[int, int]:
     first = at - np.int64(np.uint32(at + origin) % np.uint32(side))
     return max(first, 0), min(first + side, length)
 
 
 @inlined
-def _leads_its_cell(words: Array, z: int, y: int, x: int, origin: Shape, frame: Array, side: float) -> bool:
+def _leads_its_cell(words: Array, z: int, y: int, x: int, origin: Shape, frame: Array, radius: float) -> bool:
     """Whether it is the first of the deepest, in a grid of cubes that is the same for all blocks."""
     own = words[z, y, x] >> DISTANCE_SHIFT
-    first_z, stop_z = _cell(z, origin[0], words.shape[0], side / frame[0, 0])
-    first_y, stop_y = _cell(y, origin[1], words.shape[1], side / frame[1, 1])
-    first_x, stop_x = _cell(x, origin[2], words.shape[2], side / frame[2, 2])
+    first_z, stop_z = _cell(z, origin[0], words.shape[0], centre_spacing(radius, frame[0, 0]))
+    first_y, stop_y = _cell(y, origin[1], words.shape[1], centre_spacing(radius, frame[1, 1]))
+    first_x, stop_x = _cell(x, origin[2], words.shape[2], centre_spacing(radius, frame[2, 2]))
     is_earlier = True
     for at_z in range(first_z, stop_z):
         for at_y in range(first_y, stop_y):
@@ -110,7 +124,7 @@ def _is_on_ridge(words: Array, z: int, y: int, x: int, distances: Array, rises: 
 
 @kernel
 def fit_spheres(
-    words: Array, moves: Array, centres: Array, field: Array, cells: Array, frame: Array, bounds: Array, out: Array, NB: Array, SOFT: float, CAP: float
+    words: Array, moves: Array, centres: Array, field: Array, cells: Array, frame: Array, bounds: Array, out: Array
 ) -> None:
     """Move each centre within its voxel to where it is farthest from the surface, and find the radius there.
 
@@ -123,9 +137,9 @@ def fit_spheres(
         z, y, x, count = centres[index, 0], centres[index, 1], centres[index, 2], 0
         for point in range(_POINTS):
             keys[point], points[0, point], points[1, point], points[2, point] = -1, _NOWHERE, 0, 0
-        for step in range(len(NB)):
-            at_z, at_y = _within(z + NB[step, 0], depth), _within(y + NB[step, 1], height)
-            at_x = _within(x + NB[step, 2], width)
+        for step in range(len(_NEIGHBOURS)):
+            at_z, at_y = _within(z + _NEIGHBOURS[step, 0], depth), _within(y + _NEIGHBOURS[step, 1], height)
+            at_x = _within(x + _NEIGHBOURS[step, 2], width)
             word = np.int64(words[at_z, at_y, at_x])
             to_z, to_y = np.int64(at_z) + nearest_of(word, moves, 0), np.int64(at_y) + nearest_of(word, moves, 1)
             to_x = np.int64(at_x) + nearest_of(word, moves, 2)
@@ -143,28 +157,10 @@ def fit_spheres(
                 place = place_in(cell, 0) - 0.5, place_in(cell, 1) - 0.5, place_in(cell, 2) - 0.5
             along = _in_frame(frame, to_z - z + place[0], to_y - y + place[1], to_x - x + place[2])
             points[0, point], points[1, point], points[2, point] = along
-        _climb(points, frame, bounds, centres, index, out, int(field.size > 0))
-        out[index, 4] = 0
-        a, b, c = _in_frame(frame, out[index, 0], out[index, 1], out[index, 2])
-        for point in range(count):
-            to_z, to_y, to_x = nearest[point, 0], nearest[point, 1], nearest[point, 2]
-            if _is_cut_edge(words, bounds, (to_z, to_y, to_x), (z - to_z, y - to_y, x - to_x)):
-                square = (a - points[0, point]) ** 2 + (b - points[1, point]) ** 2 + (c - points[2, point]) ** 2
-                if square < (out[index, 3] + 0.5 * frame[2, 2]) ** 2:
-                    out[index, 4] = 1
-        if field.size:
-            out[index, 3] = _mean_radius(points, nearest, count, field, frame, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]), out[index, 3], SOFT, CAP)
-
-
-@inlined
-def _is_cut_edge(words: Array, bounds: Array, outside: Shape, back: Shape) -> bool:
-    """Whether the surface beside a voxel outside the mask ends there, at the volume's border."""
-    for axis in range(3):
-        if not bounds[0, axis] + 0.5 < outside[axis] < bounds[1, axis] - 0.5:
-            z, y = outside[0] + np.sign(back[0]) * (axis != 0), outside[1] + np.sign(back[1]) * (axis != 1)
-            if words[z, y, outside[2] + np.sign(back[2]) * (axis != 2)]:
-                return True
-    return False
+        # A cell's point may lie anywhere in it, so among cells the middle between two can be a whole one away.
+        radius = _climb(points, frame, bounds, centres, index, out, int(field.size > 0))
+        centre = _in_frame(frame, out[index, 0], out[index, 1], out[index, 2])
+        out[index, 3] = _mean_radius(points, nearest, count, field, frame, centre, radius) if field.size else radius
 
 
 @inlined
@@ -190,36 +186,39 @@ def _crossing(words: Array, field: Array, frame: Array, outside: Shape, back: Sh
 
 
 @inlined
-def _climb(points: Array, frame: Array, bounds: Array, centres: Array, index: int, out: Array, skip: int) -> None:
-    """A search along each axis in turn, in ever smaller steps."""
+def _climb(points: Array, frame: Array, bounds: Array, centres: Array, index: int, out: Array, skipped: int) -> float:
+    """Search along each axis in turn, in ever smaller steps, and give the distance to the nearest point."""
     for axis in range(3):
         out[index, axis] = min(max(0.0, bounds[0, axis] - centres[index, axis]), bounds[1, axis] - centres[index, axis])
-    best = _nearest_square(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
-    for at in range(skip, 4):
-        step = _SEARCH_STEPS[at]
+    best = _least_distance(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
+    for turn in range(skipped, len(_SEARCH_STEPS)):
         for axis in range(3):
-            kept = first = out[index, axis]
+            kept, step = out[index, axis], _SEARCH_STEPS[turn]
             low, high = bounds[0, axis] - centres[index, axis], bounds[1, axis] - centres[index, axis]
-            for move in (-step, step):
-                out[index, axis] = min(max(first + move, low), high)
-                square = _nearest_square(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
-                best, kept = max(best, square), out[index, axis] if square > best else kept
+            enough = best + _LEAST_SLOPE * step * frame[axis, axis]
+            for move in (kept - step, kept + step):
+                out[index, axis] = min(max(move, low), high)
+                distance = _least_distance(points, _in_frame(frame, out[index, 0], out[index, 1], out[index, 2]))
+                if distance > max(best, enough):
+                    best, kept = distance, out[index, axis]
             out[index, axis] = kept
-    out[index, 3] = math.sqrt(np.int32(best).view(np.float32))
+    return best
 
 
 @inlined
-def _nearest_square(points: Array, centre: Point) -> int:
-    """As the bits of a float32. They sort like it, and the compiler takes a minimum of integers in vectors."""
+def _least_distance(points: Array, centre: Point) -> float:
     a, b, c, least = np.float32(centre[0]), np.float32(centre[1]), np.float32(centre[2]), np.int32(2**31 - 1)
     for point in range(_POINTS):
         one, two, three = points[0, point] - a, points[1, point] - b, points[2, point] - c
+        # The bits sort like the number, and the compiler takes a minimum of integers in vectors.
         least = min(least, np.float32(one * one + two * two + three * three).view(np.int32))
-    return int(least)
+    return math.sqrt(np.int32(least).view(np.float32))
 
 
 @inlined
-def _mean_radius(points: Array, nearest: Array, count: int, field: Array, frame: Array, centre: Point, least: float, SOFT: float, CAP: float) -> float:
+def _mean_radius(
+    points: Array, nearest: Array, count: int, field: Array, frame: Array, centre: Point, least: float
+) -> float:
     """Over the points that the sphere almost touches, since the nearest of all would pick the surface's roughness.
     Each stands for its tangent plane, or a sphere would sink in between them."""
     depth, height, width = field.shape
@@ -227,7 +226,7 @@ def _mean_radius(points: Array, nearest: Array, count: int, field: Array, frame:
     for point in range(count):
         a, b, c = centre[0] - points[0, point], centre[1] - points[1, point], centre[2] - points[2, point]
         distance = np.sqrt(a * a + b * b + c * c)
-        weight = SOFT + least - distance
+        weight = _ALMOST_TOUCHING + least - distance
         if weight > 0:
             z, y, x = nearest[point, 0], nearest[point, 1], nearest[point, 2]
             at_z, at_y, at_x = np.uint64(z), np.uint64(y), np.uint64(x)
@@ -238,7 +237,7 @@ def _mean_radius(points: Array, nearest: Array, count: int, field: Array, frame:
             second = (slope_y - frame[2, 1] * third) / frame[1, 1]
             first = (slope_z - frame[1, 0] * second - frame[2, 0] * third) / frame[0, 0]
             across = (a * first + b * second + c * third) / math.sqrt(first**2 + second**2 + third**2 + 1e-12)
-            total, weights = total + weight * max(across, distance - CAP), weights + weight
+            total, weights = total + weight * max(across, distance - _LARGEST_SAG), weights + weight
     return total / weights
 
 
@@ -272,8 +271,8 @@ def paint_spheres(centres: Array, radii: Array, marks: Array, frame: Array, star
                     in_row = in_slice - (frame[1, 1] * back) ** 2
                     aside = fma(splat(1), splat(np.float32(frame[2, 2] * (x - middle_x) + frame[2, 1] * back)), offsets)
                     squares, at = fma(aside, aside, splat(0)), (z * height + y) * pitch + LANES + x - start[2]
-                    own = fma(squares, splat(-_STEEP), splat(np.float32(_STEEP * (in_row + core**2 - reach**2))))
-                    wide = fma(squares, splat(-_STEEP), splat(np.float32(_STEEP * in_row)))
+                    own = fma(squares, splat(-_HUGE), splat(np.float32(_HUGE * (in_row + core**2 - reach**2))))
+                    wide = fma(squares, splat(-_HUGE), splat(np.float32(_HUGE * in_row)))
                     store(flat, at, larger(load(flat, at), larger(smaller(own, own_mark), smaller(wide, wide_mark))))
 
 

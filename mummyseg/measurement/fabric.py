@@ -60,4 +60,6 @@ def anisotropy(counts: Array, steps: Array) -> tuple[float, Array] | None:
 def _weights(vectors: Array) -> Array:
     """The share of all directions that each stands for."""
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.asarray(spatial.SphericalVoronoi(np.vstack([units, -units])).calculate_areas()[: len(units)] / (2 * np.pi))
+    return np.asarray(
+        spatial.SphericalVoronoi(np.vstack([units, -units])).calculate_areas()[: len(units)] / (2 * np.pi)
+    )

@@ -1,208 +1,165 @@
 """Local thickness: the diameter of the largest sphere that holds a voxel and fits into its label.
 
-After Hildebrand and Rüegsegger (1997). Small spheres are found among the voxels, and larger ones on ever coarser
-grids, so that a block needs only a short halo on each. Lengths are in units of a voxel's shortest side.
+After Hildebrand and Rüegsegger (1997). Lengths are in units of a voxel's shortest side.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
-from ..core.arrays import Array, Floats
+from ..core.arrays import Array
 from ..core.geometry import Box, Shape, as_shape
 from ..imaging.filters import correlate
-from ..kernels.coarse_cells import CROSSED, cells_of_cells, cells_of_labels
+from ..kernels.coarse_cells import CROSSED
 from ..kernels.compiled import LANES
-from ..kernels.nearest_outside import DISTANCE_SHIFT, FAR, MOVE_BITS, take_nearer
+from ..kernels.nearest_outside import DISTANCE_SHIFT, FAR, take_nearer
 from ..kernels.spheres import fit_spheres, likely_centres, paint_spheres
+from .scales import Scale
 
-P = dict(doubt=1,c0=1.25,cap=.6,nb=(0,1,3),c1=0,soft=1,steep=0.7, per=4.0, sigma=1.2, aniso=0.25, face=0, mode=3, reach=15, margin=0.3, share=0.025, wide=0.12, wm=0.3, add=0.04, cadd=0.0)
-RADIUS, DOUBT, OWNER = 3, 4, 5
+RADIUS, OWNER = 3, 4
 """The columns of an array of spheres, after the centre's z, y and x in voxels."""
-_MOST_MOVES = 30
+_ROUGHNESS = 0.04
+"""What is left of the voxels' steps takes about this much from a radius."""
+_PARTS = 64
+"""Of a unit, to which diameters are rounded. So sums of them are whole numbers, and the same in any order."""
+_WITHIN = 2**23
+"""A mark is twice a diameter's parts, plus 1 at the border, plus this within the sphere itself. A float32 holds it."""
+_LEFT_OUT = 1
 
 
 @dataclass(frozen=True)
-class Scale:
-    """A grid of cells on which spheres of some range of sizes are found. The finest is that of the voxels."""
+class Tally:
+    """How many voxels of each label have each thickness."""
 
-    voxel_frame: Array
-    """As `kernels.spheres` takes it."""
-    voxels: Shape
-    """Of the whole volume."""
-    level: int = 0
+    keys: Array
+    """A label in the upper 32 bits and a mark in the lower, in rising order."""
+    voxels: Array
 
     @classmethod
-    def of(cls, steps: Array, shape: Shape) -> Self:
-        """`steps` is (world axis, zyx), in any unit."""
-        frame = np.linalg.qr(steps[:, ::-1], "r")[::-1, ::-1]
-        frame = frame * np.sign(np.diag(frame))[:, None]
-        return cls(np.ascontiguousarray((frame / np.diag(frame).min()).round(6)), shape)
+    def summed(cls, parts: list["Tally"]) -> "Tally":
+        nothing = np.zeros(0, np.int64)
+        keys, places = np.unique(np.concatenate([nothing, *(each.keys for each in parts)]), return_inverse=True)
+        voxels = np.zeros(len(keys), np.int64)
+        np.add.at(voxels, places, np.concatenate([nothing, *(each.voxels for each in parts)]))
+        return cls(keys, voxels)
 
-    @property
-    def coarser(self) -> "Scale":
-        return Scale(self.voxel_frame, self.voxels, self.level + 1)
-
-    @property
-    def finer(self) -> "Scale":
-        return Scale(self.voxel_frame, self.voxels, self.level - 1)
-
-    @cached_property
-    def factors(self) -> Shape:
-        """A cell's voxels along z, y and x. Short sides grow first, so that cells come close to cubes."""
-        return as_shape(2 ** max(self.level - round(math.log2(side)), 0) for side in np.diag(self.voxel_frame))
-
-    @property
-    def shape(self) -> Shape:
-        return self.cells_of(Box.of(self.voxels)).stop
-
-    def cells_of(self, voxels: Box) -> Box:
-        start, stop = np.floor_divide(voxels.start, self.factors), -(np.negative(voxels.stop) // self.factors)
-        return Box(as_shape(start), as_shape(stop))
-
-    @cached_property
-    def frame(self) -> Array:
-        return np.asarray(self.voxel_frame * self.factors)
-
-    @cached_property
-    def sides(self) -> Array:
-        return np.diag(self.frame)
-
-    @cached_property
-    def reach(self) -> float:
-        """How far distances are known. Among the voxels, where the halo costs most, it is shorter."""
-        longest = _MOST_MOVES * self.sides.min()
-        return float(longest if self.level else min(longest, P["reach"] * self.sides.max()))
-
-    @property
-    def radii(self) -> tuple[float, float]:
-        """The range of its spheres, which overlaps that of the finer scale."""
-        least = self.finer.radii[1] - 1.5 * self.sides.min() if self.level else 0.0
-        return float(least), float(self.reach - self.sides.max())
-
-    @cached_property
-    def moves(self) -> Array:
-        """(pass, move, zyx): to the nearest cell in each of the columns, rows and slices around, the nearest first."""
-        moves = np.zeros((3, 2**MOVE_BITS, 3), np.int64)
-        for axis in range(3):
-            farthest = int(self.reach / self.sides[axis] + 0.5)
-            moves[axis, 1 : 2 * farthest + 1, axis] = np.outer(np.arange(1, farthest + 1), (1, -1)).ravel()
-            for later in range(axis + 1, 3):
-                moves[axis, :, later] = np.rint(-moves[axis] @ self.frame[later] / self.sides[later])
-        return moves
-
-    @cached_property
-    def halo(self) -> Shape:
-        """In cells: what `spheres_in` needs around a box."""
-        beyond = np.maximum(self.reach / P["per"] / self.sides, [len(taps) // 2 + 2 for taps in self.taps])
-        return as_shape(np.abs(self.moves).max(axis=1).sum(axis=0) + beyond)
-
-    @cached_property
-    def taps(self) -> list[Floats]:
-        """A blur that smooths a mask's steps away. It has no second moment, so it does not shrink what is curved."""
-        taps = []
-        for sigma in P["sigma"] * np.minimum(self.sides.max() / self.sides, 4) ** P["aniso"]:
-            squares = np.arange(-int(3 * sigma + 0.5), int(3 * sigma + 0.5) + 1) ** 2.0
-            bell = np.exp(-squares / (2 * sigma**2))
-            bell *= 1 - squares * (bell @ squares) / (bell @ squares**2)
-            taps.append((bell / bell.sum()).astype(np.float32))
-        return taps
-
-
-def coarsened(finer: Array, scale: Scale, shape: Shape) -> Array:
-    """The `shape` of cells on a scale, from the labels or cells of the finer one. Those end with the volume, or else
-    one later than the cells do."""
-    factors, out = as_shape(np.floor_divide(scale.factors, scale.finer.factors)), np.empty(shape, np.uint32)
-    lacking = np.multiply(shape, factors) + 1 - finer.shape
-    padded = np.pad(finer, [(0, each) for each in lacking], "edge")
-    (cells_of_labels if scale.level == 1 else cells_of_cells)(padded, factors, out)
-    return out
+    def of(self, label: int) -> tuple[Array, Array, Array]:
+        """Each thickness, its number of voxels, and whether its sphere lies at the volume's border."""
+        own = slice(*np.searchsorted(self.keys, (label << 32, label + 1 << 32)))
+        marks = self.keys[own] - (label << 32)
+        return (marks >> 1) / _PARTS, self.voxels[own], marks % 2 == 1
 
 
 def spheres_in(labels: Array, around: Box, box: Box, scale: Scale, wanted: Array) -> tuple[Array, list[int]]:
-    """The (sphere, column) whose centres lie in a box, and the labels that have larger ones there.
+    """The (sphere, column) that are found in a box, and the labels that have room for larger ones there.
 
-    `labels` holds the box `around`: that with its halo, within the volume. On a coarse scale they are cells.
-    `wanted` says by id which to measure.
+    `labels` holds `around`, which is the box with its halo as far as the volume goes. On a coarse scale they are
+    cells. `wanted` are the ids to measure, in rising order.
     """
     found, deeper = [np.zeros((0, OWNER + 1))], []
-    for label, part in _parts(labels, around, box, scale, wanted):
-        own = labels[part.inside(around)]
-        mask, inner = own == label, box.shared_with(part).moved(as_shape(-at for at in part.start))
-        if mask.all():
+    for label, extent in extents_of(labels, around, wanted):
+        if not extent.shared_with(box).size:
+            continue
+        part = extent.grown(scale.rim).shared_with(around)
+        own, inner = labels[part.inside(around)], box.shared_with(part).moved(as_shape(-at for at in part.start))
+        if (mask := own == label).all():
             deeper.append(label)
             continue
         words = _nearest_outside(mask, scale)
-        distances = np.sqrt(np.arange(FAR + 1) / FAR) * scale.reach
-        if distances[words[inner.slices].max() >> DISTANCE_SHIFT] >= scale.radii[1]:
+        if scale.distances[words[inner.slices].max() >> DISTANCE_SHIFT] >= scale.radii[1]:
             deeper.append(label)
-        centres = likely_centres(words, inner.start, inner.stop, part.start, scale.frame, distances, *scale.radii, float(P["steep"]), float(P["per"]), scale.moves, float(P["c0"]), float(P["c1"]))
+        centres = likely_centres(words, inner.start, inner.stop, part.start, scale.frame, scale.distances, *scale.radii)
         if len(centres):
             spheres = _fitted(words, mask, own, centres, part.start, scale)
             found.append(np.column_stack([spheres, np.full(len(spheres), label)]))
     return np.concatenate(found), deeper
 
 
-def _parts(labels: Array, around: Box, box: Box, scale: Scale, wanted: Array) -> Iterator[tuple[int, Box]]:
-    """Each wanted label that may lie in the box, and a part of `around` that holds all of it with a rim."""
-    ids = np.flatnonzero(wanted).tolist()
-    if len(ids) == 1:
-        mask = labels == ids[0]
-        spans = [np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), *(mask.any(axis=0).any(axis=a) for a in (1, 0)))]
-        extents = {ids[0]: [slice(each[0], each[-1] + 1) for each in spans] if len(spans[0]) else None}
+def extents_of(labels: Array, box: Box, wanted: Array) -> Iterator[tuple[int, Box]]:
+    """Each wanted label that an array holds, with the smallest box around it. The array lies at `box`."""
+    if len(wanted) == 1:  # Ten times as quick.
+        mask = labels == int(wanted[0])
+        shadow = mask.any(axis=0)
+        spans = [np.flatnonzero(each) for each in (mask.any(axis=(1, 2)), shadow.any(axis=1), shadow.any(axis=0))]
+        found = [(int(wanted[0]), [slice(each[0], each[-1] + 1) for each in spans])] if shadow.any() else []
     else:
-        numbers = np.where(labels < CROSSED, labels + 1, 0) if scale.level else labels + np.uint32(1)
-        extents = dict(enumerate(ndimage.find_objects(numbers, ids[-1] + 1)))
-    rim = as_shape(1 + np.tril(np.abs(scale.moves).max(axis=1).T, -1).sum(axis=1))
-    for label, slices in extents.items():
-        if slices and wanted[label]:
-            extent = Box(as_shape(each.start for each in slices), as_shape(each.stop for each in slices))
-            if (extent := extent.moved(around.start)).shared_with(box).size:
-                yield label, extent.grown(rim).shared_with(around)
+        every = ndimage.find_objects(np.minimum(labels, np.uint32(CROSSED)) + 1, int(wanted.max(initial=0)) + 1)
+        found = [(label, every[label]) for label in wanted.tolist() if every[label]]
+    for label, slices in found:
+        extent = Box(as_shape(each.start for each in slices), as_shape(each.stop for each in slices))
+        yield label, extent.moved(box.start)
 
 
 def _nearest_outside(mask: Array, scale: Scale) -> Array:
-    """Distances run to a cell's faces."""
     words = mask * np.uint32(FAR << DISTANCE_SHIFT)
     spare = np.empty_like(words)
     for axis in (2, 1, 0):
-        moves = scale.moves[axis, : 1 + np.count_nonzero(scale.moves[axis, :, axis])]
-        shares = np.maximum(np.abs(moves[:, axis]) - P["face"], 0) * scale.sides[axis] / scale.reach
-        squares = np.minimum(np.ceil(FAR * shares**2), FAR).astype(np.int64)
-        costs = squares << DISTANCE_SHIFT | np.arange(len(moves)) << MOVE_BITS * axis
-        take_nearer(words, moves, costs.astype(np.uint32), spare)
+        take_nearer(words, scale.moves[axis, : len(scale.costs[axis])], scale.costs[axis], spare)
         words, spare = spare, words
     return words
 
 
 def _fitted(words: Array, mask: Array, cells: Array, centres: Array, origin: Shape, scale: Scale) -> Array:
-    field = np.zeros((0, 0, 0), np.float32)
     if scale.level:
-        cells = np.ascontiguousarray(cells)
+        field, cells = np.zeros((0, 0, 0), np.float32), np.ascontiguousarray(cells)
     else:
         padded = np.pad(mask.view(np.uint8), [(len(taps) // 2,) * 2 for taps in scale.taps], "edge")
         field, cells = correlate(padded, scale.taps), np.zeros((0, 0, 0), np.uint32)
     outermost = (np.array([(0, 0, 0), np.subtract(scale.voxels, 1)]) + 0.5) / scale.factors - 0.5
-    spheres = np.empty((len(centres), OWNER))
-    fit_spheres(words, scale.moves, centres, field, cells, scale.frame, outermost - origin, spheres, np.array([e for e in __import__("itertools").product((-1,0,1),repeat=3) if np.abs(e).sum() in P["nb"]]), float(P["soft"]), float(P["cap"]))
+    spheres = np.empty((len(centres), RADIUS + 1))
+    fit_spheres(words, scale.moves, centres, field, cells, scale.frame, outermost - origin, spheres)
     spheres[:, :RADIUS] = (spheres[:, :RADIUS] + (centres + origin) + 0.5) * scale.factors - 0.5
-    spheres[:, RADIUS] += P["cadd"] if scale.level else P["add"]
+    spheres[:, RADIUS] = np.maximum(spheres[:, RADIUS] + _ROUGHNESS, 0.5)
     return spheres
 
 
-def painted(spheres, box, scale):
-    radii = spheres[:, RADIUS]
-    covers = np.column_stack([radii * (1 + P["share"]) + P["margin"], radii * (1 + P["wide"]) + P["wm"] * scale.sides.max()])
-    covers = np.maximum.accumulate(covers, axis=1)
-    q = np.maximum(np.rint(radii * 128), 64)
-    q = np.where(spheres[:, DOUBT] * P["doubt"], 2 * np.rint(q / 2) + 1, 2 * q)
-    out = np.zeros(box.grown((0, 0, LANES)).shape, np.float32)
-    paint_spheres(np.ascontiguousarray(spheres[:, :RADIUS]), covers, np.column_stack([q + 2**22, q]), scale.frame, box.start, out)
-    o = out[:, :, LANES:-LANES].astype(np.int32)
-    low = o & 2**22 - 1
-    return o & 2**22 | np.where(low & 1, low - 1, low >> 1)
+def covering(radii: Array, scale: Scale) -> Array:
+    """(sphere, 2): how far a sphere gives its thickness, and how far if no other does.
+
+    Both are more than its radius, since the voxels' steps stick out and only some of the spheres are kept.
+    """
+    own = 1.025 * radii + 0.3
+    return np.stack([own, np.maximum(own, 1.12 * radii + 0.3 * np.diag(scale.voxel_frame).max())], axis=-1)
+
+
+def voxels_covered(radii: Array, scale: Scale) -> Array:
+    """(sphere, zyx): how many voxels from its centre each may reach."""
+    return np.outer(covering(radii, scale)[:, 1], np.linalg.norm(np.linalg.inv(scale.voxel_frame), axis=1))
+
+
+def thickness_in(
+    labels: Array, box: Box, spheres: Array, scale: Scale, wanted: Array, inside: Array | None, widest: float
+) -> tuple[Array, Tally]:
+    """The float32 thickness of a box's (z, y, x) labels, from all spheres that reach it. It is 0 where not measured.
+
+    Only voxels `inside` are. Spheres with a radius over `widest` do not count, nor does what only they hold.
+    """
+    thickness, tallies = np.zeros(box.shape, np.float32), []
+    spheres = spheres[np.argsort(spheres[:, OWNER], kind="stable")]
+    owners = np.ascontiguousarray(spheres[:, OWNER])
+    for label, part in extents_of(labels, box, wanted):
+        own = spheres[slice(*np.searchsorted(owners, (label, label + 1)))]
+        painted = np.zeros(part.grown((0, 0, LANES)).shape, np.float32)
+        centres, radii = np.ascontiguousarray(own[:, :RADIUS]), covering(own[:, RADIUS], scale)
+        paint_spheres(centres, radii, _marks(own, scale, widest), scale.frame, part.start, painted)
+        mask = labels[part.inside(box)] == label
+        if inside is not None:
+            mask &= inside[part.inside(box)]
+        marks = painted[:, :, LANES:-LANES][mask].astype(np.int32) & _WITHIN - 1
+        marks[marks == 0] = 2 * _PARTS  # A corner that no sphere reaches is a voxel thick.
+        thickness[part.inside(box)][mask] = (marks >> 1) * np.float32(1 / _PARTS)
+        voxels = np.bincount(marks, minlength=_LEFT_OUT + 1)
+        voxels[_LEFT_OUT] = 0
+        tallies.append(Tally(np.flatnonzero(voxels) + (label << 32), voxels[voxels > 0]))
+    return thickness, Tally.summed(tallies)
+
+
+def _marks(spheres: Array, scale: Scale, widest: float) -> Array:
+    centres, radii = spheres[:, :RADIUS], spheres[:, RADIUS]
+    room = np.minimum(centres, np.subtract(scale.voxels, 1) - centres) * scale.sides
+    # The surface that would limit such a sphere may lie beyond the border.
+    is_at_border = np.minimum(np.minimum(room[:, 0], room[:, 1]), room[:, 2]) < radii / 2
+    marks = 2 * np.minimum(np.rint(2 * _PARTS * radii), _WITHIN / 2 - 1) + is_at_border
+    return np.where(radii[:, None] > widest, _LEFT_OUT, np.column_stack([marks + _WITHIN, marks]))

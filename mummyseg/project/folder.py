@@ -128,6 +128,11 @@ class Project:
         return self.root / (f"measurements-{self.result}" if self.is_named else "measurements")
 
     @property
+    def thickness(self) -> Path:
+        """The map that `measure --thickness` last made."""
+        return self.root / (f"thickness-{self.result}.ome.zarr" if self.is_named else "thickness.ome.zarr")
+
+    @property
     def exports(self) -> Path:
         """A record of each, by which it is known to be unchanged."""
         return self.records / "exports"

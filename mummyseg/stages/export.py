@@ -27,6 +27,7 @@ from ..project.exported_labels import keep_exported
 from ..project.folder import Project
 from ..project.published import open_view
 from ..project.strokes_view import open_strokes
+from ..project.thickness_map import thickness_view
 from ..project.user_files import writing_outputs
 
 logger = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class ExportOptions(Options):
     remove: Names = option((), "Write the scan, with air in place of these classes.")
     slices: Annotated[SliceFormat, ANY_CASE] | None = option(None, "Of a folder's images; tif by default.")
     strokes: bool = option(False, "Write what you painted, in place of the result.")
+    thickness: bool = option(False, "Write the map that `measure --thickness` made, in place of the labels.")
     masks: bool = option(False, "In a folder: a mask for each class.")
     soft: bool = option(False, "Masks of each class's probability.")
     bits: Literal[8, 16] | None = option(None, "Of a folder's labels or masks: 8 or 16.")
@@ -81,6 +83,7 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     )
     _check(project, out, writer, style, options)
     view = _view(project, writer, options)
+    view = thickness_view(project, view) if options.thickness else view
     threads = min(runner.workers, allocated_cores())
     job = ExportJob(
         view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), bool(options.only)
@@ -107,6 +110,8 @@ def _check(project: Project, out: Path, writer: ModuleType, style: SliceStyle, o
         raise ArgumentError("--strokes writes your labels. It does not go with --remove or --soft.")
     if options.remove and (options.only or style.masks or writer is meshes):
         raise ArgumentError("--remove gives the scan's grey values. It does not go with --only, --masks or a mesh.")
+    if options.thickness and (options.strokes or options.remove or style.masks or writer is meshes):
+        raise ArgumentError("--thickness gives an image. It does not go with --strokes, --remove, --masks or a mesh.")
     if style.soft and (project.is_named or not project.probabilities.exists()):
         raise ProjectError(
             f"{project.root} holds no probabilities for --soft. `mummyseg segment --probabilities` stores them."

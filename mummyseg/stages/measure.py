@@ -1,10 +1,15 @@
-"""Measure each class and each connected object, and the bone around an implant."""
+"""Measure each class and each connected object, their thickness, and bone in a region or around an implant."""
 
+import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from ..core.arrays import Array
 from ..core.classes import chosen_classes
@@ -12,7 +17,7 @@ from ..core.errors import ArgumentError
 from ..core.geometry import Box, Shape, as_shape
 from ..core.tilt import tilt_degrees, voxel_steps
 from ..core.units import parse_distance
-from ..driver.options import Names, Options, Where, option
+from ..driver.options import Names, Options, Where, absolute, option
 from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..io.measurements import Implant, Measured, Measurements
@@ -24,6 +29,7 @@ from ..measurement.shells import near_sheared, near_upright, voxels_within
 from ..project.checks import CheckResult, checked
 from ..project.folder import Project
 from ..project.published import open_view
+from ..project.thickness import Thicknesses, measure_thickness
 from ..project.user_files import writing_outputs
 
 _BLOCK: Shape = (128, 256, 256)
@@ -35,9 +41,28 @@ _ABSENT = dict.fromkeys(("objects", "voxels", "volume", "surface", "equivalent_d
 _WHOLE_SCAN_ONLY = "A region's volumes have no 95% interval. `mummyseg check` gives one for those of the whole scan."
 
 
+def _region_name(given: Any) -> Any:
+    """A job may start in another folder. A bare word stays as it is, since it may name a class."""
+    if isinstance(given, list | tuple):
+        return ",".join(map(str, given)) or None
+    with suppress(OSError):  # A long list of classes is too long for a path.
+        if isinstance(given, os.PathLike) or (re.search(r"[./\\]", str(given)) and absolute(Path(str(given))).exists()):
+            return str(absolute(Path(given)))
+    return given
+
+
+RegionName = Annotated[str | None, BeforeValidator(_region_name)]
+
+
 class MeasureOptions(Options):
     out: Where | None = option(None, "The folder for CSV and JSON; by default PROJECT/measurements.")
     region: str | None = option(None, "Only this part: z,y,x such as 100:164,0:512,0:512.")
+    only: Names = option((), "These classes alone, by name or id.")
+    thickness: bool = option(False, "Also each class's local thickness, and a map of it.")
+    within: RegionName = option(
+        None, "Thickness and bone morphometry in a region: a box as for --region, classes, another result or a mask."
+    )
+    pores: str | None = option(None, "The bone is a cortex, and spaces under this width are its pores, such as 0.1mm.")
     min_voxels: int = option(1, "List no smaller object.", ge=1)
     largest: int = option(5, "Objects of each class to print. The CSV has all.", ge=0)
     implant: Names = option((), "The implant's class, by name or id.")
@@ -78,9 +103,17 @@ class _Survey:
 def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measurements:
     view, out = open_view(project, options.region), options.out or project.measurements
     shell = _shell(view, options)
+    chosen = chosen_classes(view.legend, options.only) if options.only else view.legend
     with writing_outputs(project, [out]) as scratch:
+        (folder := scratch / out.name).mkdir()
+        thick = Thicknesses()
+        if options.thickness or options.within is not None or options.pores:
+            named, pores = chosen if options.only else (), options.pores
+            thick = measure_thickness(project, runner, view, named, options.within, pores, folder)
         found = _survey(view, runner, shell, options.min_voxels)
-        objects = found.objects
+        objects = found.objects[
+            np.isin([each.id for each in view.legend], [each.id for each in chosen])[found.objects.classes]
+        ]
         objects = objects[
             np.lexsort((*objects.bounds[:, 0, :WORLD].T[::-1], -objects.sums[:, VOXELS], objects.classes))
         ]
@@ -93,15 +126,19 @@ def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measur
             unit="mm" if view.voxel_size_um else "voxel",
             classes=[
                 Measured(
-                    **rows.get(each.id, _ABSENT | {"id": each.id, "name": each.name}), **_corrected(check, each.id)
+                    **rows.get(each.id, _ABSENT | {"id": each.id, "name": each.name}),
+                    **_corrected(check, each.id),
+                    thickness=thick.by_id.get(each.id),
                 )
-                for each in view.legend
+                for each in chosen
             ],
             why_no_interval=check if isinstance(check, str) else None,
             objects=[Measured(**row) for row in rows_of(view, objects[largest], object=numbers[largest])],
             implant=_implant(view, shell, found) if shell else None,
+            within=thick.within,
+            morphometry=thick.morphometry,
+            thickness_map=thick.map and (out / thick.map.name if thick.map.parent == folder else thick.map),
         )
-        (folder := scratch / out.name).mkdir()
         result.save(folder, rows_of(view, objects, object=numbers))
     return result
 

@@ -10,10 +10,11 @@ from napari.utils import DirectLabelColormap
 
 from ..core.arrays import Array
 from ..core.classes import LabelClass
-from ..core.geometry import Shape
+from ..core.geometry import Box, Shape
 from ..imaging.pyramid import level_count
 from ..io import ome, store
 from ..project.folder import Project
+from ..project.thickness_map import current_map
 
 LayerData = tuple[Any, dict[str, Any], str]
 """As napari takes it: the data, the options and the kind of layer."""
@@ -68,7 +69,15 @@ def result_layers(project: Project) -> Iterator[LayerData]:
         if ((image := project.showing(name).segmentation) / store.METADATA).exists():
             options = {"name": f"result: {name}", "colormap": colours_of(ome.read_legend(image)), "multiscale": True}
             yield _pyramid(project, image), options | {"opacity": 0.4, "visible": False} | placed(project), "labels"
+            yield from _thickness_layer(project.showing(name))
 
 
-def _pyramid(project: Project, image: Path) -> list[_Stored]:
-    return [_Stored(store.open_level(image, level)) for level in shown_levels(project.info().shape)]
+def _thickness_layer(project: Project) -> Iterator[LayerData]:
+    if record := current_map(project):
+        options = {"name": f"thickness: {project.result}", "contrast_limits": ome.grey_window(project.thickness)}
+        looks = {"colormap": "inferno", "blending": "additive", "multiscale": True, "visible": False}
+        yield _pyramid(project, project.thickness, record.covers), options | looks | placed(project), "image"
+
+
+def _pyramid(project: Project, image: Path, written: Box | None = None) -> list[_Stored]:
+    return [_Stored(store.open_level(image, level, written)) for level in shown_levels(project.info().shape)]

@@ -25,7 +25,7 @@ _SECONDS_PER_VOXEL = 6e-9
 def write(out: Path, export: ExportJob) -> None:
     view, style = export.view, export.style
     if style.format == "png" and view.dtype not in (np.uint8, np.uint16):
-        raise ArgumentError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")
+        raise ArgumentError(f"PNG cannot hold the {view.grey_name}'s {view.dtype} values. Give --slices tif.")
     if style.bits and not style.masks and (style.bits < 8 * view.dtype.itemsize or not view.shows_labels):
         raise ArgumentError(f"These values need their {8 * view.dtype.itemsize} bits. Leave out --bits.")
     out.mkdir()
@@ -71,7 +71,7 @@ def _write_slab(out: Path, view: ResultView, style: SliceStyle, slab: Box) -> No
 
     if not style.masks:
         for z, image in zip(heights, view.read(slab), strict=True):
-            save(out / ("seg" if view.shows_labels else "scan"), z, image.astype(dtype, copy=False))
+            save(out / ("seg" if view.shows_labels else view.grey_name), z, image.astype(dtype, copy=False))
         return
     labels, full = view.labels(slab), np.iinfo(dtype).max
     for label, name in file_names(view.classes).items():
