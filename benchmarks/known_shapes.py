@@ -68,6 +68,7 @@ def lattice_means(period: float) -> tuple[float, float]:
 
 def write_volume(path: Path, values: np.ndarray, steps: np.ndarray) -> Path:
     header = {"space": "left-posterior-superior", "space directions": steps.T[::-1, ::-1], "encoding": "raw"}
+    header["space units"] = ["mm"] * 3
     nrrd.write(str(path), values.astype(np.min_scalar_type(int(values.max()))), header, index_order="C")
     return path
 

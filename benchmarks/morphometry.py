@@ -87,7 +87,7 @@ def race(data: Path, scratch: Path) -> None:
     porespy, localthickness = map(importlib.import_module, ("porespy", "localthickness"))
     porespy.settings.tqdm["disable"] = True
     methods = {
-        "PoreSpy, `imj`": lambda mask: 2 * porespy.filters.local_thickness(mask, method="imj")[0],
+        "PoreSpy, `imj`": lambda mask: 2 * porespy.filters.local_thickness(mask, method="imj"),
         "PoreSpy, `dt` (its default)": lambda mask: 2 * porespy.filters.local_thickness(mask),
         "`localthickness`": lambda mask: 2 * localthickness.local_thickness(mask, scale=1),
         "`localthickness`, scale 0.5": lambda mask: 2 * localthickness.local_thickness(mask, scale=0.5),

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -96,6 +98,14 @@ class Morphometry(BaseModel):
     """Ct.Po: the pores' share of it, in percent."""
     note: str = ""
     """Why values are missing, or not to be trusted."""
+
+
+@dataclass(frozen=True)
+class Thicknesses:
+    by_id: dict[int, Thickness] = field(default_factory=dict)
+    within: str | None = None
+    morphometry: list[Morphometry] = field(default_factory=list)
+    map: Path | None = None
 
 
 def morphometry_lines(rows: Sequence[Morphometry], within: str | None, unit: str) -> Lines:

@@ -1,4 +1,4 @@
-"""How a structure is aligned, from its mean intercept length in 13 directions (Harrigan and Mann, 1984)."""
+"""How a structure is aligned, from its mean intercept length in some 37 directions (Harrigan and Mann, 1984)."""
 
 import itertools
 
@@ -8,17 +8,28 @@ from scipy import spatial
 from ..core.arrays import Array
 from ..core.geometry import Box, as_shape
 
-_LONGEST_STEP = 4
+_LONGEST_STEP = 2.5
+"""In a voxel's longest sides. A long step may jump over a thin part."""
+_MOST_VOXELS = 12
+_APART = np.cos(np.radians(16))
 _FEWEST_INTERCEPTS = 100
 _HIGHEST_DEGREE = 10
 """Past this, the longest intercept is lost in the error of the fit."""
 
 
 def directions_for(steps: Array) -> Array:
-    """(direction, zyx), in voxels. They skip some along short sides, so that they spread evenly in the world."""
+    """(direction, zyx): short steps between voxels that spread about evenly in the world."""
     sides = np.linalg.norm(steps, axis=0)
-    neighbours = np.array([each for each in itertools.product((-1, 0, 1), repeat=3) if each > (0, 0, 0)])
-    return np.asarray(neighbours * np.minimum(np.rint(sides.max() / sides), _LONGEST_STEP), int)
+    farthest = np.minimum(_LONGEST_STEP * sides.max() / sides, _MOST_VOXELS).astype(int)
+    moves = np.array(
+        [each for each in itertools.product(*(range(-most, most + 1) for most in farthest)) if each > (0, 0, 0)]
+    )
+    lengths, chosen = np.linalg.norm(moves @ steps.T, axis=1), list[int]()
+    units = moves @ steps.T / lengths[:, None]
+    for index in np.argsort((lengths / sides.max()).round(5), kind="stable"):
+        if lengths[index] <= _LONGEST_STEP * sides.max() and (np.abs(units[chosen] @ units[index]) < _APART).all():
+            chosen.append(index)
+    return np.asarray(moves[chosen])
 
 
 def count_crossings(mask: Array, region: Array, box: Box, directions: Array) -> Array:
@@ -48,9 +59,10 @@ def anisotropy(counts: Array, steps: Array) -> tuple[float, Array] | None:
         return None
     lengths, weights = np.linalg.norm(vectors, axis=1), np.sqrt(_weights(vectors))
     units = vectors / lengths[:, None]
-    products = (units[:, :, None] * units[:, None, :]).reshape(-1, 9)
-    tensor = np.linalg.lstsq(products * weights[:, None], weights * (crossings / pairs / lengths) ** 2)[0]
-    values, axes = np.linalg.eigh(tensor.reshape(3, 3))
+    # The last term takes up the short intercepts that long steps jump over.
+    terms = np.column_stack([(units[:, :, None] * units[:, None, :]).reshape(-1, 9), (lengths / lengths.max()) ** 2])
+    tensor = np.linalg.lstsq(terms * weights[:, None], weights * (crossings / pairs / lengths) ** 2)[0]
+    values, axes = np.linalg.eigh(tensor[:9].reshape(3, 3))
     if values[0] * _HIGHEST_DEGREE**2 < values[-1]:
         return None
     longest = axes[:, 0] * np.sign(axes[np.abs(axes[:, 0]).argmax(), 0])

@@ -108,8 +108,8 @@ class Scale:
 
     @cached_property
     def rim(self) -> Shape:
-        """The cells around a mask in which its nearest outside ones lie. Shear moves them sideways."""
-        return as_shape(1 + np.triu(np.abs(self.moves).max(axis=1), 1).sum(axis=0))
+        """The cells around a mask in which its nearest outside ones lie, with their neighbours. Shear widens it."""
+        return as_shape(2 + np.triu(np.abs(self.moves).max(axis=1), 1).sum(axis=0))
 
     @property
     def halo(self) -> Shape:

@@ -118,10 +118,9 @@ def _fitted(words: Array, mask: Array, cells: Array, centres: Array, origin: Sha
 def covering(radii: Array, scale: Scale) -> Array:
     """(sphere, 2): how far a sphere gives its thickness, and how far if no other does.
 
-    Both are more than its radius, since the voxels' steps stick out and only some of the spheres are kept.
+    Both are more than its radius, since only some of the spheres are kept, and the voxels' steps stick out.
     """
-    own = 1.025 * radii + 0.3
-    return np.stack([own, np.maximum(own, 1.12 * radii + 0.3 * np.diag(scale.voxel_frame).max())], axis=-1)
+    return np.outer(radii, (1.02, 1.12)) + np.array([0.1, 0.3 * np.diag(scale.voxel_frame).max()])
 
 
 def voxels_covered(radii: Array, scale: Scale) -> Array:

@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.classes import LabelClass
 from ..core.geometry import Box, as_shape
 from ..core.tilt import voxel_steps
-from ..execution.runner import Runner
+from ..execution.runner import Runner, block_jobs
 from ..io import store
 from ..io.morphometry import Morphometry, Thickness
 from ..io.result_view import ResultView
@@ -161,7 +161,7 @@ class Measuring:
     def _counts(self, bone: Reader) -> tuple[_Counts, float]:
         """With the number of the bone's loops."""
         directions, topology = fabric.directions_for(self._steps), connectivity.Topology()
-        whole = self.region.bounds.grown(as_shape(directions.max(axis=0))).shared_with(self.part)
+        whole = self.region.bounds.grown(as_shape(np.abs(directions).max(axis=0))).shared_with(self.part)
         sums = _Counts(np.zeros((), int), np.zeros((), int), np.zeros((), int))
         work = partial(_count_block, bone, self.region, self.part, whole, directions)
         for own, block in self._each_block("structure", work, whole):
@@ -170,7 +170,7 @@ class Measuring:
         return sums, topology.loops
 
     def _each_block(self, name: str, work: Callable[[Box], Result], whole: Box) -> Iterator[Result]:
-        jobs = spheres.block_jobs(whole, spheres.BLOCK, work)
+        jobs = block_jobs(whole, spheres.BLOCK, work)
         return (result for _, result in self.runner.spread(name, jobs, spheres.SECONDS_PER_VOXEL * whole.size))
 
 
@@ -206,13 +206,15 @@ def _largest_radius(found: Spheres, region: Region, box: Box) -> float:
 def _count_block(
     bone: Reader, region: Region, part: Box, whole: Box, directions: Array, box: Box
 ) -> tuple[_Counts, connectivity.BlockTopology]:
-    around = box.grown(as_shape(np.maximum(directions.max(axis=0), connectivity.HALO)))
+    around = box.grown(as_shape(np.maximum(np.abs(directions).max(axis=0), connectivity.HALO)))
     inside, inner = region.inside(around), box.moved(as_shape(-at for at in around.start))
     mask = Region("", part, bone).inside(around) & inside
     counts = _Counts(
         np.array([np.count_nonzero(each[inner.slices]) for each in (inside, mask)]),
         fabric.count_crossings(mask, inside, inner, directions),
-        fabric.count_crossings(inside, Region("", part).inside(around), inner, directions)[1],
+        fabric.count_crossings(inside, Region("", part).inside(around), inner, directions)[1]
+        if region.mask
+        else np.zeros((), int),
     )
     near = inner.grown((connectivity.HALO,) * 3).slices
     return counts, connectivity.topology_of(mask[near], inside[near], box, whole)

@@ -1,11 +1,11 @@
 """Local thickness of a stored volume, block by block: first the spheres of every scale, then what they cover."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 from uuid import uuid4
 
 import numpy as np
@@ -13,25 +13,17 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape
-from ..core.lazy import Lazy
-from ..execution.runner import Runner
+from ..execution.runner import Runner, block_jobs
 from ..io import store
 from ..measurement.scales import Scale
 from ..measurement.thickness import OWNER, RADIUS, Tally, spheres_in, thickness_in, voxels_covered
 
-Result = TypeVar("Result")
 Reader = Callable[[Box], Array]
 """Gives the (z, y, x) values of a box of the scan. It is small enough to send to a worker."""
 
 BLOCK: Shape = (128, 256, 256)
 SECONDS_PER_VOXEL = 1e-7
 _CELLS_AT_ONCE: Shape = (64, 128, 128)
-
-
-def block_jobs(box: Box, block: Shape, work: Callable[[Box], Result]) -> Collection[Callable[[], Result]]:
-    """One for each part of a box, cut along a grid that starts at 0. They are made when they are due."""
-    aligned = Box(as_shape(at - at % side for at, side in zip(box.start, block, strict=True)), box.stop)
-    return Lazy(aligned.count(block), lambda: (partial(work, part.shared_with(box)) for part in aligned.split(block)))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.classes import LabelClass
@@ -12,7 +12,7 @@ from ..core.geometry import Box, describe_shape
 from ..core.units import parse_distance
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
-from ..io.morphometry import Morphometry, Thickness
+from ..io.morphometry import Thickness, Thicknesses
 from ..io.result_view import ResultView
 from ..measurement.scales import LARGEST_RATIO
 from .folder import Project
@@ -26,14 +26,6 @@ _MOST_BONES = 8
 _SAMPLED_VOXELS = 2**21
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Thicknesses:
-    by_id: dict[int, Thickness] = field(default_factory=dict)
-    within: str | None = None
-    morphometry: list[Morphometry] = field(default_factory=list)
-    map: Path | None = None
 
 
 def measure_thickness(

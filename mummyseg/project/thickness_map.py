@@ -16,14 +16,13 @@ from ..core.arrays import Array
 from ..core.errors import ProjectError
 from ..core.geometry import Box, Shape, as_shape, level_shape
 from ..core.keys import digest, long_digest
-from ..execution.runner import Runner
+from ..execution.runner import Runner, block_jobs
 from ..imaging.pyramid import level_count
 from ..io import ome, store
 from ..io.result_view import ResultView
 from .edits import Edits
 from .folder import Project
 from .published_record import label_shards, published_ledger
-from .spheres import block_jobs
 
 _RECORD = "thickness.json"
 _READ: Shape = (64, 128, 128)

@@ -14,7 +14,7 @@ from ..core.classes import LARGEST_ID, LabelClass, chosen_classes
 from ..core.errors import ArgumentError
 from ..core.geometry import Box
 from ..core.units import parse_region
-from ..execution.runner import Runner
+from ..execution.runner import Runner, block_jobs
 from ..io import store
 from ..io.labels.reading import LabelFiles
 from ..io.result_view import ResultView
@@ -64,7 +64,7 @@ def open_region(
     region = _named(project, whole, text.strip(), measured) or _from_file(project, runner, whole, text, scratch)
     region = replace(region, bounds=region.bounds.shared_with(view.region))
     if region.mask and region.bounds.size:
-        jobs, bounds = spheres.block_jobs(region.bounds, spheres.BLOCK, partial(_extent, region)), None
+        jobs, bounds = block_jobs(region.bounds, spheres.BLOCK, partial(_extent, region)), None
         for _, extent in runner.spread("region", jobs, _SECONDS_PER_VOXEL * region.bounds.size):
             bounds = bounds.joined(extent) if bounds and extent else bounds or extent
         region = replace(region, bounds=bounds or Box.of((0, 0, 0)))

@@ -21,6 +21,7 @@ from ..driver.options import Names, Options, Where, absolute, option
 from ..driver.staged import ReadsResult
 from ..execution.runner import Runner
 from ..io.measurements import Implant, Measured, Measurements
+from ..io.morphometry import Thicknesses
 from ..io.object_rows import rows_of
 from ..io.result_view import ResultView
 from ..kernels.piece_sums import VOXELS, WORLD
@@ -29,7 +30,6 @@ from ..measurement.shells import near_sheared, near_upright, voxels_within
 from ..project.checks import CheckResult, checked
 from ..project.folder import Project
 from ..project.published import open_view
-from ..project.thickness import Thicknesses, measure_thickness
 from ..project.user_files import writing_outputs
 
 _BLOCK: Shape = (128, 256, 256)
@@ -108,6 +108,8 @@ def measure(project: Project, runner: Runner, options: MeasureOptions) -> Measur
         (folder := scratch / out.name).mkdir()
         thick = Thicknesses()
         if options.thickness or options.within is not None or options.pores:
+            from ..project.thickness import measure_thickness  # SciPy's parts are slow to import.
+
             named, pores = chosen if options.only else (), options.pores
             thick = measure_thickness(project, runner, view, named, options.within, pores, folder)
         found = _survey(view, runner, shell, options.min_voxels)
