@@ -208,3 +208,13 @@ def test_tables_and_exports_hold_the_map(tube, tmp_path):
     zarr.open_array(Project(copy, "imported").segmentation / "0", mode="r+")[5, 30:40] = 4
     with pytest.raises(mummyseg.MummysegError, match="as they are now"):
         mummyseg.export(copy, tmp_path / "stale.tif", thickness=True)
+
+
+def test_each_of_many_touching_objects_has_its_own_thickness(runner, tmp_path):
+    widths = np.tile([6, 9], 150)
+    labels = np.tile(np.repeat(np.arange(1, 301, dtype=np.uint16), widths), (5, 4, 1))
+    found = Spheres.found(
+        runner, lambda box: labels[box.slices], Box.of(labels.shape), np.arange(1, 301), np.eye(3), tmp_path
+    )
+    _, tally = found.thickness(Box.of(labels.shape))
+    assert [tally.of(label)[0].max() for label in range(2, 300)] == pytest.approx(widths[1:-1], rel=0.03)

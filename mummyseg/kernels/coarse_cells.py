@@ -23,7 +23,7 @@ def place_in(word: int, axis: int) -> float:
 
 @inlined
 def _crossed(z: float, y: float, x: float) -> int:
-    return CROSSED | round(z * _WHOLE) | round(y * _WHOLE) << _PLACE_BITS | round(x * _WHOLE) << 2 * _PLACE_BITS
+    return int(CROSSED | round(z * _WHOLE) | round(y * _WHOLE) << _PLACE_BITS | round(x * _WHOLE) << 2 * _PLACE_BITS)
 
 
 @kernel
@@ -70,7 +70,7 @@ def cells_of_cells(finer: Array, factors: Shape, out: Array) -> None:
                 for z in range(depth):
                     for y in range(height):
                         for x in range(width):
-                            word = np.int64(finer[cell_z * depth + z, cell_y * height + y, cell_x * width + x])
+                            word = finer[cell_z * depth + z, cell_y * height + y, cell_x * width + x]
                             if word >= CROSSED:
                                 count += 1
                                 along_z += (z + place_in(word, 0)) / depth

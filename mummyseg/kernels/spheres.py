@@ -6,6 +6,7 @@ angles. `words` and `moves` are those of `nearest_outside`.
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def _in_frame(frame: Array, z: float, y: float, x: float) -> tuple[float, float,
 
 @inlined
 def _cell(at: int, origin: int, length: int, side: int) -> tuple[int, int]:
-    first = at - np.int64(np.uint32(at + origin) % np.uint32(side))
+    first: Any = at - np.int64(np.uint32(at + origin) % np.uint32(side))
     return max(first, 0), min(first + side, length)
 
 
@@ -140,7 +141,7 @@ def fit_spheres(
         for step in range(len(_NEIGHBOURS)):
             at_z, at_y = _within(z + _NEIGHBOURS[step, 0], depth), _within(y + _NEIGHBOURS[step, 1], height)
             at_x = _within(x + _NEIGHBOURS[step, 2], width)
-            word = np.int64(words[at_z, at_y, at_x])
+            word: Any = np.int64(words[at_z, at_y, at_x])
             to_z, to_y = np.int64(at_z) + nearest_of(word, moves, 0), np.int64(at_y) + nearest_of(word, moves, 1)
             to_x = np.int64(at_x) + nearest_of(word, moves, 2)
             key, is_known = np.int32((to_z * height + to_y) * width + to_x), word >> DISTANCE_SHIFT >= FAR
@@ -153,7 +154,7 @@ def fit_spheres(
             if field.size:
                 place = _crossing(words, field, frame, (to_z, to_y, to_x), (z - to_z, y - to_y, x - to_x))
             else:
-                cell = np.int64(cells[to_z, to_y, to_x])
+                cell: Any = np.int64(cells[to_z, to_y, to_x])
                 place = place_in(cell, 0) - 0.5, place_in(cell, 1) - 0.5, place_in(cell, 2) - 0.5
             along = _in_frame(frame, to_z - z + place[0], to_y - y + place[1], to_x - x + place[2])
             points[0, point], points[1, point], points[2, point] = along

@@ -1,4 +1,4 @@
-"""How a structure is aligned, from its mean intercept length in some 37 directions (Harrigan and Mann, 1984)."""
+"""How a structure is aligned, from its mean intercept length in about 40 directions (Harrigan and Mann, 1984)."""
 
 import itertools
 

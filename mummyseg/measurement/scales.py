@@ -32,7 +32,7 @@ class Scale:
     @classmethod
     def of(cls, steps: Array, shape: Shape) -> Self:
         """The finest. `steps` is (world axis, zyx), in any unit."""
-        frame = np.linalg.qr(steps[:, ::-1], "r")[::-1, ::-1]
+        frame = np.linalg.qr(steps[:, ::-1]).R[::-1, ::-1]
         frame = frame * np.sign(np.diag(frame))[:, None]
         return cls(np.ascontiguousarray((frame / np.diag(frame).min()).round(6)), shape)
 

@@ -120,7 +120,7 @@ def covering(radii: Array, scale: Scale) -> Array:
 
     Both are more than its radius, since only some of the spheres are kept, and the voxels' steps stick out.
     """
-    return np.outer(radii, (1.02, 1.12)) + np.array([0.1, 0.3 * np.diag(scale.voxel_frame).max()])
+    return np.column_stack([1.02 * radii + 0.1, 1.12 * radii + 0.3 * np.diag(scale.voxel_frame).max()])
 
 
 def voxels_covered(radii: Array, scale: Scale) -> Array:

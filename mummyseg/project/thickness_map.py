@@ -7,7 +7,7 @@ import logging
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -96,9 +96,9 @@ def thickness_view(project: Project, view: ResultView) -> ResultView:
         raise ProjectError(f"{project.thickness} does not hold {lacking[0].name}. {mend} with it in --only.")
     if record.within or record.covers.joined(view.region) != record.covers:
         logger.warning("Thickness was measured only within %s. It is 0 elsewhere.", record.within or record.covers)
-    own = {each.name: getattr(view, each.name) for each in fields(ResultView)}
-    changes = {"scan": project.thickness, "info": view.info.model_copy(update={"dtype": "float32"}), "air": 0}
-    return _ThicknessView(**own | changes, labelled=view, covers=record.covers)
+    own: dict[str, Any] = {each.name: getattr(view, each.name) for each in fields(ResultView)}
+    own |= {"scan": project.thickness, "info": view.info.model_copy(update={"dtype": "float32"}), "air": 0}
+    return _ThicknessView(**own, labelled=view, covers=record.covers)
 
 
 @dataclass(frozen=True, kw_only=True)
