@@ -121,7 +121,7 @@ def memory(data: Path, scratch: Path) -> None:
     """The scan's bone, mirrored into a column that has air around it."""
     scan = tifffile.imread(data / "bone/volume.tif")
     header("Voxels", "CPU s", "ns a voxel", "Largest worker, GiB", "All processes, GiB")
-    for shape in ((160, 448, 448), (1600, 448, 448)):
+    for shape in ((208, 448, 448), (2080, 448, 448)):
         widths = [(0, shape[0] - 128), *[(0, side * 5 // 8 - 128) for side in shape[1:]]]
         column = np.pad(scan > threshold_otsu(scan), widths, "symmetric").view(np.uint8)
         labels = np.pad(column, [(0, 0), *[(side * 3 // 16,) * 2 for side in shape[1:]]])

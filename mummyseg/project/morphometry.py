@@ -105,6 +105,7 @@ class Measuring:
             f"It is taken for trabecular bone{', though it is as dense as a cortex' * bool(is_dense)}.",
             _NO_CORTEX,
         ]
+        notes += [] if thickness.inner_mean else ["Most of it is cut by the scan's border, so Tb.Th is a guess."]
         if separation := self._thickness_of(self._spaces(bone)):
             values["trabecular_separation"] = separation.best_mean
             values["trabecular_number"] = 1 / (thickness.best_mean + separation.best_mean)
@@ -176,6 +177,7 @@ class Measuring:
 
 def _cortical(thickness: Thickness, porosity: float, note: str) -> dict[str, Any]:
     note += " It has no trabecular figures."
+    note += "" if thickness.inner_mean else " Most of it is cut by the scan's border, so Ct.Th is a guess."
     return {"cortical_thickness": thickness.best_mean, "cortical_porosity": float(porosity), "note": note}
 
 
