@@ -1,6 +1,6 @@
 """Local thickness and bone morphometry: errors on known shapes, a race with other libraries, and memory.
 
-The race needs `pip install porespy localthickness`, which mummyseg itself does not use.
+The race needs `pip install porespy localthickness`, which mummyseg itself does not use. PoreSpy's `imj` takes two minutes.
 """
 
 import contextlib
@@ -117,11 +117,11 @@ def race(data: Path, scratch: Path) -> None:
         )
 
 
-def memory(data: Path, scratch: Path) -> None:
+def memory(data: Path, scratch: Path, depths: tuple[int, ...]) -> None:
     """The scan's bone, mirrored into a column that has air around it."""
     scan = tifffile.imread(data / "bone/volume.tif")
     header("Voxels", "CPU s", "ns a voxel", "Largest worker, GiB", "All processes, GiB")
-    for shape in ((208, 448, 448), (2080, 448, 448)):
+    for shape in ((depth, 448, 448) for depth in depths):
         widths = [(0, shape[0] - 128), *[(0, side * 5 // 8 - 128) for side in shape[1:]]]
         column = np.pad(scan > threshold_otsu(scan), widths, "symmetric").view(np.uint8)
         labels = np.pad(column, [(0, 0), *[(side * 3 // 16,) * 2 for side in shape[1:]]])
@@ -137,7 +137,9 @@ def memory(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    given = harness.arguments(__doc__, parts=("shapes", "cortex", "race", "memory"), thicknesses=(6, 8, 12), turns=2)
+    given = harness.arguments(
+        __doc__, parts=("shapes", "cortex", "race", "memory"), thicknesses=(6, 8, 12), turns=2, depths=(208, 2080)
+    )
     logging.disable(logging.INFO)
     with (
         Runner(Local(1)) as shared,
@@ -147,7 +149,7 @@ if __name__ == "__main__":
             "shapes": partial(known_shapes, given.scratch, given.thicknesses, given.turns),
             "cortex": partial(cortex, given.scratch),
             "race": partial(race, given.data, given.scratch),
-            "memory": partial(memory, given.data, given.scratch),
+            "memory": partial(memory, given.data, given.scratch, given.depths),
         }
         for part in given.parts:
             parts[part]()
