@@ -1,6 +1,7 @@
 """Local thickness and bone morphometry: errors on known shapes, a race with other libraries, and memory.
 
-The race needs `pip install porespy localthickness`, which mummyseg itself does not use. PoreSpy's `imj` takes two minutes.
+The race needs `pip install porespy localthickness`, which mummyseg itself does not use.
+PoreSpy's `imj` takes two minutes.
 """
 
 import contextlib
