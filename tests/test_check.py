@@ -129,13 +129,13 @@ def test_answers_correct_the_volumes_in_check_measure_and_the_report(project, dr
     assert low < 100 * np.mean(stored(project.segmentation) == specimen.truth) < high
     measured, page = mummyseg.measure(project.root), Page(mummyseg.report(project.root).output.read_text())
     assert "From your answers at 120 random points" in page.text and not measured.why_no_interval
-    for each, own, row in zip(
-        found["classes"], measured.classes, rows_of(before.output / "classes.csv")[1:], strict=True
-    ):
+    titles, *rows = rows_of(before.output / "classes.csv")
+    lowest = titles.index("lowest_volume_mm3")
+    for each, own, row in zip(found["classes"], measured.classes, rows, strict=True):
         low, high = each["volume_interval"]
         assert low < np.sum(specimen.truth == each["id"]) * 0.02**3 < high < 1.5 * low
         assert (own.volume, own.corrected_volume) == pytest.approx((each["labelled_volume"], each["volume"]))
-        assert own.volume_interval == (low, high) == pytest.approx(list(map(float, row[-3:-1])))
+        assert own.volume_interval == (low, high) == pytest.approx(list(map(float, row[lowest : lowest + 2])))
     assert mummyseg.measure(project.root, region="0:9").classes[0].volume_interval is None
 
 
