@@ -33,6 +33,7 @@ COMMANDS = (
     "unwrap",
     "classical",
     "import_labels",
+    "split",
     "evaluate",
     "check",
     "export",

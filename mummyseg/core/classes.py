@@ -2,7 +2,7 @@
 
 import colorsys
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -14,6 +14,7 @@ from .records import Record
 MOST_CLASSES = 255
 LARGEST_ID = 65_535
 _LONGEST_NAME = 60
+_MOST_LISTED = 30
 
 Channel = Annotated[int, Field(ge=0, le=255)]
 
@@ -99,17 +100,20 @@ def merged(*sources: Iterable[ClassName | LabelClass]) -> tuple[ClassName, ...]:
 def chosen_classes(classes: Sequence[LabelClass], choices: Iterable[str]) -> tuple[LabelClass, ...]:
     """By their names or ids, which commas may separate."""
 
-    def called(word: str) -> list[LabelClass]:
-        named = [each for each in classes if each.name.casefold() == word.strip().casefold()]
-        return named or [each for each in classes if str(each.id) == word.strip()]
+    by_name, by_id, found = defaultdict[str, list[int]](list), {str(each.id): [each.id] for each in classes}, set[int]()
+    for each in classes:
+        by_name[each.name.casefold()].append(each.id)
 
-    found = []
+    def called(word: str) -> list[int]:
+        return by_name.get(word.strip().casefold()) or by_id.get(word.strip(), [])
+
     for word in (word for choice in choices for word in ([choice] if called(choice) else choice.split(","))):
         if not called(word):
-            listing = ", ".join(f"{each.id} ({each.name})" for each in classes)
-            raise ArgumentError(f"The result has no class {word!r}. Give a name or an id of: {listing}.")
-        found += called(word)
-    return tuple(each for each in classes if each in found)
+            listing = ", ".join(f"{each.id} ({each.name})" for each in classes[:_MOST_LISTED])
+            more = f", and {len(classes) - _MOST_LISTED:,} more" * (len(classes) > _MOST_LISTED)
+            raise ArgumentError(f"The result has no class {word!r}. Give a name or an id of: {listing}{more}.")
+        found.update(called(word))
+    return tuple(each for each in classes if each.id in found)
 
 
 def file_names(classes: Iterable[ClassName | LabelClass]) -> dict[int, str]:

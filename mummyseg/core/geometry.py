@@ -21,6 +21,10 @@ def describe_shape(shape: Iterable[object]) -> str:
     return "×".join(map(str, shape))
 
 
+def lies_in(point: Shape, shape: Shape) -> bool:
+    return all(0 <= at < side for at, side in zip(point, shape, strict=True))
+
+
 def level_shape(shape: Shape, level: int) -> Shape:
     return Box.of(shape).coarser(level).stop
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.addresses import is_gone
 from ..core.errors import ArgumentError, InputError
 from ..project.folder import Project
-from ..project.named_request import MARKERS
+from ..project.named_request import MARKERS, SPLITTING
 from ..project.remembered import PATHS, REMEMBERED, SETTINGS, Values, options_set
 from .options import absolute
 
@@ -34,7 +34,7 @@ def merged_options(project: Project, values: Values, held: Values, writes: bool)
 
 
 def _forget(held: Values, words: Sequence[str]) -> None:
-    known = {*MARKERS, *(name for names in REMEMBERED.values() for name in names)} - {"scan", "voxel_size"}
+    known = set(MARKERS).union(SPLITTING, *REMEMBERED.values()) - {"scan", "voxel_size"}
     for word in words:
         name, path = word.removeprefix("--").replace("-", "_"), str(absolute(Path(word)))
         lists = [each for each in ("corrections", "also") if path in held.get(each, ())]

@@ -230,6 +230,8 @@ class ReadsResult(StagedCommand):
 class NamesResult(StagedCommand):
     """It makes a label image beside that of `segment`. Its `folder` is the project with that result's name."""
 
+    naming_flag: ClassVar[str] = "--result"
+
     @property
     def writes(self) -> bool:
         return True
@@ -243,8 +245,10 @@ class NamesResult(StagedCommand):
         super().check()
         if (project := self.folder).result in (*STAGES, Project.result):
             raise ArgumentError(
-                f"--result is {project.result}, which is the name of a stage or its result. Give another."
+                f"{self.naming_flag} is {project.result}, which is the name of a stage or its result. Give another."
             )
         for path in (project.segmentation, project.thresholded):
             if path.exists() and not Ledger(*project.ledger).plan:
-                raise OverwriteError(f"{path} exists, and mummyseg did not write it. Give another name with --result.")
+                raise OverwriteError(
+                    f"{path} exists, and mummyseg did not write it. Give another name with {self.naming_flag}."
+                )

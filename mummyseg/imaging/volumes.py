@@ -30,6 +30,11 @@ class Volume(Protocol):
     def read(self, level: int, box: Box) -> Array: ...
 
 
+def within(points: Array, box: Box) -> Array:
+    """Those of the (point, zyx) that lie in the box."""
+    return np.asarray(points[((points >= box.start) & (points < box.stop)).all(axis=1)])
+
+
 def mirror(positions: Array, length: int) -> Array:
     """Fold positions into 0...length-1, as in c b a | a b c | c b a."""
     folded = positions % (2 * length)

@@ -1,34 +1,44 @@
-"""Markers for `unwrap`: points in a table, or scribbles in any form of labels."""
+"""Markers for `unwrap` and seeds for `split`: points in a table, or scribbles in any form of labels."""
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import InputError
-from ..core.geometry import describe_shape
+from ..core.geometry import Shape, describe_shape, lies_in
 from .labels.reading import LabelFiles
 from .scan_info import ScanInfo
-from .spreadsheets import read_rows
+from .spreadsheets import as_typed, read_rows
 
 _MOST_MARKERS = 5_000_000
+_LARGEST_TABLE_MIB = 8
 # Titles of z, y and x, the first slice's number, and what to add before rounding down. Ours, napari's and Fiji's.
 _LAYOUTS = ((("z", "y", "x"), 0, 0.5), (("axis-0", "axis-1", "axis-2"), 0, 0.5), (("slice", "y", "x"), 1, 0))
+
+
+class Point(NamedTuple):
+    at: Shape
+    name: str
+    """From the column `name`. It may be empty."""
+    line: int
 
 
 def read_markers(path: Path, scan: ScanInfo) -> Array:
     """Rows of z, y and x."""
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return _points(path, scan)
+        return np.array([each.at for each in read_points(path, scan)])
     patches = LabelFiles.open(path, scan).read("unlabelled").patches
     if sum(count for patch in patches for label, count in patch.counts.items() if label) > _MOST_MARKERS:
         raise InputError(f"{path} marks over {_MOST_MARKERS:,} voxels. Draw a few strokes, and leave the rest 0.")
     return np.vstack([np.argwhere(patch.ids() != 0) + patch.box.start for patch in patches])
 
 
-def _points(path: Path, scan: ScanInfo) -> Array:
-    rows = read_rows(path)
+def read_points(path: Path, scan: ScanInfo) -> list[Point]:
+    """From a table of z, y and x, in voxels, or one that napari or ImageJ saved."""
+    rows = read_rows(path, _LARGEST_TABLE_MIB)
     titles = [[cell.casefold() for cell in row] for row in rows]
     headers = ((at, layout) for at, row in enumerate(titles) for layout in _LAYOUTS if set(layout[0]) <= set(row))
     at, (names, first, shift) = next(headers, (-1, _LAYOUTS[0]))
@@ -42,14 +52,13 @@ def _points(path: Path, scan: ScanInfo) -> Array:
             z, y, x = (math.floor(float(row[column].replace(",", ".")) + shift) for column in columns)
         except (ValueError, IndexError, OverflowError):
             z = y = x = -1
-        if any(row[len(titles[at]) :]) or not all(
-            0 <= a < b for a, b in zip((z - first, y, x), scan.shape, strict=True)
-        ):
+        if any(row[len(titles[at]) :]) or not lies_in((z - first, y, x), scan.shape):
             raise InputError(
                 f"Line {number} of {path} is no point in the scan's {describe_shape(scan.shape)} voxels. "
                 f"Give {', '.join(names)} as numbers of voxels."
             )
-        points.append((z - first, y, x))
+        name = dict(zip(titles[at], row, strict=False)).get("name", "")
+        points.append(Point((z - first, y, x), as_typed(name), number))
     if not points:
         raise InputError(f"{path} lists no point. Write a row such as `120,256,300` for each.")
-    return np.array(points)
+    return points

@@ -11,10 +11,13 @@ from ..core.arrays import Array
 from ..core.classes import LARGEST_ID, LabelClass
 from ..core.errors import ProjectError
 from ..core.geometry import Box, Shape, Spacing, as_shape, level_shape
+from ..imaging.pyramid import level_count
 from ..imaging.volumes import mirror_part, mirrored_extent
 from ..kernels.tables import looked_up
 from . import store
 from .scan_info import ScanInfo
+
+_OVERVIEW_VOXELS = 2**21
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,16 @@ class ResultView:
         z, y, x = (side * 2**self.level for side in self.info.voxel_size_um)
         return z, y, x
 
+    def overview(self) -> tuple[Array, Array]:
+        """The labels and the grey values of the whole scan, on a level that is quick to read."""
+        whole = replace(self, region=Box.of(self.info.shape), level=0)
+        while whole.box.size > _OVERVIEW_VOXELS and whole.level + 1 < level_count(self.info.shape):
+            whole = replace(whole, level=whole.level + 1)
+        return whole.labels(whole.box), whole.grey(whole.box)
+
     def read(self, box: Box) -> Array:
-        labels = self.labels(box)
+        # `split` stores 16 bits, however few objects it finds.
+        labels = self.labels(box).astype(self.dtype, copy=False) if self.shows_labels else self.labels(box)
         if self.classes == self.legend:
             return labels if self.shows_labels else self.grey(box)
         is_shown = np.zeros(LARGEST_ID + 1, bool)

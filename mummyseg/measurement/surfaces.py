@@ -16,6 +16,8 @@ _SIGMA = 1.0
 HALO = gaussian_radius(_SIGMA)
 # The blur moves the surface, but never past a voxel's centre, so thin parts stay.
 _LEAST_LEAD = np.float32(0.1)
+# A little off the middle, where the two diagonals of a cell's side would tie.
+_LEVEL = 1e-4
 # In square voxels, summed over the faces that a vertex stands for.
 _TOLERANCE = 0.3
 _SPECK_FACES = 100
@@ -51,9 +53,14 @@ def surface_of(mask: Array, origin: Shape) -> Surface | None:
         return None
     lead = correlate(mask, [gaussian_taps(_SIGMA)] * 3) - np.float32(0.5)
     field = np.where(inner, np.maximum(lead, _LEAST_LEAD), np.minimum(lead, -_LEAST_LEAD))
-    # A little off the middle, where the two diagonals of a cell's side would tie.
-    vertices, faces, _, _ = marching_cubes(field, 1e-4)
-    surface = _simplified(Surface(vertices.astype(np.float64), faces), np.array(field.shape) - 1)
+    vertices, faces, _, _ = marching_cubes(field, _LEVEL)
+    vertices, last = vertices.astype(np.float64), np.array(field.shape) - 1
+    # Its rounding depends on where the mask starts, but two parts must agree exactly where they meet.
+    at_seam = ((vertices == 0) | (vertices == last)).any(axis=1)
+    low, high = np.floor(vertices[at_seam]).astype(int), np.ceil(vertices[at_seam]).astype(int)
+    shares = (field[*low.T] - np.float32(_LEVEL)) / (field[*low.T] - field[*high.T])
+    vertices[at_seam] = low + (high - low) * shares[:, None]
+    surface = _simplified(Surface(vertices, faces), last)
     return Surface(surface.vertices + origin, surface.faces)
 
 

@@ -77,6 +77,11 @@ class Project:
         return self.root / "given-labels" / "strokes.sqlite"
 
     @property
+    def object_marks(self) -> Path:
+        """The seeds, merges and names that were given to the result's objects in the viewer."""
+        return self.root / "given-labels" / f"{self.result}.marks.json"
+
+    @property
     def held_strokes(self) -> Path:
         """The strokes as they were when `train` or `segment` last began."""
         return self.records / "strokes.zip"

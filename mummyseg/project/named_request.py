@@ -14,6 +14,8 @@ from .remembered import Values, moved, options_set
 
 MARKERS = ("seeds", "veto")
 """The options of `unwrap` that name marked voxels. They refine a result, which keeps its name."""
+SPLITTING = ("result", "only", "keep_unseeded", "min_voxels", "block_size")
+"""The other options of `split`. With new ones it replaces its result too, and keeps the earlier labels."""
 
 _OPTIONS_OF_FORMAT_1 = {
     "unwrap": "seeds veto air metal tracking",
@@ -56,7 +58,7 @@ class NamedRequest(BaseModel):
             changed = (
                 {name for name, value in last.options.items() if self.options.get(name) != value} if last else set()
             )
-            if not last or last.command != self.command or changed - set(MARKERS):
+            if not last or last.command != self.command or changed - {*MARKERS, *SPLITTING}:
                 raise OverwriteError(
                     f"{project.segmentation} was made with other options. Give the new result another name with "
                     "--result, or delete that folder."

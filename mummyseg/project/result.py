@@ -65,6 +65,8 @@ class Result:
     """The user's own labels, which it holds."""
     adopted: Edits = field(default_factory=Edits)
     """The edits to the last result that are among those."""
+    found_classes: Callable[[], Sequence[LabelClass]] | None = None
+    """For a legend that the blocks work out. `classes` then need only end in the highest id that it may have."""
 
     def publish(self, runner: Runner, started: float, request: NamedRequest | None = None) -> StageResult:
         """Compute the blocks that are missing or out of date, and put the whole in place in one step.
@@ -110,7 +112,8 @@ class Result:
     def _describe(self) -> list[Path]:
         """Write what viewers and later commands read about the images, and give those files."""
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
-        ome.describe_image(self._labels, info, **ome.label_legend(self.classes, version="0.5"))
+        legend = self.found_classes() if self.found_classes else self.classes
+        ome.describe_image(self._labels, info, **ome.label_legend(legend, version="0.5"))
         held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
         ome.note_provenance(self._labels, self.training_slices, held, metadata.version("mummyseg"), self._needs)
         for image in shown:

@@ -120,13 +120,18 @@ def submitted_jobs(project: Project) -> list[str]:
 def status(project: Project) -> Status:
     current: dict[str, str | None] = {"voxel size": str(project.info().voxel_size_um)}
     ledgers = {ledger.stage: ledger for ledger in all_ledgers(project)}
-    current |= {stage: ledgers[stage].result for stage in STAGES}
+    current |= {need_for(stage): ledger.result for stage, ledger in ledgers.items()}
     if (plan := ledgers["segment"].plan) and "train" in plan.needs and project.model.exists():
         current["model"] = file_digest(project.model)
     stages = {stage: _stage_status(project, ledger, current) for stage, ledger in ledgers.items()}
     is_unlabelled = len(stages) > len(STAGES) and not (ledgers["train"].plan or plan)
     needless = {"train", "segment"} if is_unlabelled else {"train"}
     return Status(complete=all(stages[stage].complete for stage in stages.keys() - needless), stages=stages)
+
+
+def need_for(stage: str) -> str:
+    """What a plan calls a stage, or a named result, on which it builds."""
+    return stage if stage in STAGES else f"result {stage}"
 
 
 def result_of(project: Project, stage: str) -> Project | None:

@@ -189,9 +189,10 @@ def _recorded(project: Project, target: Path) -> list[str]:
 
 
 def _record(project: Project, target: Path, states: Sequence[str]) -> None:
-    with _scratch_for(file := _record_file(project, target)) as new:
-        (new / file.name).write_text("\n".join(states), encoding="ascii")
-        (new / file.name).replace(file)
+    """Without a scratch folder, whose search for leftovers would take ever longer over thousands of meshes."""
+    (file := _record_file(project, target)).parent.mkdir(parents=True, exist_ok=True)
+    (new := file.with_name(f".{uuid4().hex}.partial")).write_text("\n".join(states), encoding="ascii")
+    new.replace(file)
 
 
 def _files(path: Path) -> list[Path]:

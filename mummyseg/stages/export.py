@@ -25,17 +25,20 @@ from ..io.result_view import ResultView
 from ..io.writers import meshes, slices, writer_for
 from ..project.exported_labels import keep_exported
 from ..project.folder import Project
+from ..project.object_marks import table_file
 from ..project.published import open_view
 from ..project.strokes_view import open_strokes
 from ..project.user_files import writing_outputs
 
 logger = logging.getLogger(__name__)
 
+_MOST_NAMED = 20
+
 
 class ExportOptions(Options):
     region: str | None = option(None, "Only this part: z,y,x such as 100:164,0:512,0:512.")
     level: int | None = option(None, "Of the pyramid: 0 is full size, and each halves it.", ge=0)
-    only: Names = option((), "These classes alone, by name or id.")
+    only: Names = option((), "These classes or objects alone, by name or id.")
     remove: Names = option((), "Write the scan, with air in place of these classes.")
     slices: Annotated[SliceFormat, ANY_CASE] | None = option(None, "Of a folder's images; tif by default.")
     strokes: bool = option(False, "Write what you painted, in place of the result.")
@@ -53,7 +56,9 @@ class ExportResult(Readable):
     level: int
 
     def lines(self) -> Lines:
-        return (f"Written: {file}" for file in self.files)
+        yield from (f"Written: {file}" for file in self.files[:_MOST_NAMED])
+        if len(self.files) > _MOST_NAMED:
+            yield f"And {len(self.files) - _MOST_NAMED:,} more."
 
 
 class Export(ExportOptions, ReadsResult):
@@ -81,10 +86,10 @@ def export(project: Project, runner: Runner, out: Path, options: ExportOptions |
     )
     _check(project, out, writer, style, options)
     view = _view(project, writer, options)
-    threads = min(runner.workers, allocated_cores())
-    job = ExportJob(
-        view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), bool(options.only)
-    )
+    threads, is_chosen = min(runner.workers, allocated_cores()), bool(options.only)
+    if writer is meshes and not is_chosen and table_file(project).exists():  # No object counts as the surroundings.
+        view, is_chosen = replace(view, classes=view.legend[1:]), True
+    job = ExportJob(view, style, threads, partial(runner.spread, "export"), partial(progress, "export"), is_chosen)
     targets = [out, *map(out.with_name, writer.beside(out, job) if hasattr(writer, "beside") else ())]
     with writing_outputs(project, targets) as scratch:
         writer.write(scratch / out.name, job)

@@ -45,12 +45,14 @@ class Retry(ProjectCommand, DeviceOption, WorkerOptions):
             if "segment" in stages:
                 options |= memory.of_stage("segment", "block_size", "probabilities")
             yield Run.of(stages=stages, device=self.device or memory.device, **options, **self._place(memory.cluster))
-        for name in project.named_results():
-            if (last := NamedRequest.of(project.showing(name))) and not status(project).stages[name].complete:
-                yield cast(
-                    StagedCommand,
-                    command_named(last.command).of(result=name, **last.options, **self._place(last.cluster)),
-                )
+        requests = [
+            (name, last) for name in project.named_results() if (last := NamedRequest.of(project.showing(name)))
+        ]
+        # The option `result` names one that is read, and that has to be whole first.
+        for name, last in sorted(requests, key=lambda each: "result" in each[1].options):
+            if not status(project).stages[name].complete:
+                options = {"result": name} | last.options | self._place(last.cluster)
+                yield cast(StagedCommand, command_named(last.command).of(**options))
 
     def _place(self, last_cluster: str | None) -> Values:
         """Work that went to a cluster must not land on the login node unasked."""

@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QScrollArea, QVBoxLayout, QWidget
 
 from ..core.errors import MummysegError, ProjectError
 from .close_guard import CloseGuard
+from .objects_section import ObjectsSection
 from .opengl import make_layers_safe_to_remove
 from .paint_section import PaintSection
 from .result_section import ResultSection
@@ -38,7 +39,8 @@ class Panel(QScrollArea):
         self.session = session = Session(self._viewer, root)
         self.painting, self.result = PaintSection(session), ResultSection(session)
         self.running = RunSection(session, on_result=self._prefer_result)
-        self._show(self.painting, self.running, self.result)
+        self.objects = ObjectsSection(session, on_result=self._prefer_result)
+        self._show(self.painting, self.running, self.result, self.objects)
         self._guard = CloseGuard(self, session.canvas)
         make_layers_safe_to_remove(self._guard.window)
         self._timer.start()
@@ -66,7 +68,8 @@ class Panel(QScrollArea):
         if session := self.session:
             self.session = None
             self.result.answering.stop()
-            for section in (self.painting, self.running, self.result):
+            self.objects.remove_layers()
+            for section in (self.painting, self.running, self.result, self.objects):
                 section.job.cancel()
             session.close()
             self._guard.deleteLater()

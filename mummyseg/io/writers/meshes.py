@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.classes import LabelClass, file_names
 from ...core.errors import ArgumentError
 from ...core.geometry import Box, Shape, as_shape
-from ...imaging.pyramid import level_count
+from ...imaging.volumes import within
 from ..export import ExportJob
 from ..result_view import ResultView
 
@@ -22,12 +22,13 @@ if TYPE_CHECKING:  # SciPy and scikit-image are slow to import.
     from ...measurement.surfaces import Surface
 
 SUFFIXES = (".stl", ".ply", ".glb")
-_FULL_SIZE_VOXELS, _COARSE_VOXELS, _OVERVIEW_VOXELS = 2**25, 2**26, 2**21
+_FULL_SIZE_VOXELS, _COARSE_VOXELS = 2**25, 2**26
 MOST_TRIANGLES = 50_000_000
 _MOST_SPECKS = 500_000
 _BLOCK: Shape = (128, 128, 128)
 _FINE_BLOCK: Shape = (128, 512, 512)
-_SECONDS_PER_VOXEL = 3e-7
+_SECONDS_PER_VOXEL, _SECONDS_PER_CLASS = 3e-7, 3e-3
+_FEW_CLASSES = 8
 # glTF is in metres. Its y points up, its z to the front, and its x to the specimen's left.
 _LPS_TO_GLTF = np.array([[1e-3, 0, 0, 0], [0, 0, 1e-3, 0], [0, -1e-3, 0, 0], [0, 0, 0, 1]])
 
@@ -89,10 +90,7 @@ def _without_surroundings(view: ResultView, classes: list[LabelClass]) -> list[L
     """Judged on the whole scan, since a region may lie within the specimen."""
     from ...measurement.surroundings import surrounding_class
 
-    whole = replace(view, region=Box.of(view.info.shape), level=0)
-    while whole.box.size > _OVERVIEW_VOXELS and whole.level + 1 < level_count(view.info.shape):
-        whole = replace(whole, level=whole.level + 1)
-    found = surrounding_class(whole.labels(whole.box), whole.grey(whole.box))
+    found = surrounding_class(*view.overview())
     for each in filter(lambda each: each.id == found, classes):
         logger.info("Leaving out %s, which surrounds the rest. `--only %d` meshes it.", each.name, each.id)
     return [each for each in classes if each.id != found]
@@ -103,17 +101,17 @@ def _parts(export: ExportJob) -> dict[int, dict[int, "Surface"]]:
     from ...measurement.small_objects import octahedra
     from ...measurement.surfaces import HALO
 
-    view, parts = export.view, defaultdict[int, dict[int, "Surface"]](dict)
-    seconds = _SECONDS_PER_VOXEL * view.box.size * len(view.classes)
-    flipped, specks = _find_small_objects(export, seconds) if view.level else ([], {})
+    parts, ids = defaultdict[int, dict[int, "Surface"]](dict), np.array([each.id for each in export.view.classes])
+    view = replace(export.view, legend=(), classes=())  # Thousands of names would travel with every job.
+    seconds = _SECONDS_PER_VOXEL * view.box.size * min(len(ids), _FEW_CLASSES) + _SECONDS_PER_CLASS * len(ids)
+    flipped, specks = _find_small_objects(export, view, ids, seconds) if view.level else ({}, {})
     for label, own in specks.items():
         parts[label][-1] = octahedra(own)
     # A block's cells end in its voxels, so one more closes the surface at the far sides.
-    boxes = Box.of(side + 1 for side in view.shape).split_evenly(_BLOCK)
-    jobs = [
-        partial(_surfaces, view, box, [own for at, *own in flipped if at.shared_with(box.grown((HALO + 1,) * 3)).size])
-        for box in boxes
-    ]
+    jobs = []
+    for box in Box.of(side + 1 for side in view.shape).split_evenly(_BLOCK):
+        near = [own for at, own in flipped.items() if at.shared_with(box.grown((HALO + 1,) * 3)).size]
+        jobs.append(partial(_surfaces, view, ids, box, near))
     triangles = sum(len(own[-1].faces) for own in parts.values())
     for index, found in export.spread(jobs, seconds):
         for label, surface in found.items():
@@ -125,21 +123,24 @@ def _parts(export: ExportJob) -> dict[int, dict[int, "Surface"]]:
     return parts
 
 
-def _find_small_objects(export: ExportJob, seconds: float) -> tuple[list[tuple[Box, int, Array]], dict[int, Array]]:
-    """Each box and class id with its `SmallObjects.flipped`, and the specks by class id."""
+def _find_small_objects(
+    export: ExportJob, view: ResultView, ids: Array, seconds: float
+) -> tuple[dict[Box, dict[int, Array]], dict[int, Array]]:
+    """`SmallObjects.flipped` by box and class id, and the specks by class id."""
     from ...measurement.small_objects import largest_specks
 
-    view, flipped = export.view, []
+    flipped = defaultdict[Box, dict[int, Array]](dict)
     boxes = view.blocks(as_shape(max(side >> view.level, 2) for side in _FINE_BLOCK))
     specks, counts = defaultdict[int, list[Array]](list), defaultdict[int, int](int)
-    for index, found in export.spread([partial(_small_objects, view, box) for box in boxes], seconds):
+    for index, found in export.spread([partial(_small_objects, view, ids, box) for box in boxes], seconds):
         for label, own in found.items():
-            flipped += [(boxes[index], label, own.flipped)] if len(own.flipped) else []
+            if len(own.flipped):
+                flipped[boxes[index]][label] = own.flipped
             specks[label].append(own.specks)
             before, counts[label] = counts[label], counts[label] + len(own.specks)
             if counts[label] // _MOST_SPECKS > before // _MOST_SPECKS:
                 specks[label] = [largest_specks(specks[label], _MOST_SPECKS)]
-    for each in filter(lambda each: counts[each.id] > _MOST_SPECKS, view.classes):
+    for each in filter(lambda each: counts[each.id] > _MOST_SPECKS, export.view.classes):
         logger.warning(
             "%s has %d specks, and its mesh only the largest %d. A --region has room for more.",
             *(each.name, counts[each.id], _MOST_SPECKS),
@@ -147,16 +148,33 @@ def _find_small_objects(export: ExportJob, seconds: float) -> tuple[list[tuple[B
     return flipped, {label: largest_specks(own, _MOST_SPECKS) for label, own in specks.items() if counts[label]}
 
 
-def _small_objects(view: ResultView, box: Box) -> dict[int, "SmallObjects"]:
+def _extents(labels: Array, box: Box, ids: Array) -> dict[int, Box]:
+    """By id: a box that holds all of it in these `labels` of `box`. A few classes are not worth the search."""
+    from scipy import ndimage
+
+    if len(ids) <= _FEW_CLASSES:
+        return dict.fromkeys(ids.tolist(), box)
+    found = ndimage.find_objects(labels, int(ids.max()))
+    spans = {label: found[label - 1] if label else Box.of(box.shape).slices for label in ids.tolist()}
+    return {
+        label: Box(as_shape(each.start for each in own), as_shape(each.stop for each in own)).moved(box.start)
+        for label, own in spans.items()
+        if own
+    }
+
+
+def _small_objects(view: ResultView, ids: Array, box: Box) -> dict[int, "SmallObjects"]:
     from ...measurement.small_objects import HALO, small_objects
 
-    coarse, fine_box = _labels_around(view, box.grown((HALO,) * 3)), box.moved(view.box.start).finer(view.level)
-    held = fine_box.shared_with(view.region)
+    around, back = box.grown((HALO,) * 3), as_shape(-at for at in view.box.start)
+    coarse, held = _labels_around(view, around), box.moved(view.box.start).finer(view.level).shared_with(view.region)
     fine, found = replace(view, level=0, region=held).labels(Box.of(held.shape)), {}
-    mask = np.zeros(fine_box.shape, bool)
-    for each in view.classes:
-        if np.equal(fine, each.id, out=mask[held.inside(fine_box)]).any():
-            found[each.id] = small_objects(mask, coarse == each.id, view.level, box.start)
+    for label, extent in _extents(fine, held, ids).items():
+        cells = extent.coarser(view.level)
+        mask, own = np.zeros(cells.finer(view.level).shape, bool), cells.moved(back)
+        if np.equal(fine[extent.inside(held)], label, out=mask[extent.inside(cells.finer(view.level))]).any():
+            is_given = coarse[own.grown((HALO,) * 3).inside(around)] == label
+            found[label] = small_objects(mask, is_given, view.level, own.start)
     return found
 
 
@@ -167,16 +185,23 @@ def _labels_around(view: ResultView, box: Box) -> Array:
     return labels
 
 
-def _surfaces(view: ResultView, box: Box, flipped: list[list[Any]]) -> dict[int, "Surface"]:
+def _surfaces(view: ResultView, ids: Array, box: Box, flipped: list[dict[int, Array]]) -> dict[int, "Surface"]:
     from ...measurement.surfaces import HALO, surface_of
 
     nodes = Box(box.grown((1, 1, 1)).start, box.stop)
-    around = nodes.grown((HALO,) * 3)
-    labels, found = _labels_around(view, around), {}
-    for each in view.classes:
-        mask = labels == each.id
-        for cells in (cells - around.start for label, cells in flipped if label == each.id):
-            mask[tuple(cells[((cells >= 0) & (cells < around.shape)).all(axis=1)].T)] ^= True
-        if surface := surface_of(mask, nodes.start):
-            found[each.id] = surface
+    labels, found = _labels_around(view, around := nodes.grown((HALO,) * 3)), {}
+    extents, changes = _extents(labels, around, ids), defaultdict[int, list[Array]](list)
+    for label, cells in (each for own in flipped for each in own.items()):
+        if len(cells := within(cells, around)):
+            extent = Box(as_shape(cells.min(axis=0)), as_shape(cells.max(axis=0) + 1))
+            extents[label] = extent.joined(extents.get(label, extent))
+            changes[label].append(cells)
+    for label, extent in extents.items():
+        if min((own := extent.grown((1, 1, 1)).shared_with(nodes)).shape) < 2:
+            continue
+        mask = labels[(seen := own.grown((HALO,) * 3)).inside(around)] == label
+        for cells in changes[label]:
+            mask[*(within(cells, seen) - seen.start).T] ^= True
+        if surface := surface_of(mask, own.start):
+            found[label] = surface
     return found

@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.classes import file_names
+from ...core.classes import MOST_CLASSES, file_names
 from ...core.errors import ArgumentError
 from ...core.geometry import Box
 from ..export import ExportJob, SliceStyle
@@ -28,6 +28,10 @@ def write(out: Path, export: ExportJob) -> None:
         raise ArgumentError(f"PNG cannot hold the scan's {view.dtype} values. Give --slices tif.")
     if style.bits and not style.masks and (style.bits < 8 * view.dtype.itemsize or not view.shows_labels):
         raise ArgumentError(f"These values need their {8 * view.dtype.itemsize} bits. Leave out --bits.")
+    if style.masks and len(view.classes) > MOST_CLASSES + 1:
+        raise ArgumentError(
+            f"--masks would make {len(view.classes):,} folders. Choose up to {MOST_CLASSES} with --only."
+        )
     out.mkdir()
     for name in file_names(view.classes).values() if style.masks else ():
         (out / name).mkdir()
@@ -47,7 +51,7 @@ def write(out: Path, export: ExportJob) -> None:
     (out / "geometry.json").write_text(json.dumps(geometry | {"affine_lps_mm": view.affine.tolist()}), encoding="utf-8")
     if view.shows_labels:
         write_table(out / "classes.csv", view.classes)
-        if (named := [each for each in view.legend if each.id])[-1].id == len(named):
+        if (named := [each for each in view.legend if each.id]) and named[-1].id == len(named):
             (out / "labels.txt").write_text(
                 "".join(" ".join(each.name.split()) + "\n" for each in named), encoding="utf-8"
             )

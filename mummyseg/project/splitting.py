@@ -1,0 +1,118 @@
+"""The blocks of `split`: cutting into fragments, finding their contacts, joining them, and writing the ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+import numpy as np
+
+from ..core.arrays import Array, Bytes
+from ..core.classes import LARGEST_ID
+from ..core.files import replacing
+from ..core.geometry import Box, Shape, as_shape, relative_spacing
+from ..execution.runner import Written
+from ..io import store
+from ..io.result_view import ResultView
+from ..kernels.tables import looked_up
+from ..splitting.fragments import CELL, Cutter
+from ..splitting.graph import CELL_VOXELS, Graph, first_key
+from ..splitting.marks import Mark
+from ..splitting.numbering import number_objects
+from .folder import Project
+from .object_marks import table_file
+
+_TILE: Shape = (128, 256, 256)
+
+
+@dataclass(frozen=True)
+class Splitting:
+    source: Path
+    """The label image that is split."""
+    ids: tuple[int, ...]
+    shape: Shape
+    cutter: Cutter
+    block: Shape
+    """Whole cells."""
+    staging: Project
+
+    @classmethod
+    def of(cls, view: ResultView, block: Shape, staging: Project) -> Self:
+        """Of the view's classes. The `block` is rounded up to whole cells."""
+        block = as_shape(side + -side % cell for side, cell in zip(map(min, block, view.shape), CELL, strict=True))
+        ids, cutter = tuple(each.id for each in view.classes), Cutter(relative_spacing(view.voxel_size_um))
+        return cls(view.image, ids, view.shape, cutter, block, staging)
+
+    @property
+    def fragments(self) -> Path:
+        return self.staging.drafts / "fragments.zarr"
+
+    @property
+    def rims(self) -> Path:
+        return self.staging.drafts / "rims.zarr"
+
+    def cut(self, box: Box, seeds: Array) -> Written:
+        fragments, rims = np.empty(box.shape, np.uint32), np.empty(box.shape, np.uint8)
+        for tile in box.split(_TILE):
+            classes = self._classes(tile.grown(self.cutter.halo))
+            fragments[tile.inside(box)], rims[tile.inside(box)] = self.cutter.cut(classes, tile, seeds)
+        files = store.write_shards(self.fragments, 0, box, fragments)
+        return Written(files + store.write_shards(self.rims, 0, box, rims))
+
+    def link(self, box: Box) -> Written:
+        parts = [Graph.empty()]
+        for tile in box.split(_TILE):
+            if (fragments := _read(self.fragments, around := tile.grown((1, 1, 1)))).any():
+                rims, classes = _read(self.rims, around), self._classes(around)
+                parts.append(Graph.of(fragments, rims, classes, tile, self.shape, self.cutter.sides))
+        with replacing(file := self._graph_file(box), uuid4().hex) as scratch, scratch.open("wb") as opened:
+            np.savez_compressed(opened, **vars(Graph.listed(parts)))
+        return Written([file])
+
+    def join(self, marks: Sequence[Mark], class_names: Sequence[str], keep_unseeded: bool, min_voxels: int) -> Written:
+        graph = Graph.listed([self._graph(box) for box in Box.of(self.shape).split(self.block)]).by_key()
+        fragments, points = store.open_level(self.fragments, 0), {point for each in marks for point in each.points}
+        keys_at = {point: int(first_key(point, self.shape) + fragments[point]) - 1 for point in points}
+        ids, table = number_objects(graph, marks, keys_at, class_names, self.shape, keep_unseeded, min_voxels)
+        with replacing(self._ids_file, uuid4().hex) as scratch, scratch.open("wb") as opened:
+            np.save(opened, np.stack([graph.keys, ids]))
+        with replacing(file := table_file(self.staging), uuid4().hex) as scratch:
+            scratch.write_text(table.model_dump_json(), encoding="utf-8")
+        return Written([self._ids_file, file])
+
+    def label(self, box: Box) -> Written:
+        keys, ids = np.load(self._ids_file, "r", allow_pickle=False)
+        fragments, labels = _read(self.fragments, box), np.zeros(box.shape, np.uint16)
+        for cell in box.split(CELL):
+            first = first_key(cell.start, self.shape)
+            if len(keys[own := slice(*np.searchsorted(keys, [first, first + CELL_VOXELS]))]):
+                table = np.zeros(CELL_VOXELS + 1, np.uint16)
+                table[keys[own] - first + 1] = ids[own]
+                labels[cell.inside(box)] = table.take(fragments[cell.inside(box)])
+        return Written(store.write_shards(self.staging.segmentation, 0, box, labels))
+
+    @property
+    def _ids_file(self) -> Path:
+        return self.staging.drafts / "ids.npy"
+
+    def _graph_file(self, box: Box) -> Path:
+        return self.staging.drafts.joinpath("graph", *map(str, box.start)).with_suffix(".npz")
+
+    def _graph(self, box: Box) -> Graph:
+        with store.reading(file := self._graph_file(box)), np.load(file, allow_pickle=False) as arrays:
+            return Graph(**arrays)
+
+    def _classes(self, box: Box) -> Bytes:
+        """From 1 in the order of `ids`, and 0 for all else."""
+        places = np.zeros(LARGEST_ID + 1, np.uint8)
+        places[list(self.ids)] = np.arange(1, len(self.ids) + 1)
+        return _read(self.source, box, places)
+
+
+def _read(image: Path, box: Box, table: Array | None = None) -> Array:
+    """Through a `table`, if one is given, and with 0 beyond the scan."""
+    level = store.open_level(image, 0)
+    values = level[(held := box.clipped(level.shape)).slices]
+    widths = np.column_stack([np.subtract(held.start, box.start), np.subtract(box.stop, held.stop)])
+    return np.pad(values if table is None else looked_up(table, values), widths)

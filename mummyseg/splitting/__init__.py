@@ -1,0 +1,1 @@
+"""Parting objects that touch: creases, the fragments between them, and joining those into objects."""

@@ -1,0 +1,128 @@
+"""Cutting a mask into fragments, whose borders span its creases and necks.
+
+Fragments end at the faces of cells, which lie on one grid for the whole scan. So blocks do not show.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array, Bytes
+from ..core.geometry import Box, Shape, Spacing, as_shape
+from ..imaging.filters import trimmed
+from ..imaging.volumes import within
+from ..kernels.fragments import SHUT, climb, enclosure, least_sums
+
+CELL: Shape = (64, 64, 64)
+NEIGHBOURS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
+
+# Lengths are in sides of a cube of one voxel's volume.
+_REACH, _LINES = 6, 32
+_FARTHEST = 16
+_CREASE = 0.4
+_PARTS_OF_A_SQUARE = 64
+
+
+@dataclass(frozen=True)
+class Cutter:
+    spacing: Spacing
+    """The voxel's sides, in any unit."""
+
+    @cached_property
+    def sides(self) -> Array:
+        """Scaled to a volume of 1."""
+        return np.round(np.array(self.spacing) / math.prod(self.spacing) ** (1 / 3), 6)
+
+    @property
+    def halo(self) -> Shape:
+        return as_shape(self._reach + np.ceil(_FARTHEST / self.sides))
+
+    def cut(self, classes: Bytes, box: Box, seeds: Array) -> tuple[Array, Bytes]:
+        """Find the fragments in a box of whole cells.
+
+        Parameters
+        ----------
+        classes : (z, y, x) array, with `halo` around the box
+            0 is the background. No fragment holds two classes.
+        seeds : (seed, zyx) array, in voxels of the scan
+            No fragment holds two.
+
+        Returns
+        -------
+        fragments : (z, y, x) array of uint32
+            1 and the flat index, in its cell, of one voxel of the fragment. 0 is the background.
+        rims : (z, y, x) array of uint8
+            On the surface, 1 and the highest enclosure of the background beside it. Elsewhere 0.
+        """
+        fragments, own = np.zeros(box.shape, np.uint32), trimmed(classes, self.halo)
+        if not own.any():
+            return fragments, np.zeros(box.shape, np.uint8)
+        mask, enclosed = classes != 0, np.zeros(classes.shape, np.uint8)
+        enclosure(mask, self._lines @ flat_steps(mask.shape), as_shape(self._reach), enclosed)
+        clearances, depths = self._squared_distances(enclosed > 1 + _CREASE * SHUT), self._squared_distances(~mask)
+        for cell in box.split(CELL):
+            if own[where := cell.inside(box)].any():
+                # Depth only breaks ties, as it does far from any crease.
+                heights = np.sqrt(clearances[where], dtype=float) + 1e-3 * np.sqrt(depths[where], dtype=float)
+                fragments[where] = self._basins(heights, own[where])
+                self._part_seeds(fragments[where], within(seeds, cell) - cell.start)
+        return fragments, _highest_beside(trimmed(enclosed, np.subtract(self.halo, 1))) * (own != 0)
+
+    @cached_property
+    def _lines(self) -> Array:
+        """(line, step, zyx): directions spread over half a sphere by the golden angle, as voxels along each."""
+        rises, turns = (np.arange(_LINES) + 0.5) / _LINES, np.arange(_LINES) * math.pi * (3 - 5**0.5)
+        directions = np.column_stack([rises, *np.sqrt(1 - rises**2) * (np.sin(turns), np.cos(turns))])
+        distances = np.linspace(0, _REACH, 1 + math.ceil(_REACH / self.sides.min()))[1:]
+        return np.asarray(np.rint(directions[:, None] * distances[:, None] / self.sides), np.int64)
+
+    @property
+    def _reach(self) -> Array:
+        return np.asarray(np.abs(self._lines).max(axis=(0, 1)).clip(1))
+
+    def _squared_distances(self, targets: Array) -> Array:
+        """Up to `_FARTHEST`, and without the halo. In whole numbers, so that no rounding depends on the block."""
+        squares = ~targets * np.uint16(_PARTS_OF_A_SQUARE * _FARTHEST**2)
+        for axis, (side, width) in enumerate(zip(self.sides, self.halo, strict=True)):
+            tolls = np.rint(_PARTS_OF_A_SQUARE * np.arange(side, _FARTHEST, side) ** 2).astype(np.uint16)
+            least = np.empty(squares.shape, np.uint16)
+            least_sums(squares.ravel(), int(flat_steps(squares.shape)[axis]), tolls, least.ravel())
+            squares = trimmed(least, [width * (at == axis) for at in range(3)])
+        return squares
+
+    def _basins(self, heights: Array, classes: Bytes) -> Array:
+        padded = np.pad(classes, 1)
+        steps, lengths = NEIGHBOURS @ flat_steps(padded.shape), np.linalg.norm(NEIGHBOURS * self.sides, axis=1)
+        peaks = climb(np.pad(heights, 1).ravel(), padded.ravel(), steps, lengths)
+        names = np.pad(_VOXEL_NAMES[Box.of(classes.shape).slices], 1)
+        return trimmed(names.take(peaks).reshape(padded.shape), (1, 1, 1))
+
+    def _part_seeds(self, fragments: Array, seeds: Array) -> None:
+        """Where a fragment of a cell holds several, each of its voxels goes to the nearest."""
+        holders = fragments[*seeds.T]
+        for holder, count in zip(*np.unique(holders, return_counts=True), strict=True):
+            if holder and count > 1:
+                from scipy.spatial import KDTree
+
+                voxels, rivals = np.argwhere(fragments == holder), seeds[holders == holder]
+                nearest = KDTree(rivals * self.sides).query(voxels * self.sides)[1]
+                fragments[*voxels.T] = _VOXEL_NAMES[*rivals[nearest].T]
+
+
+_VOXEL_NAMES = np.arange(1, 1 + math.prod(CELL), dtype=np.uint32).reshape(CELL)
+
+
+def flat_steps(shape: tuple[int, ...]) -> Array:
+    """How far one step along z, y and x goes in the flattened array."""
+    return np.array([shape[1] * shape[2], shape[2], 1])
+
+
+def _highest_beside(padded: Bytes) -> Bytes:
+    """Of the six voxels that share a face."""
+    inner, highest = Box.of(padded.shape).grown((-1, -1, -1)), np.zeros_like(trimmed(padded, (1, 1, 1)))
+    for step in NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]:
+        np.maximum(highest, padded[inner.moved(as_shape(step)).slices], out=highest)
+    return highest

@@ -1,0 +1,91 @@
+"""The graph of fragments and their contacts, gathered cell by cell."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..core.arrays import Array, Bytes
+from ..core.geometry import Box, Shape
+from ..kernels.fragments import sum_contacts
+from .fragments import CELL, NEIGHBOURS, flat_steps
+
+CELL_VOXELS = math.prod(CELL)
+_FACE_WEIGHT = 60
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A fragment's key is its cell's index times `CELL_VOXELS`, plus the flat index there of one of its voxels."""
+
+    keys: Array
+    classes: Array
+    voxels: Array
+    surfaces: Array
+    """With its contacts, in the unit of their areas."""
+    pairs: Array
+    """(contact, 2) keys."""
+    sums: Array
+    """(contact, column), as `sum_contacts` gives them."""
+
+    @classmethod
+    def of(cls, fragments: Array, rims: Bytes, classes: Bytes, box: Box, shape: Shape, sides: Array) -> Self:
+        """Of a box of whole cells in a scan of this `shape`. The arrays have one voxel around it."""
+        around, cells = box.grown((1, 1, 1)), [cls.empty()]
+        for cell in box.split(CELL):
+            if fragments[cell.inside(around)].any():
+                where = cell.grown((1, 1, 1)).inside(around)
+                cells.append(cls._of_cell(fragments[where], rims[where], classes[where], cell, shape, sides))
+        return cls.listed(cells)
+
+    @classmethod
+    def empty(cls) -> Self:
+        none = np.zeros(0, np.int64)
+        return cls(none, none.astype(np.uint8), none, none, none.reshape(0, 2), none.reshape(0, 3))
+
+    @classmethod
+    def listed(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+
+    def by_key(self) -> Self:
+        """With its fragments in the order of their keys."""
+        order = np.argsort(self.keys)
+        own = (each[order] for each in (self.keys, self.classes, self.voxels, self.surfaces))
+        return type(self)(*own, self.pairs, self.sums)
+
+    @classmethod
+    def _of_cell(cls, fragments: Array, rims: Bytes, classes: Bytes, cell: Box, shape: Shape, sides: Array) -> Self:
+        is_held, grid = fragments != 0, np.ogrid[cell.grown((1, 1, 1)).slices]
+        keys = (first_key(grid, shape) + fragments - 1)[is_held]
+        # Neighbours along x mostly agree, so few keys need sorting.
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        found, firsts, places = np.unique(keys[starts], return_index=True, return_inverse=True)
+        numbers = np.zeros(fragments.shape, np.int32)
+        numbers[is_held] = np.repeat(places + 1, np.diff(starts, append=len(keys)))
+        # These weights make a count of neighbours about proportional to area, whichever way a surface faces.
+        weights = np.ceil(_FACE_WEIGHT / np.square(NEIGHBOURS * sides).sum(axis=1)).astype(np.int64)
+        steps = NEIGHBOURS @ flat_steps(numbers.shape)
+        voxels, surfaces, pairs, sums = sum_contacts(numbers, np.ascontiguousarray(rims), len(found), steps, weights)
+        kinds, is_own = classes[is_held][starts[firsts]], voxels[1:] > 0
+        is_alike = kinds[pairs[:, 0] - 1] == kinds[pairs[:, 1] - 1]
+        own = (each[is_own] for each in (found, kinds, voxels[1:], surfaces[1:]))
+        return cls(*own, found[pairs[is_alike] - 1], sums[is_alike])
+
+
+def first_key(point: Sequence[Array] | Shape, shape: Shape) -> Array:
+    """Of the cell that holds a voxel (z, y, x)."""
+    steps = flat_steps(_cell_counts(shape)) * CELL_VOXELS
+    return np.asarray(sum(at // side * step for at, side, step in zip(point, CELL, steps, strict=True)))
+
+
+def voxels_of(keys: Array, shape: Shape) -> Array:
+    """(key, zyx): a voxel of each fragment."""
+    cells, places = np.divmod(keys, CELL_VOXELS)
+    corners = np.column_stack(np.unravel_index(cells, _cell_counts(shape))) * CELL
+    return np.asarray(corners + np.column_stack(np.unravel_index(places, CELL)))
+
+
+def _cell_counts(shape: Shape) -> tuple[int, ...]:
+    return tuple(-(-length // side) for length, side in zip(shape, CELL, strict=True))
