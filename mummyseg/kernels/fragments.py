@@ -1,4 +1,4 @@
-"""The loops of `split`: creases, distances, watershed basins and their contacts. All sums are whole numbers.
+"""The loops of `split`: creases, distances, watershed basins, their contacts and their shapes.
 
 Steps are offsets in the flattened array, and callers leave the margin that they need.
 """
@@ -9,15 +9,17 @@ from ..core.arrays import Array
 from .compiled import inlined, kernel
 
 SHUT = 254
-"""The enclosure of a point through which every line is blocked."""
+"""The enclosure of a point that has the mask all around it."""
 AREA, RIM, RIM_ENCLOSURE = range(3)
 """The columns of a contact's sums."""
+MOMENTS = 10
+"""The columns of a region's moments: its sums of 1, z, y, x, zz, zy, zx, yy, yx and xx."""
 
 
 @kernel
-def enclosure(mask: Array, lines: Array, margin: tuple[int, int, int], out: Array) -> None:
-    """For each empty voxel that shares a face with the mask, write 1 and its share of `SHUT`: that of the `lines`
-    (line, step) through it that meet the mask on both sides."""
+def enclosure(mask: Array, steps: Array, margin: tuple[int, int, int], out: Array) -> None:
+    """For each empty voxel that shares a face with the mask, write 1 and its share of `SHUT`: that of the `steps`
+    which lead into the mask both forwards and backwards. Beside a convex body, none does."""
     (depth, height, width), solid, found = mask.shape, mask.ravel(), out.ravel()
     plane = height * width
     for z in range(margin[0], depth - margin[0]):
@@ -27,13 +29,9 @@ def enclosure(mask: Array, lines: Array, margin: tuple[int, int, int], out: Arra
                 if solid[at] or not (beside | solid[at - plane] | solid[at + plane]):
                     continue
                 blocked = 0
-                for line in range(len(lines)):
-                    ahead = behind = False
-                    for step in range(lines.shape[1]):
-                        ahead |= solid[np.uint64(at + lines[line, step])]
-                        behind |= solid[np.uint64(at - lines[line, step])]
-                    blocked += ahead & behind
-                found[at] = 1 + blocked * SHUT // len(lines)
+                for step in steps:
+                    blocked += solid[np.uint64(at + step)] & solid[np.uint64(at - step)]
+                found[at] = 1 + blocked * SHUT // len(steps)
 
 
 @kernel
@@ -78,23 +76,25 @@ def climb(heights: Array, classes: Array, steps: Array, lengths: Array) -> Array
 
 @kernel
 def sum_contacts(
-    numbers: Array, rims: Array, count: int, steps: Array, weights: Array
+    numbers: Array, rims: Array, count: int, steps: Array, weights: Array, corner: Array
 ) -> tuple[Array, Array, Array, Array]:
-    """Of the fragments 1 to `count`, within a margin of one voxel: their voxels and surfaces, and the (contact, 2)
-    pairs with any higher number that they touch, with each pair's sums."""
+    """Of the fragments 1 to `count`, within a margin of one voxel: their moments and surfaces, and the (contact, 2)
+    pairs with any higher number that they touch, with each pair's sums. Places count from `corner`."""
     (depth, height, width), flat, rim = numbers.shape, numbers.ravel(), rims.ravel()
-    voxels, surfaces = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int64)
+    moments, surfaces = np.zeros((count + 1, MOMENTS)), np.zeros(count + 1, np.int64)
     # Each fragment's contacts are a linked list of rows: the next row, the pair and the sums.
     first, rows, used = np.full(count + 1, -1), np.zeros((1024, 6), np.int64), 0
     for z in range(1, depth - 1):
         for y in range(1, height - 1):
             if len(rows) < used + width * len(steps):
                 rows = np.concatenate((rows, np.zeros((len(rows) + width * len(steps), 6), np.int64)))
-            for at in range((z * height + y) * width + 1, (z * height + y + 1) * width - 1):
-                own = flat[at]
-                if not own:
+            for x in range(1, width - 1):
+                at = (z * height + y) * width + x
+                if not (own := flat[at]):
                     continue
-                voxels[own] += 1
+                k, j, i = z + corner[0], y + corner[1], x + corner[2]
+                for column, term in enumerate((np.int64(1), k, j, i, k * k, k * j, k * i, j * j, j * i, i * i)):
+                    moments[own, column] += term
                 for index in range(len(steps)):
                     other = at + steps[index]
                     if flat[other] != own:
@@ -108,7 +108,7 @@ def sum_contacts(
                         if rim[at] and rim[other]:
                             rows[row, 3 + RIM] += weights[index]
                             rows[row, 3 + RIM_ENCLOSURE] += weights[index] * (min(rim[at], rim[other]) - 1)
-    return voxels, surfaces, rows[:used, 1:3], rows[:used, 3:]
+    return moments, surfaces, rows[:used, 1:3], rows[:used, 3:]
 
 
 @inlined
@@ -116,3 +116,46 @@ def _row_of(rows: Array, row: int, other: int) -> int:
     while row >= 0 and rows[row, 2] != other:
         row = rows[row, 0]
     return row
+
+
+@kernel
+def swelling(moments: Array, pairs: Array, sides: Array) -> Array:
+    """(pair, 2): how the ellipsoid of two regions together compares with their own. These are the ratio of its volume
+    to the sum of theirs, and that of its cross-section to the larger of theirs."""
+    ratios, own = np.empty((len(pairs), 2), np.float32), np.empty((len(moments), 2))
+    for region in range(len(moments)):
+        own[region, 0], own[region, 1] = _ellipsoid(moments[region], sides)
+    both = np.empty(MOMENTS)
+    for pair in range(len(pairs)):
+        one, other = pairs[pair, 0], pairs[pair, 1]
+        for column in range(MOMENTS):
+            both[column] = moments[one, column] + moments[other, column]
+        volume, section = _ellipsoid(both, sides)
+        ratios[pair, 0] = volume / (own[one, 0] + own[other, 0])
+        ratios[pair, 1] = section / max(own[one, 1], own[other, 1])
+    return ratios
+
+
+@inlined
+def _ellipsoid(sums: Array, sides: Array) -> tuple[float, float]:
+    """The product of the three principal standard deviations, and that of the two smaller ones."""
+    count = sums[0]
+    z, y, x = sums[1] / count, sums[2] / count, sums[3] / count
+    # A voxel is a box, whose own variance is a twelfth.
+    zz = (sums[4] / count - z * z + 1 / 12) * sides[0] ** 2
+    yy = (sums[7] / count - y * y + 1 / 12) * sides[1] ** 2
+    xx = (sums[9] / count - x * x + 1 / 12) * sides[2] ** 2
+    zy, zx = (sums[5] / count - z * y) * sides[0] * sides[1], (sums[6] / count - z * x) * sides[0] * sides[2]
+    yx = (sums[8] / count - y * x) * sides[1] * sides[2]
+    # The largest eigenvalue, by the trigonometric solution of the cubic.
+    mean = (zz + yy + xx) / 3
+    spread = np.sqrt(((zz - mean) ** 2 + (yy - mean) ** 2 + (xx - mean) ** 2 + 2 * (zy**2 + zx**2 + yx**2)) / 6) + 1e-9
+    cosine = _determinant(zz - mean, yy - mean, xx - mean, zy, zx, yx) / (2 * spread**3)
+    largest = mean + 2 * spread * np.cos(np.arccos(min(max(cosine, -1.0), 1.0)) / 3)
+    volume = np.sqrt(max(_determinant(zz, yy, xx, zy, zx, yx), 1e-9))
+    return volume, volume / np.sqrt(largest)
+
+
+@inlined
+def _determinant(zz: float, yy: float, xx: float, zy: float, zx: float, yx: float) -> float:
+    return zz * (yy * xx - yx * yx) - zy * (zy * xx - yx * zx) + zx * (zy * yx - yy * zx)

@@ -74,7 +74,9 @@ class Splitting:
         graph = Graph.listed([self._graph(box) for box in Box.of(self.shape).split(self.block)]).by_key()
         fragments, points = store.open_level(self.fragments, 0), {point for each in marks for point in each.points}
         keys_at = {point: int(first_key(point, self.shape) + fragments[point]) - 1 for point in points}
-        ids, table = number_objects(graph, marks, keys_at, class_names, self.shape, keep_unseeded, min_voxels)
+        ids, table = number_objects(
+            graph, marks, keys_at, class_names, self.shape, self.cutter.sides, keep_unseeded, min_voxels
+        )
         with replacing(self._ids_file, uuid4().hex) as scratch, scratch.open("wb") as opened:
             np.save(opened, np.stack([graph.keys, ids]))
         with replacing(file := table_file(self.staging), uuid4().hex) as scratch:

@@ -20,9 +20,13 @@ CELL: Shape = (64, 64, 64)
 NEIGHBOURS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
 
 # Lengths are in sides of a cube of one voxel's volume.
-_REACH, _LINES = 6, 32
-_FARTHEST = 16
-_CREASE = 0.4
+_REACH, _FARTHEST = 3.2, 16
+# Thicker slices count as this thick, or nothing in the next one would be within reach.
+_LARGEST_RATIO = 4
+_CREASE = 0.18
+"""The enclosure above which background lies in a crease. In a right angle it is about 0.2."""
+_MOST_ENCLOSURE = 0.35
+"""More counts no more on a rim, or a marrow cavity would outweigh the open outside of a shaft."""
 _PARTS_OF_A_SQUARE = 64
 
 
@@ -34,7 +38,8 @@ class Cutter:
     @cached_property
     def sides(self) -> Array:
         """Scaled to a volume of 1."""
-        return np.round(np.array(self.spacing) / math.prod(self.spacing) ** (1 / 3), 6)
+        sides = np.minimum(self.spacing, _LARGEST_RATIO * min(self.spacing))
+        return np.asarray(np.round(sides / sides.prod() ** (1 / 3), 6))
 
     @property
     def halo(self) -> Shape:
@@ -61,7 +66,7 @@ class Cutter:
         if not own.any():
             return fragments, np.zeros(box.shape, np.uint8)
         mask, enclosed = classes != 0, np.zeros(classes.shape, np.uint8)
-        enclosure(mask, self._lines @ flat_steps(mask.shape), as_shape(self._reach), enclosed)
+        enclosure(mask, self._steps @ flat_steps(mask.shape), as_shape(self._reach), enclosed)
         clearances, depths = self._squared_distances(enclosed > 1 + _CREASE * SHUT), self._squared_distances(~mask)
         for cell in box.split(CELL):
             if own[where := cell.inside(box)].any():
@@ -69,19 +74,19 @@ class Cutter:
                 heights = np.sqrt(clearances[where], dtype=float) + 1e-3 * np.sqrt(depths[where], dtype=float)
                 fragments[where] = self._basins(heights, own[where])
                 self._part_seeds(fragments[where], within(seeds, cell) - cell.start)
-        return fragments, _highest_beside(trimmed(enclosed, np.subtract(self.halo, 1))) * (own != 0)
+        rims = _highest_beside(trimmed(enclosed, [width - 1 for width in self.halo]))
+        return fragments, np.minimum(rims, 1 + round(_MOST_ENCLOSURE * SHUT)) * (own != 0)
 
     @cached_property
-    def _lines(self) -> Array:
-        """(line, step, zyx): directions spread over half a sphere by the golden angle, as voxels along each."""
-        rises, turns = (np.arange(_LINES) + 0.5) / _LINES, np.arange(_LINES) * math.pi * (3 - 5**0.5)
-        directions = np.column_stack([rises, *np.sqrt(1 - rises**2) * (np.sin(turns), np.cos(turns))])
-        distances = np.linspace(0, _REACH, 1 + math.ceil(_REACH / self.sides.min()))[1:]
-        return np.asarray(np.rint(directions[:, None] * distances[:, None] / self.sides), np.int64)
+    def _steps(self) -> Array:
+        """(step, zyx): to each voxel within reach, but for their opposites."""
+        steps = np.argwhere(np.ones(2 * self._reach + 1)) - self._reach
+        steps = steps[len(steps) // 2 + 1 :]
+        return np.asarray(steps[np.linalg.norm(steps * self.sides, axis=1) <= _REACH])
 
     @property
     def _reach(self) -> Array:
-        return np.asarray(np.abs(self._lines).max(axis=(0, 1)).clip(1))
+        return np.asarray(_REACH / self.sides, int)
 
     def _squared_distances(self, targets: Array) -> Array:
         """Up to `_FARTHEST`, and without the halo. In whole numbers, so that no rounding depends on the block."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..core.arrays import Array, Bytes
 from ..core.geometry import Box, Shape
-from ..kernels.fragments import sum_contacts
+from ..kernels.fragments import MOMENTS, sum_contacts
 from .fragments import CELL, NEIGHBOURS, flat_steps
 
 CELL_VOXELS = math.prod(CELL)
-_FACE_WEIGHT = 60
+FACE = 60
+"""What a pair of cubic voxels that share a face adds to an area."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,18 @@ class Graph:
 
     keys: Array
     classes: Array
-    voxels: Array
+    moments: Array
+    """(fragment, `MOMENTS`), in voxels of the scan."""
     surfaces: Array
     """With its contacts, in the unit of their areas."""
     pairs: Array
     """(contact, 2) keys."""
     sums: Array
     """(contact, column), as `sum_contacts` gives them."""
+
+    @property
+    def voxels(self) -> Array:
+        return self.moments[:, 0].astype(np.int64)
 
     @classmethod
     def of(cls, fragments: Array, rims: Bytes, classes: Bytes, box: Box, shape: Shape, sides: Array) -> Self:
@@ -43,7 +49,7 @@ class Graph:
     @classmethod
     def empty(cls) -> Self:
         none = np.zeros(0, np.int64)
-        return cls(none, none.astype(np.uint8), none, none, none.reshape(0, 2), none.reshape(0, 3))
+        return cls(none, none.astype(np.uint8), np.zeros((0, MOMENTS)), none, none.reshape(0, 2), none.reshape(0, 3))
 
     @classmethod
     def listed(cls, parts: Sequence[Self]) -> Self:
@@ -52,7 +58,7 @@ class Graph:
     def by_key(self) -> Self:
         """With its fragments in the order of their keys."""
         order = np.argsort(self.keys)
-        own = (each[order] for each in (self.keys, self.classes, self.voxels, self.surfaces))
+        own = (each[order] for each in (self.keys, self.classes, self.moments, self.surfaces))
         return type(self)(*own, self.pairs, self.sums)
 
     @classmethod
@@ -65,12 +71,12 @@ class Graph:
         numbers = np.zeros(fragments.shape, np.int32)
         numbers[is_held] = np.repeat(places + 1, np.diff(starts, append=len(keys)))
         # These weights make a count of neighbours about proportional to area, whichever way a surface faces.
-        weights = np.ceil(_FACE_WEIGHT / np.square(NEIGHBOURS * sides).sum(axis=1)).astype(np.int64)
-        steps = NEIGHBOURS @ flat_steps(numbers.shape)
-        voxels, surfaces, pairs, sums = sum_contacts(numbers, np.ascontiguousarray(rims), len(found), steps, weights)
-        kinds, is_own = classes[is_held][starts[firsts]], voxels[1:] > 0
+        weights = np.ceil(FACE / np.square(NEIGHBOURS * sides).sum(axis=1)).astype(np.int64)
+        steps, corner = NEIGHBOURS @ flat_steps(numbers.shape), np.subtract(cell.start, 1)
+        moments, surfaces, pairs, sums = sum_contacts(numbers, rims.copy(), len(found), steps, weights, corner)
+        kinds, is_own = classes[is_held][starts[firsts]], moments[1:, 0] > 0
         is_alike = kinds[pairs[:, 0] - 1] == kinds[pairs[:, 1] - 1]
-        own = (each[is_own] for each in (found, kinds, voxels[1:], surfaces[1:]))
+        own = (each[is_own] for each in (found, kinds, moments[1:], surfaces[1:]))
         return cls(*own, found[pairs[is_alike] - 1], sums[is_alike])
 
 

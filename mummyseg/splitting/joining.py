@@ -3,68 +3,80 @@
 import numpy as np
 
 from ..core.arrays import Array
-from ..kernels.fragments import AREA, RIM, RIM_ENCLOSURE, SHUT
+from ..kernels.fragments import AREA, RIM, RIM_ENCLOSURE, SHUT, swelling
 from ..kernels.runs import number_linked
-from .graph import Graph
+from .graph import FACE, Graph
 
-_ENCLOSURE_WEIGHT = 8.0
-_LEAST_SHARE = 0.01
-_WEAKEST_BOND = -5.5
-_BOND_STEP = 0.2
-_SMALLEST_PART = 30
+# A bond is 0 at these usual values, and a joint is a contact whose bond is less. All were chosen on generated shapes.
+_ENCLOSURE, _ENCLOSURE_WEIGHT = 0.17, 47.0
+_SHARE, _LEAST_SHARE, _WIDE_SHARE_WEIGHT = 0.05, 0.01, 15.0
+_SWELLING, _MOST_SWELLING, _SWELLING_WEIGHTS = 0.1, 0.3, (7.0, 15.0)
+_DOUBTED_RIM = 3 * FACE
+"""So much of the usual enclosure is added to every rim, since a short one tells little."""
+_LEVEL_STEP = 0.5
+_CRUMB_VOXELS, _CRUMB_SHARE = 30, 0.35
+"""A region this small, or with this share of its surface on larger ones, joins a neighbour whatever their bond."""
 
 
 class Regions:
     """Sets of fragments, with their contacts. Each fragment starts as one."""
 
-    def __init__(self, graph: Graph) -> None:
-        """The graph's keys must rise."""
-        self.of_fragment = np.arange(len(graph.keys))
-        self._voxels, self._surfaces = graph.voxels, graph.surfaces
+    def __init__(self, graph: Graph, sides: Array) -> None:
+        """The graph's keys must rise. `sides` are those of a voxel."""
+        self.of_fragment, self._sides = np.arange(len(graph.keys)), sides
+        self._moments, self._surfaces = graph.moments, graph.surfaces
         self._pairs, self._sums = np.searchsorted(graph.keys, graph.pairs), graph.sums
         self._join(np.zeros((0, 2), np.int64))
 
     def join_strong(self, seeds: Array) -> None:
         """Until only joints are left. No region gets two of the fragments in `seeds`."""
-        self._grow(seeds, _WEAKEST_BOND, np.ones(len(self.of_fragment), bool))
+        self._grow(seeds, 0, np.ones(len(self.of_fragment), bool))
 
     def join_to_seeds(self, seeds: Array, kept: Array) -> None:
         """Give each region that is connected to a seed to one of those, or to one of the `kept` fragments."""
-        pieces = (number_linked(len(self._voxels), self._pairs) - 1)[self.of_fragment]
+        pieces = number_linked(len(self._moments), self._pairs)[self.of_fragment]
         self._grow(np.concatenate([seeds, kept]), -np.inf, np.isin(pieces, pieces[seeds]))
 
     def _grow(self, seeds: Array, weakest: float, may_join: Array) -> None:
-        """In each round, every region without a seed joins its best neighbour, if their bond reaches the level."""
+        """In each round, a region without a seed joins the best of its larger or seeded neighbours, if their bond
+        reaches a falling level. Only one side chooses, or a crumb between two bones could join both."""
         level = np.inf
         while True:
-            is_free = np.zeros(len(self._voxels), bool)
+            is_free = np.zeros(len(self._moments), bool)
             is_free[self.of_fragment[may_join]] = True
             is_free[self.of_fragment[seeds]] = False
-            bonds = self._bonds(weakest)
-            is_open = is_free[self._pairs].any(axis=1) & (bonds >= weakest)
-            if not is_open.any():
-                return
-            level = min(level, np.floor(bonds[is_open].max() / _BOND_STEP) * _BOND_STEP - 1e-9)
-            due = np.flatnonzero(is_open & (bonds >= level))
-            pairs = self._pairs[due[np.argsort(-bonds[due], kind="stable")]]
-            choosers, firsts = np.unique(pairs, return_index=True)
-            self._join(pairs[firsts[is_free[choosers]] // 2])
+            sizes = np.where(is_free, self._moments[:, 0], np.inf)
+            choosers = np.where(np.less_equal(*sizes[self._pairs].T), *self._pairs.T)
+            bonds = self._bonds()
+            if len(due := np.flatnonzero(is_free[choosers] & (bonds >= weakest))):
+                level = min(level, np.floor(bonds[due].max() / _LEVEL_STEP) * _LEVEL_STEP)
+                due = due[bonds[due] >= level]
+            else:
+                covered = totals(choosers, self._sums[:, AREA], len(sizes))
+                is_crumb = is_free & ((sizes < _CRUMB_VOXELS) | (covered > _CRUMB_SHARE * self._surfaces))
+                if not len(due := np.flatnonzero(is_crumb[choosers])):
+                    return
+            due = due[np.argsort(-bonds[due], kind="stable")]
+            self._join(self._pairs[due[np.unique(choosers[due], return_index=True)[1]]])
 
-    def _bonds(self, weakest: float) -> Array:
-        """The logarithm of each contact's share of the smaller surface, less a toll for a rim that lies in a crease."""
-        shares = self._sums[:, AREA] / self._surfaces[self._pairs].min(axis=1)
-        enclosures = (self._sums[:, RIM_ENCLOSURE] / SHUT + 0.3 * 60) / (self._sums[:, RIM] + 60)
-        bonds = np.log(shares + _LEAST_SHARE) - _ENCLOSURE_WEIGHT * enclosures
-        is_speck = self._voxels[self._pairs].min(axis=1) < _SMALLEST_PART
-        return np.where(is_speck, np.maximum(bonds, weakest + 1e-3 * shares), bonds)
+    def _bonds(self) -> Array:
+        """Of each contact. It is weak if its rim lies in a crease, if it is a small share of the smaller surface, and if
+        the two regions together would be much bulkier or wider than they are apart, as the halves of a shaft are not."""
+        shares = self._sums[:, AREA] / np.minimum(*self._surfaces[self._pairs].T)
+        excess = self._sums[:, RIM_ENCLOSURE] / SHUT - _ENCLOSURE * self._sums[:, RIM]
+        bonds = np.log((shares + _LEAST_SHARE) / _SHARE) + _WIDE_SHARE_WEIGHT * shares**2
+        bonds -= _ENCLOSURE_WEIGHT * excess / (self._sums[:, RIM] + _DOUBTED_RIM)
+        for ratios, weight in zip(swelling(self._moments, self._pairs, self._sides).T, _SWELLING_WEIGHTS, strict=True):
+            bonds -= weight * (np.log(ratios).clip(0, _MOST_SWELLING) - _SWELLING)
+        return np.asarray(bonds)
 
     def _join(self, links: Array) -> None:
-        groups = number_linked(len(self._voxels), links) - 1
-        count, pairs = groups.max(initial=0) + 1, groups[self._pairs]
+        groups = number_linked(len(self._moments), links) - 1
+        count, pairs = groups.max(initial=-1) + 1, groups[self._pairs]
         is_inner = pairs[:, 0] == pairs[:, 1]
         hidden = totals(pairs[is_inner, 0], self._sums[is_inner, AREA], count)
-        self._voxels, self._surfaces = totals(groups, self._voxels, count), totals(groups, self._surfaces, count)
-        self._surfaces -= 2 * hidden
+        self._surfaces = totals(groups, self._surfaces, count) - 2 * hidden
+        self._moments = np.column_stack([np.bincount(groups, column, count) for column in self._moments.T])
         pairs, sums = pairs[~is_inner], self._sums[~is_inner]
         codes, places = np.unique(np.minimum(*pairs.T) * count + np.maximum(*pairs.T), return_inverse=True)
         self._pairs = np.column_stack(np.divmod(codes, count))

@@ -19,6 +19,7 @@ def number_objects(
     keys_at: Mapping[Shape, int],
     class_names: Sequence[str],
     shape: Shape,
+    sides: Array,
     keep_unseeded: bool = False,
     min_voxels: int = 1,
 ) -> tuple[Array, ObjectTable]:
@@ -30,7 +31,7 @@ def number_objects(
     fragment_at = dict(zip(keys_at, np.searchsorted(graph.keys, list(keys_at.values())).tolist(), strict=True))
     seeds = [each.points[0] for each in marks if each.kind == "seed"]
     seeded = np.array([fragment_at[point] for point in seeds], int)
-    (regions := Regions(graph)).join_strong(seeded)
+    (regions := Regions(graph, sides)).join_strong(seeded)
     if seeds and not keep_unseeded:
         regions.join_to_seeds(seeded, kept=np.array(list(fragment_at.values()), int))
     owners = _merged(regions.of_fragment, marks, fragment_at)
