@@ -90,7 +90,8 @@ def sum_contacts(
                 rows = np.concatenate((rows, np.zeros((len(rows) + width * len(steps), 6), np.int64)))
             for x in range(1, width - 1):
                 at = (z * height + y) * width + x
-                if not (own := flat[at]):
+                own = flat[at]
+                if not own:
                     continue
                 k, j, i = z + corner[0], y + corner[1], x + corner[2]
                 for column, term in enumerate((np.int64(1), k, j, i, k * k, k * j, k * i, j * j, j * i, i * i)):

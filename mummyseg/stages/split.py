@@ -151,7 +151,8 @@ def split(
     shards = long_digest(list, ((str(file.relative_to(view.image)), file_digest(file)) for file in _shards(view)))
     shared = work_key(_VERSION, labels=shards, ids=job.ids, spacing=job.cutter.spacing, block=job.block)
     seeds = np.array([each.points[0] for each in marks if each.kind == "seed"], int).reshape(-1, 3)
-    settings = [each.name for each in view.classes], bool(options.keep_unseeded), options.min_voxels or 1
+    names = ["object" if each.name == LabelClass.unnamed(each.id).name else each.name for each in view.classes]
+    settings = names, bool(options.keep_unseeded), options.min_voxels or 1
     key = work_key(1, shared=shared, marks=[each.model_dump() for each in marks], settings=settings)
 
     def near_seeds(step: str, work: Callable[[Box], Callable[[], Written]]) -> Collection[Block]:
