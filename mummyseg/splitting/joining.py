@@ -6,6 +6,7 @@ from ..core.arrays import Array
 from ..kernels.fragments import AREA, RIM, RIM_ENCLOSURE, SHUT, swelling
 from ..kernels.runs import number_linked
 from .graph import FACE, Graph
+from .recutting import recut
 
 # A bond is 0 at these usual values, and a joint is a contact whose bond is less. All were chosen on generated shapes.
 _ENCLOSURE, _ENCLOSURE_WEIGHT = 0.17, 47.0
@@ -14,30 +15,65 @@ _SWELLING, _MOST_SWELLING, _SWELLING_WEIGHTS = 0.1, 0.3, (7.0, 15.0)
 _DOUBTED_RIM = 3 * FACE
 """So much of the usual enclosure is added to every rim, since a short one tells little."""
 _LEVEL_STEP = 0.5
+_CUT_WEIGHT = 12
+_CORE_BONDS = 8, 6, 4, 2
+"""The stages of growth from which seeded objects are cut again."""
 _CRUMB_VOXELS, _CRUMB_SHARE = 30, 0.35
 """A region this small, or with this share of its surface on larger ones, joins a neighbour whatever their bond."""
 
 
-class Regions:
+def join_fragments(graph: Graph, sides: Array, seeds: Array, kept: Array | None) -> Array:
+    """Give each fragment's object, as a number from 0. No object holds two seeds.
+
+    Parameters
+    ----------
+    graph : Graph
+        Its keys must rise.
+    sides : (z, y, x) array
+        Of a voxel.
+    seeds : array of fragments' indexes
+    kept : array of fragments' indexes, or None
+        An object without a seed goes to a seeded one that it is connected to, unless it holds one of these. With None,
+        all are kept.
+    """
+    regions, anywhere = _Regions(graph, sides), np.ones(len(graph.keys), bool)
+    cores = [regions.seed_of_fragments(seeds)]
+    for bond in _CORE_BONDS:
+        regions.grow(seeds, bond, anywhere)
+        cores.append(regions.seed_of_fragments(seeds))
+    regions.grow(seeds, 0, anywhere, with_crumbs=True)
+    if len(seeds) and kept is not None:
+        regions.grow(np.concatenate([seeds, kept]), -np.inf, regions.connected_to(seeds))
+    if len(seeds) < 2:
+        return regions.of_fragment
+    # A cut is cheap where its rim lies in a crease.
+    costs = graph.sums[:, AREA] * np.exp(-_CUT_WEIGHT * _enclosures(graph.sums))
+    pairs = np.searchsorted(graph.keys, graph.pairs)
+    owners = recut(regions.seed_of_fragments(seeds), cores, pairs, costs, graph.voxels)
+    return np.where(owners < 0, regions.of_fragment, regions.of_fragment[seeds][owners])
+
+
+class _Regions:
     """Sets of fragments, with their contacts. Each fragment starts as one."""
 
     def __init__(self, graph: Graph, sides: Array) -> None:
-        """The graph's keys must rise. `sides` are those of a voxel."""
         self.of_fragment, self._sides = np.arange(len(graph.keys)), sides
         self._moments, self._surfaces = graph.moments, graph.surfaces
         self._pairs, self._sums = np.searchsorted(graph.keys, graph.pairs), graph.sums
         self._join(np.zeros((0, 2), np.int64))
 
-    def join_strong(self, seeds: Array) -> None:
-        """Until only joints are left. No region gets two of the fragments in `seeds`."""
-        self._grow(seeds, 0, np.ones(len(self.of_fragment), bool))
+    def seed_of_fragments(self, seeds: Array) -> Array:
+        """The index of the seed in each one's region, or -1."""
+        found = np.full(len(self._moments), -1, np.int32)
+        found[self.of_fragment[seeds]] = np.arange(len(seeds))
+        return np.asarray(found[self.of_fragment])
 
-    def join_to_seeds(self, seeds: Array, kept: Array) -> None:
-        """Give each region that is connected to a seed to one of those, or to one of the `kept` fragments."""
+    def connected_to(self, seeds: Array) -> Array:
+        """Which fragments are."""
         pieces = number_linked(len(self._moments), self._pairs)[self.of_fragment]
-        self._grow(np.concatenate([seeds, kept]), -np.inf, np.isin(pieces, pieces[seeds]))
+        return np.isin(pieces, pieces[seeds])
 
-    def _grow(self, seeds: Array, weakest: float, may_join: Array) -> None:
+    def grow(self, seeds: Array, weakest: float, may_join: Array, with_crumbs: bool = False) -> None:
         """In each round, a region without a seed joins the best of its larger or seeded neighbours, if their bond
         reaches a falling level. Only one side chooses, or a crumb between two bones could join both."""
         level = np.inf
@@ -54,7 +90,7 @@ class Regions:
             else:
                 covered = totals(choosers, self._sums[:, AREA], len(sizes))
                 is_crumb = is_free & ((sizes < _CRUMB_VOXELS) | (covered > _CRUMB_SHARE * self._surfaces))
-                if not len(due := np.flatnonzero(is_crumb[choosers])):
+                if not len(due := np.flatnonzero(is_crumb[choosers] & with_crumbs)):
                     return
             due = due[np.argsort(-bonds[due], kind="stable")]
             self._join(self._pairs[due[np.unique(choosers[due], return_index=True)[1]]])
@@ -63,9 +99,8 @@ class Regions:
         """Of each contact. It is weak if its rim lies in a crease, if it is a small share of the smaller surface, and if
         the two regions together would be much bulkier or wider than they are apart, as the halves of a shaft are not."""
         shares = self._sums[:, AREA] / np.minimum(*self._surfaces[self._pairs].T)
-        excess = self._sums[:, RIM_ENCLOSURE] / SHUT - _ENCLOSURE * self._sums[:, RIM]
         bonds = np.log((shares + _LEAST_SHARE) / _SHARE) + _WIDE_SHARE_WEIGHT * shares**2
-        bonds -= _ENCLOSURE_WEIGHT * excess / (self._sums[:, RIM] + _DOUBTED_RIM)
+        bonds -= _ENCLOSURE_WEIGHT * (_enclosures(self._sums) - _ENCLOSURE)
         for ratios, weight in zip(swelling(self._moments, self._pairs, self._sides).T, _SWELLING_WEIGHTS, strict=True):
             bonds -= weight * (np.log(ratios).clip(0, _MOST_SWELLING) - _SWELLING)
         return np.asarray(bonds)
@@ -82,6 +117,11 @@ class Regions:
         self._pairs = np.column_stack(np.divmod(codes, count))
         self._sums = np.column_stack([totals(places, column, len(codes)) for column in sums.T])
         self.of_fragment = groups[self.of_fragment]
+
+
+def _enclosures(sums: Array) -> Array:
+    """The mean along each contact's rim."""
+    return np.asarray((sums[:, RIM_ENCLOSURE] / SHUT + _ENCLOSURE * _DOUBTED_RIM) / (sums[:, RIM] + _DOUBTED_RIM))
 
 
 def totals(groups: Array, values: Array, count: int) -> Array:

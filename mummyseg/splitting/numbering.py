@@ -8,7 +8,7 @@ from ..core.arrays import Array
 from ..core.classes import LARGEST_ID
 from ..core.geometry import Shape, as_shape
 from .graph import Graph, voxels_of
-from .joining import Regions, totals
+from .joining import join_fragments, totals
 from .marks import LONGEST_NAME, Mark
 from .table import FoundObject, ObjectTable
 
@@ -31,10 +31,8 @@ def number_objects(
     fragment_at = dict(zip(keys_at, np.searchsorted(graph.keys, list(keys_at.values())).tolist(), strict=True))
     seeds = [each.points[0] for each in marks if each.kind == "seed"]
     seeded = np.array([fragment_at[point] for point in seeds], int)
-    (regions := Regions(graph, sides)).join_strong(seeded)
-    if seeds and not keep_unseeded:
-        regions.join_to_seeds(seeded, kept=np.array(list(fragment_at.values()), int))
-    owners = _merged(regions.of_fragment, marks, fragment_at)
+    kept = None if keep_unseeded else np.array(list(fragment_at.values()), int)
+    owners = _merged(join_fragments(graph, sides, seeded, kept), marks, fragment_at)
     owner_at = {point: int(owners[fragment]) for point, fragment in fragment_at.items()}
 
     # Each object's largest fragment stands for it. Its key settles ties, wherever the blocks were cut.
