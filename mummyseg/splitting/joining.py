@@ -16,8 +16,6 @@ _DOUBTED_RIM = 3 * FACE
 """So much of the usual enclosure is added to every rim, since a short one tells little."""
 _LEVEL_STEP = 0.5
 _CUT_WEIGHT = 12
-_CORE_BONDS = 8, 6, 4, 2
-"""The stages of growth from which seeded objects are cut again."""
 _CRUMB_VOXELS, _CRUMB_SHARE = 30, 0.35
 """A region this small, or with this share of its surface on larger ones, joins a neighbour whatever their bond."""
 
@@ -36,12 +34,8 @@ def join_fragments(graph: Graph, sides: Array, seeds: Array, kept: Array | None)
         An object without a seed goes to a seeded one that it is connected to, unless it holds one of these. With None,
         all are kept.
     """
-    regions, anywhere = _Regions(graph, sides), np.ones(len(graph.keys), bool)
-    cores = [regions.seed_of_fragments(seeds)]
-    for bond in _CORE_BONDS:
-        regions.grow(seeds, bond, anywhere)
-        cores.append(regions.seed_of_fragments(seeds))
-    regions.grow(seeds, 0, anywhere, with_crumbs=True)
+    regions = _Regions(graph, sides)
+    regions.grow(seeds, 0, np.ones(len(graph.keys), bool))
     if len(seeds) and kept is not None:
         regions.grow(np.concatenate([seeds, kept]), -np.inf, regions.connected_to(seeds))
     if len(seeds) < 2:
@@ -49,7 +43,7 @@ def join_fragments(graph: Graph, sides: Array, seeds: Array, kept: Array | None)
     # A cut is cheap where its rim lies in a crease.
     costs = graph.sums[:, AREA] * np.exp(-_CUT_WEIGHT * _enclosures(graph.sums))
     pairs = np.searchsorted(graph.keys, graph.pairs)
-    owners = recut(regions.seed_of_fragments(seeds), cores, pairs, costs, graph.voxels)
+    owners = recut(regions.seed_of_fragments(seeds), seeds, pairs, costs, graph.voxels)
     return np.where(owners < 0, regions.of_fragment, regions.of_fragment[seeds][owners])
 
 
@@ -73,7 +67,7 @@ class _Regions:
         pieces = number_linked(len(self._moments), self._pairs)[self.of_fragment]
         return np.isin(pieces, pieces[seeds])
 
-    def grow(self, seeds: Array, weakest: float, may_join: Array, with_crumbs: bool = False) -> None:
+    def grow(self, seeds: Array, weakest: float, may_join: Array) -> None:
         """In each round, a region without a seed joins the best of its larger or seeded neighbours, if their bond
         reaches a falling level. Only one side chooses, or a crumb between two bones could join both."""
         level = np.inf
@@ -90,7 +84,7 @@ class _Regions:
             else:
                 covered = totals(choosers, self._sums[:, AREA], len(sizes))
                 is_crumb = is_free & ((sizes < _CRUMB_VOXELS) | (covered > _CRUMB_SHARE * self._surfaces))
-                if not len(due := np.flatnonzero(is_crumb[choosers] & with_crumbs)):
+                if not len(due := np.flatnonzero(is_crumb[choosers])):
                     return
             due = due[np.argsort(-bonds[due], kind="stable")]
             self._join(self._pairs[due[np.unique(choosers[due], return_index=True)[1]]])

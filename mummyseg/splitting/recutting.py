@@ -3,8 +3,6 @@
 Growing decides locally, so a seed that is quick to cross a blunt joint can take half of a thin bone from the other side.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import sparse
 
@@ -13,33 +11,33 @@ from ..core.arrays import Array
 _SWEEPS = 3
 _GAIN = 2
 """How many times cheaper a cut must be. Growth has weighed shapes too, so it is the better judge of close cases."""
+_GROWTH = 0.5
 _MOST_FLOW = 2**30
 
 
-def recut(owners: Array, cores: Sequence[Array], pairs: Array, costs: Array, voxels: Array) -> Array:
+def recut(owners: Array, seeds: Array, pairs: Array, costs: Array, voxels: Array) -> Array:
     """Give each fragment's seed anew, for one pair of neighbouring objects after another.
 
     Parameters
     ----------
     owners : (fragment,) array
         The index of each one's seed, or -1.
-    cores : arrays like `owners`
-        The same at earlier stages of growth, the smallest first. The cheapest cut tends to hug a seed, so one is found
-        between each two cores, and that with the least cost for the size of the smaller side wins.
+    seeds : (seed,) array
+        Their fragments.
     pairs, costs : (contact, 2) and (contact,) arrays
         The fragments that touch, and the cost of parting them.
     """
     owners, ends = owners.copy(), (pairs.ravel(), pairs[:, ::-1].ravel())
     links = sparse.csr_array((costs.repeat(2), ends), (len(owners),) * 2)
-    order, seeds = np.argsort(owners, kind="stable"), np.arange(owners.max() + 1)
-    members = np.split(order, np.searchsorted(owners[order], seeds))[1:]
-    changed = set(seeds.tolist())
+    order = np.argsort(owners, kind="stable")
+    members = np.split(order, np.searchsorted(owners[order], np.arange(len(seeds))))[1:]
+    changed = set(range(len(seeds)))
     for _ in range(_SWEEPS):
         sides, due, changed = np.sort(owners[pairs], axis=1), changed, set()
         for one, other in np.unique(sides[(sides[:, 0] >= 0) & (sides[:, 0] < sides[:, 1])], axis=0).tolist():
             if one in due or other in due:
                 both = np.union1d(members[one], members[other])
-                terminals = [(core[both] == one, core[both] == other) for core in cores]
+                terminals = np.searchsorted(both, seeds[[one, other]])
                 is_first = _best_cut(_among(links, both), owners[both] == one, terminals, voxels[both])
                 if not np.array_equal(both[is_first], members[one]):
                     members[one], members[other], owners[both] = (
@@ -59,21 +57,39 @@ def _among(links: sparse.csr_array, nodes: Array) -> tuple[Array, Array, Array]:
     return rows.row[is_inner], ends[is_inner], rows.data[is_inner]
 
 
-def _best_cut(
-    links: tuple[Array, Array, Array], present: Array, terminals: Sequence[tuple[Array, Array]], voxels: Array
-) -> Array:
-    """Which nodes lie on the first side."""
+def _best_cut(links: tuple[Array, Array, Array], present: Array, seeds: Array, voxels: Array) -> Array:
+    """Which nodes lie on the side of the first of two seeds.
+
+    The cheapest cut tends to hug a seed. So ever more nodes are tied to the seed on its smaller side, the best connected
+    first, and of all these cuts that with the least cost for the size of its smaller side wins.
+    """
     starts, ends, costs = links
 
-    def cost_for_size(side: Array) -> float:
-        return float(costs[side[starts] & ~side[ends]].sum() / min(voxels[side].sum(), voxels[~side].sum()) ** (2 / 3))
+    def cost_of(side: Array) -> float:
+        return float(costs[side[starts] & ~side[ends]].sum())
 
-    cuts, last = [], None
-    for sources, sinks in terminals:
-        if last is None or (sources & ~last).any() or (sinks & last).any():  # Or the last cut is still the cheapest.
-            cuts.append(last := _minimum_cut(starts, ends, costs, sources, sinks))
-    best = min(cuts, key=cost_for_size)
-    return best if _GAIN * cost_for_size(best) < cost_for_size(present) else present
+    def size_of(side: Array) -> float:
+        return float(min(voxels[side].sum(), voxels[~side].sum()) ** (2 / 3))
+
+    best, least = present, cost_of(present) / size_of(present) / _GAIN
+    resistances = sparse.csr_array((1 / costs, (starts, ends)), (len(voxels),) * 2)
+    tied = np.arange(len(voxels)) == seeds[:, None]
+    while True:
+        side = _minimum_cut(starts, ends, costs, *tied)
+        if (ratio := cost_of(side) / size_of(side)) < least:
+            best, least = side, ratio
+        if cost_of(side) >= least * (voxels.sum() / 2) ** (2 / 3):  # No later cut costs less, or has larger sides.
+            return best
+        smaller = int(voxels[side].sum() > voxels[~side].sum())
+        distances = sparse.csgraph.dijkstra(resistances, indices=seeds[smaller])
+        is_own = side != smaller
+        free = np.flatnonzero(~is_own & ~tied[1 - smaller])
+        if not len(free):
+            return best
+        nearest = free[np.argsort(distances[free], kind="stable")]
+        count = 1 + np.searchsorted(np.cumsum(voxels[nearest]), _GROWTH * voxels[is_own].sum())
+        tied[smaller] = is_own
+        tied[smaller, nearest[:count]] = True
 
 
 def _minimum_cut(starts: Array, ends: Array, costs: Array, sources: Array, sinks: Array) -> Array:
