@@ -10,7 +10,8 @@ from .compiled import inlined, kernel
 
 SHUT = 254
 """The enclosure of a point that has the mask all around it."""
-AREA, RIM, RIM_ENCLOSURE = range(3)
+SUMS = 4
+AREA, RIM, RIM_ENCLOSURE, SHADE = range(SUMS)
 """The columns of a contact's sums."""
 MOMENTS = 10
 """The columns of a region's moments: its sums of 1, z, y, x, zz, zy, zx, yy, yx and xx."""
@@ -32,6 +33,22 @@ def enclosure(mask: Array, steps: Array, margin: tuple[int, int, int], out: Arra
                 for step in steps:
                     blocked += solid[np.uint64(at + step)] & solid[np.uint64(at - step)]
                 found[at] = 1 + blocked * SHUT // len(steps)
+
+
+@kernel
+def shade(brightness: Array, steps: Array, margin: tuple[int, int, int], out: Array) -> None:
+    """For each voxel of some brightness, write as a share of `SHUT` how much darker it is than the darker of the two
+    voxels one step forwards and backwards, on average over the `steps`. A brighter one counts 0."""
+    (depth, height, width), light, found = brightness.shape, brightness.ravel(), out.ravel()
+    for z in range(margin[0], depth - margin[0]):
+        for y in range(margin[1], height - margin[1]):
+            for at in range((z * height + y) * width + margin[2], (z * height + y + 1) * width - margin[2]):
+                if light[at] > 0:
+                    total = 0.0
+                    for step in steps:
+                        beside = min(light[np.uint64(at + step)], light[np.uint64(at - step)])
+                        total += 1 - light[at] / max(beside, light[at])
+                    found[at] = round(SHUT * total / len(steps))
 
 
 @kernel
@@ -76,18 +93,18 @@ def climb(heights: Array, classes: Array, steps: Array, lengths: Array) -> Array
 
 @kernel
 def sum_contacts(
-    numbers: Array, rims: Array, count: int, steps: Array, weights: Array, corner: Array
+    numbers: Array, rims: Array, shades: Array, count: int, steps: Array, weights: Array, corner: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Of the fragments 1 to `count`, within a margin of one voxel: their moments and surfaces, and the (contact, 2)
     pairs with any higher number that they touch, with each pair's sums. Places count from `corner`."""
-    (depth, height, width), flat, rim = numbers.shape, numbers.ravel(), rims.ravel()
+    (depth, height, width), flat, rim, dark = numbers.shape, numbers.ravel(), rims.ravel(), shades.ravel()
     moments, surfaces = np.zeros((count + 1, MOMENTS)), np.zeros(count + 1, np.int64)
     # Each fragment's contacts are a linked list of rows: the next row, the pair and the sums.
-    first, rows, used = np.full(count + 1, -1), np.zeros((1024, 6), np.int64), 0
+    first, rows, used = np.full(count + 1, -1), np.zeros((1024, 3 + SUMS), np.int64), 0
     for z in range(1, depth - 1):
         for y in range(1, height - 1):
             if len(rows) < used + width * len(steps):
-                rows = np.concatenate((rows, np.zeros((len(rows) + width * len(steps), 6), np.int64)))
+                rows = np.concatenate((rows, np.zeros((len(rows) + width * len(steps), 3 + SUMS), np.int64)))
             for x in range(1, width - 1):
                 at = (z * height + y) * width + x
                 own = flat[at]
@@ -106,6 +123,7 @@ def sum_contacts(
                             row, used = used, used + 1
                             rows[row, 0], rows[row, 1], rows[row, 2], first[own] = first[own], own, flat[other], row
                         rows[row, 3 + AREA] += weights[index]
+                        rows[row, 3 + SHADE] += weights[index] * max(dark[at], dark[other])
                         if rim[at] and rim[other]:
                             rows[row, 3 + RIM] += weights[index]
                             rows[row, 3 + RIM_ENCLOSURE] += weights[index] * (min(rim[at], rim[other]) - 1)

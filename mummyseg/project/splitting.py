@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from ..core.arrays import Array, Bytes
+from ..core.arrays import Array, Bytes, Floats
 from ..core.classes import LARGEST_ID
 from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape, relative_spacing
@@ -16,12 +16,13 @@ from ..execution.runner import Written
 from ..io import store
 from ..io.result_view import ResultView
 from ..kernels.tables import looked_up
-from ..splitting.fragments import CELL, Cutter
+from ..splitting.fragments import CELL, Cut, Cutter
 from ..splitting.graph import CELL_VOXELS, Graph, first_key
 from ..splitting.marks import Mark
 from ..splitting.numbering import number_objects
 from .folder import Project
 from .object_marks import table_file
+from .result import Image
 
 _TILE: Shape = (128, 256, 256)
 
@@ -36,43 +37,47 @@ class Splitting:
     block: Shape
     """Whole cells."""
     staging: Project
+    scan: Path
+    ground: float | None
+    """The grey of the objects' surroundings, if dark sheets are to be followed."""
 
     @classmethod
-    def of(cls, view: ResultView, block: Shape, staging: Project) -> Self:
+    def of(cls, view: ResultView, block: Shape, staging: Project, ground: float | None) -> Self:
         """Of the view's classes. The `block` is rounded up to whole cells."""
         block = as_shape(side + -side % cell for side, cell in zip(map(min, block, view.shape), CELL, strict=True))
         ids, cutter = tuple(each.id for each in view.classes), Cutter(relative_spacing(view.voxel_size_um))
-        return cls(view.image, ids, view.shape, cutter, block, staging)
+        return cls(view.image, ids, view.shape, cutter, block, staging, view.scan, ground)
 
     @property
-    def fragments(self) -> Path:
-        return self.staging.drafts / "fragments.zarr"
-
-    @property
-    def rims(self) -> Path:
-        return self.staging.drafts / "rims.zarr"
+    def images(self) -> list[Image]:
+        """Those of a `Cut`."""
+        kinds = zip(Cut._fields, Cut.blank((0, 0, 0)), strict=True)
+        return [Image(self.staging.drafts / f"{name}.zarr", each.dtype.name, is_shown=False) for name, each in kinds]
 
     def cut(self, box: Box, seeds: Array) -> Written:
-        fragments, rims = np.empty(box.shape, np.uint32), np.empty(box.shape, np.uint8)
+        whole, files = Cut.blank(box.shape), []
         for tile in box.split(_TILE):
-            classes = self._classes(tile.grown(self.cutter.halo))
-            fragments[tile.inside(box)], rims[tile.inside(box)] = self.cutter.cut(classes, tile, seeds)
-        files = store.write_shards(self.fragments, 0, box, fragments)
-        return Written(files + store.write_shards(self.rims, 0, box, rims))
+            classes = self._classes(around := tile.grown(self.cutter.halo))
+            brightness = self._brightness(around) if classes.any() else None
+            for values, part in zip(whole, self.cutter.cut(classes, tile, seeds, brightness), strict=True):
+                values[tile.inside(box)] = part
+        for image, values in zip(self.images, whole, strict=True):
+            files += store.write_shards(image.path, 0, box, values)
+        return Written(files)
 
     def link(self, box: Box) -> Written:
         parts = [Graph.empty()]
         for tile in box.split(_TILE):
-            if (fragments := _read(self.fragments, around := tile.grown((1, 1, 1)))).any():
-                rims, classes = _read(self.rims, around), self._classes(around)
-                parts.append(Graph.of(fragments, rims, classes, tile, self.shape, self.cutter.sides))
+            if (classes := self._classes(around := tile.grown((1, 1, 1)))).any():
+                cut = Cut(*(_read(image.path, around) for image in self.images))
+                parts.append(Graph.of(cut, classes, tile, self.shape, self.cutter.sides))
         with replacing(file := self._graph_file(box), uuid4().hex) as scratch, scratch.open("wb") as opened:
             np.savez_compressed(opened, **vars(Graph.listed(parts)))
         return Written([file])
 
     def join(self, marks: Sequence[Mark], class_names: Sequence[str], keep_unseeded: bool, min_voxels: int) -> Written:
         graph = Graph.listed([self._graph(box) for box in Box.of(self.shape).split(self.block)]).by_key()
-        fragments, points = store.open_level(self.fragments, 0), {point for each in marks for point in each.points}
+        fragments, points = store.open_level(self.images[0].path, 0), {point for each in marks for point in each.points}
         keys_at = {point: int(first_key(point, self.shape) + fragments[point]) - 1 for point in points}
         ids, table = number_objects(
             graph, marks, keys_at, class_names, self.shape, self.cutter.sides, keep_unseeded, min_voxels
@@ -85,7 +90,7 @@ class Splitting:
 
     def label(self, box: Box) -> Written:
         keys, ids = np.load(self._ids_file, "r", allow_pickle=False)
-        fragments, labels = _read(self.fragments, box), np.zeros(box.shape, np.uint16)
+        fragments, labels = _read(self.images[0].path, box), np.zeros(box.shape, np.uint16)
         for cell in box.split(CELL):
             first = first_key(cell.start, self.shape)
             if len(keys[own := slice(*np.searchsorted(keys, [first, first + CELL_VOXELS]))]):
@@ -104,6 +109,9 @@ class Splitting:
     def _graph(self, box: Box) -> Graph:
         with store.reading(file := self._graph_file(box)), np.load(file, allow_pickle=False) as arrays:
             return Graph(**arrays)
+
+    def _brightness(self, box: Box) -> Floats | None:
+        return None if self.ground is None else _read(self.scan, box).astype(np.float32) - np.float32(self.ground)
 
     def _classes(self, box: Box) -> Bytes:
         """From 1 in the order of `ids`, and 0 for all else."""

@@ -1,4 +1,4 @@
-"""Which classes are bone, for a user who names none."""
+"""What an overview of the scan says about bone: which classes it is, and how it stands out."""
 
 import re
 from collections.abc import Sequence
@@ -28,3 +28,12 @@ def likely_bones(legend: Sequence[LabelClass], labels: Array, grey: Array) -> tu
     ground = float(np.median(grey[labels == counts.argmax()]))
     least = min(ground + _NEARLY_AS_BRIGHT * (max(greys) - ground), max(greys))
     return tuple(each for each, own in zip(seen, greys, strict=True) if own >= least)
+
+
+def ground_grey(classes: Sequence[LabelClass], labels: Array, grey: Array) -> float | None:
+    """The median grey outside these classes in an overview (z, y, x), if they are clearly brighter than that."""
+    is_inside = np.isin(labels, [each.id for each in classes])
+    if is_inside.all() or not is_inside.any():
+        return None
+    ground = float(np.median(grey[~is_inside]))
+    return ground if np.quantile(grey[is_inside], 0.1) > ground else None

@@ -7,14 +7,15 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Bytes
+from ..core.arrays import Array, Bytes, Floats
 from ..core.geometry import Box, Shape, Spacing, as_shape
-from ..imaging.filters import trimmed
+from ..imaging.filters import correlate, trimmed
 from ..imaging.volumes import within
-from ..kernels.fragments import SHUT, climb, enclosure, least_sums
+from ..kernels.fragments import SHUT, climb, enclosure, least_sums, shade
 
 CELL: Shape = (64, 64, 64)
 NEIGHBOURS = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
@@ -28,6 +29,22 @@ _CREASE = 0.18
 _MOST_ENCLOSURE = 0.35
 """More counts no more on a rim, or a marrow cavity would outweigh the open outside of a shaft."""
 _PARTS_OF_A_SQUARE = 64
+_SHADE_REACH, _LEAST_SHADE = 2.3, 0.02
+
+
+class Cut(NamedTuple):
+    """Three arrays (z, y, x), which are 0 on the background."""
+
+    fragments: Array
+    """uint32: 1 and the flat index, in its cell, of one voxel of the fragment."""
+    rims: Bytes
+    """On the surface, 1 and the highest enclosure of the background beside it. Within, 0."""
+    shades: Bytes
+    """How much darker a voxel is than those on both sides of it, as in a suture or a closed joint."""
+
+    @classmethod
+    def blank(cls, shape: Shape) -> "Cut":
+        return cls(np.zeros(shape, np.uint32), np.zeros(shape, np.uint8), np.zeros(shape, np.uint8))
 
 
 @dataclass(frozen=True)
@@ -43,9 +60,9 @@ class Cutter:
 
     @property
     def halo(self) -> Shape:
-        return as_shape(self._reach + np.ceil(_FARTHEST / self.sides))
+        return as_shape(self._reach + self._sight)
 
-    def cut(self, classes: Bytes, box: Box, seeds: Array) -> tuple[Array, Bytes]:
+    def cut(self, classes: Bytes, box: Box, seeds: Array, brightness: Floats | None = None) -> Cut:
         """Find the fragments in a box of whole cells.
 
         Parameters
@@ -54,44 +71,52 @@ class Cutter:
             0 is the background. No fragment holds two classes.
         seeds : (seed, zyx) array, in voxels of the scan
             No fragment holds two.
-
-        Returns
-        -------
-        fragments : (z, y, x) array of uint32
-            1 and the flat index, in its cell, of one voxel of the fragment. 0 is the background.
-        rims : (z, y, x) array of uint8
-            On the surface, 1 and the highest enclosure of the background beside it. Elsewhere 0.
+        brightness : array like `classes`, optional
+            The grey values above those of the surroundings. With it, borders also follow dark sheets.
         """
-        fragments, own = np.zeros(box.shape, np.uint32), trimmed(classes, self.halo)
+        cut, own, around = Cut.blank(box.shape), trimmed(classes, self.halo), box.grown(self.halo)
         if not own.any():
-            return fragments, np.zeros(box.shape, np.uint8)
-        mask, enclosed = classes != 0, np.zeros(classes.shape, np.uint8)
-        enclosure(mask, self._steps @ flat_steps(mask.shape), as_shape(self._reach), enclosed)
-        clearances, depths = self._squared_distances(enclosed > 1 + _CREASE * SHUT), self._squared_distances(~mask)
+            return cut
+        mask, (enclosed, shades) = classes != 0, np.zeros((2, *classes.shape), np.uint8)
+        enclosure(mask, self._steps(_REACH) @ flat_steps(mask.shape), as_shape(self._reach), enclosed)
+        if brightness is not None:
+            steps = self._steps(_SHADE_REACH) @ flat_steps(mask.shape)
+            shade(brightness * mask, steps, as_shape(self._reach), shades)
+        clearances = self._squared_distances(enclosed > 1 + _CREASE * SHUT, self.halo)
+        depths = self._squared_distances(~mask, self.halo)
         for cell in box.split(CELL):
             if own[where := cell.inside(box)].any():
+                if brightness is not None:
+                    near = cell.grown(self._sight).inside(around)
+                    to_sheets = self._squared_distances(_dark_sheets(shades[near], mask[near]), self._sight)
+                    clearances[where] = np.minimum(clearances[where], to_sheets)
                 # Depth only breaks ties, as it does far from any crease.
                 heights = np.sqrt(clearances[where], dtype=float) + 1e-3 * np.sqrt(depths[where], dtype=float)
-                fragments[where] = self._basins(heights, own[where])
-                self._part_seeds(fragments[where], within(seeds, cell) - cell.start)
+                cut.fragments[where] = self._basins(heights, own[where])
+                self._part_seeds(cut.fragments[where], within(seeds, cell) - cell.start)
         rims = _highest_beside(trimmed(enclosed, [width - 1 for width in self.halo]))
-        return fragments, np.minimum(rims, 1 + round(_MOST_ENCLOSURE * SHUT)) * (own != 0)
+        cut.rims[:] = np.minimum(rims, 1 + round(_MOST_ENCLOSURE * SHUT)) * (own != 0)
+        cut.shades[:] = trimmed(shades, self.halo)
+        return cut
 
-    @cached_property
-    def _steps(self) -> Array:
+    def _steps(self, reach: float) -> Array:
         """(step, zyx): to each voxel within reach, but for their opposites."""
         steps = np.argwhere(np.ones(2 * self._reach + 1)) - self._reach
         steps = steps[len(steps) // 2 + 1 :]
-        return np.asarray(steps[np.linalg.norm(steps * self.sides, axis=1) <= _REACH])
+        return np.asarray(steps[np.linalg.norm(steps * self.sides, axis=1) <= reach])
 
     @property
     def _reach(self) -> Array:
         return np.asarray(_REACH / self.sides, int)
 
-    def _squared_distances(self, targets: Array) -> Array:
-        """Up to `_FARTHEST`, and without the halo. In whole numbers, so that no rounding depends on the block."""
+    @property
+    def _sight(self) -> Shape:
+        return as_shape(np.ceil(_FARTHEST / self.sides))
+
+    def _squared_distances(self, targets: Array, margin: Shape) -> Array:
+        """Up to `_FARTHEST`, and without the margin. In whole numbers, so that no rounding depends on the block."""
         squares = ~targets * np.uint16(_PARTS_OF_A_SQUARE * _FARTHEST**2)
-        for axis, (side, width) in enumerate(zip(self.sides, self.halo, strict=True)):
+        for axis, (side, width) in enumerate(zip(self.sides, margin, strict=True)):
             tolls = np.rint(_PARTS_OF_A_SQUARE * np.arange(side, _FARTHEST, side) ** 2).astype(np.uint16)
             least = np.empty(squares.shape, np.uint16)
             least_sums(squares.ravel(), int(flat_steps(squares.shape)[axis]), tolls, least.ravel())
@@ -123,6 +148,12 @@ _VOXEL_NAMES = np.arange(1, 1 + math.prod(CELL), dtype=np.uint32).reshape(CELL)
 def flat_steps(shape: tuple[int, ...]) -> Array:
     """How far one step along z, y and x goes in the flattened array."""
     return np.array([shape[1] * shape[2], shape[2], 1])
+
+
+def _dark_sheets(shades: Bytes, mask: Array) -> Array:
+    """The darker voxels of those neighbourhoods whose shade stands out from the noise here."""
+    sums = correlate(np.pad(shades, 1), [np.ones(3, np.float32)] * 3)
+    return np.asarray((sums > max(27 * _LEAST_SHADE * SHUT, 2 * np.median(sums[mask]))) & (shades > sums / 27))
 
 
 def _highest_beside(padded: Bytes) -> Bytes:

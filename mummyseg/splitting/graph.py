@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.arrays import Array, Bytes
 from ..core.geometry import Box, Shape
-from ..kernels.fragments import MOMENTS, sum_contacts
-from .fragments import CELL, NEIGHBOURS, flat_steps
+from ..kernels.fragments import MOMENTS, SUMS, sum_contacts
+from .fragments import CELL, NEIGHBOURS, Cut, flat_steps
 
 CELL_VOXELS = math.prod(CELL)
 FACE = 60
@@ -37,19 +37,21 @@ class Graph:
         return self.moments[:, 0].astype(np.int64)
 
     @classmethod
-    def of(cls, fragments: Array, rims: Bytes, classes: Bytes, box: Box, shape: Shape, sides: Array) -> Self:
+    def of(cls, cut: Cut, classes: Bytes, box: Box, shape: Shape, sides: Array) -> Self:
         """Of a box of whole cells in a scan of this `shape`. The arrays have one voxel around it."""
         around, cells = box.grown((1, 1, 1)), [cls.empty()]
         for cell in box.split(CELL):
-            if fragments[cell.inside(around)].any():
+            if cut.fragments[cell.inside(around)].any():
                 where = cell.grown((1, 1, 1)).inside(around)
-                cells.append(cls._of_cell(fragments[where], rims[where], classes[where], cell, shape, sides))
+                cells.append(
+                    cls._of_cell(Cut(*(each[where].copy() for each in cut)), classes[where], cell, shape, sides)
+                )
         return cls.listed(cells)
 
     @classmethod
     def empty(cls) -> Self:
         none = np.zeros(0, np.int64)
-        return cls(none, none.astype(np.uint8), np.zeros((0, MOMENTS)), none, none.reshape(0, 2), none.reshape(0, 3))
+        return cls(none, none.astype(np.uint8), np.zeros((0, MOMENTS)), none, none.reshape(0, 2), none.reshape(0, SUMS))
 
     @classmethod
     def listed(cls, parts: Sequence[Self]) -> Self:
@@ -62,7 +64,8 @@ class Graph:
         return type(self)(*own, self.pairs, self.sums)
 
     @classmethod
-    def _of_cell(cls, fragments: Array, rims: Bytes, classes: Bytes, cell: Box, shape: Shape, sides: Array) -> Self:
+    def _of_cell(cls, cut: Cut, classes: Bytes, cell: Box, shape: Shape, sides: Array) -> Self:
+        fragments, rims, shades = cut
         is_held, grid = fragments != 0, np.ogrid[cell.grown((1, 1, 1)).slices]
         keys = (first_key(grid, shape) + fragments - 1)[is_held]
         # Neighbours along x mostly agree, so few keys need sorting.
@@ -73,7 +76,7 @@ class Graph:
         # These weights make a count of neighbours about proportional to area, whichever way a surface faces.
         weights = np.ceil(FACE / np.square(NEIGHBOURS * sides).sum(axis=1)).astype(np.int64)
         steps, corner = NEIGHBOURS @ flat_steps(numbers.shape), np.subtract(cell.start, 1)
-        moments, surfaces, pairs, sums = sum_contacts(numbers, rims.copy(), len(found), steps, weights, corner)
+        moments, surfaces, pairs, sums = sum_contacts(numbers, rims, shades, len(found), steps, weights, corner)
         kinds, is_own = classes[is_held][starts[firsts]], moments[1:, 0] > 0
         is_alike = kinds[pairs[:, 0] - 1] == kinds[pairs[:, 1] - 1]
         own = (each[is_own] for each in (found, kinds, moments[1:], surfaces[1:]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.arrays import Array
-from ..kernels.fragments import AREA, RIM, RIM_ENCLOSURE, SHUT, swelling
+from ..kernels.fragments import AREA, RIM, RIM_ENCLOSURE, SHADE, SHUT, swelling
 from ..kernels.runs import number_linked
 from .graph import FACE, Graph
 from .recutting import recut
@@ -14,6 +14,8 @@ _SHARE, _LEAST_SHARE, _WIDE_SHARE_WEIGHT = 0.05, 0.01, 15.0
 _SWELLING, _MOST_SWELLING, _SWELLING_WEIGHTS = 0.1, 0.3, (7.0, 15.0)
 _DOUBTED_RIM = 3 * FACE
 """So much of the usual enclosure is added to every rim, since a short one tells little."""
+_USUAL_SHADE, _SHADE_WEIGHT = 0.025, 4.0
+"""A contact's shade above this counts as enclosure."""
 _LEVEL_STEP = 0.5
 _CUT_WEIGHT = 12
 _CRUMB_VOXELS, _CRUMB_SHARE = 30, 0.35
@@ -34,15 +36,19 @@ def join_fragments(graph: Graph, sides: Array, seeds: Array, kept: Array | None)
         An object without a seed goes to a seeded one that it is connected to, unless it holds one of these. With None,
         all are kept.
     """
-    regions = _Regions(graph, sides)
+    pairs = np.searchsorted(graph.keys, graph.pairs)
+    pieces = number_linked(len(graph.keys), pairs)
+    is_seeded = np.isin(pieces, pieces[seeds])
+    # Marrow is dark too, so shade may only choose among cuts that seeds ask for.
+    graph.sums[~is_seeded[pairs[:, 0]], SHADE] = 0
+    regions = _Regions(graph.moments, graph.surfaces, pairs, graph.sums, sides)
     regions.grow(seeds, 0, np.ones(len(graph.keys), bool))
     if len(seeds) and kept is not None:
-        regions.grow(np.concatenate([seeds, kept]), -np.inf, regions.connected_to(seeds))
+        regions.grow(np.concatenate([seeds, kept]), -np.inf, is_seeded)
     if len(seeds) < 2:
         return regions.of_fragment
     # A cut is cheap where its rim lies in a crease.
     costs = graph.sums[:, AREA] * np.exp(-_CUT_WEIGHT * _enclosures(graph.sums))
-    pairs = np.searchsorted(graph.keys, graph.pairs)
     owners = recut(regions.seed_of_fragments(seeds), seeds, pairs, costs, graph.voxels)
     return np.where(owners < 0, regions.of_fragment, regions.of_fragment[seeds][owners])
 
@@ -50,10 +56,9 @@ def join_fragments(graph: Graph, sides: Array, seeds: Array, kept: Array | None)
 class _Regions:
     """Sets of fragments, with their contacts. Each fragment starts as one."""
 
-    def __init__(self, graph: Graph, sides: Array) -> None:
-        self.of_fragment, self._sides = np.arange(len(graph.keys)), sides
-        self._moments, self._surfaces = graph.moments, graph.surfaces
-        self._pairs, self._sums = np.searchsorted(graph.keys, graph.pairs), graph.sums
+    def __init__(self, moments: Array, surfaces: Array, pairs: Array, sums: Array, sides: Array) -> None:
+        self.of_fragment, self._sides = np.arange(len(moments)), sides
+        self._moments, self._surfaces, self._pairs, self._sums = moments, surfaces, pairs, sums
         self._join(np.zeros((0, 2), np.int64))
 
     def seed_of_fragments(self, seeds: Array) -> Array:
@@ -61,11 +66,6 @@ class _Regions:
         found = np.full(len(self._moments), -1, np.int32)
         found[self.of_fragment[seeds]] = np.arange(len(seeds))
         return np.asarray(found[self.of_fragment])
-
-    def connected_to(self, seeds: Array) -> Array:
-        """Which fragments are."""
-        pieces = number_linked(len(self._moments), self._pairs)[self.of_fragment]
-        return np.isin(pieces, pieces[seeds])
 
     def grow(self, seeds: Array, weakest: float, may_join: Array) -> None:
         """In each round, a region without a seed joins the best of its larger or seeded neighbours, if their bond
@@ -90,8 +90,8 @@ class _Regions:
             self._join(self._pairs[due[np.unique(choosers[due], return_index=True)[1]]])
 
     def _bonds(self) -> Array:
-        """Of each contact. It is weak if its rim lies in a crease, if it is a small share of the smaller surface, and if
-        the two regions together would be much bulkier or wider than they are apart, as the halves of a shaft are not."""
+        """Of each contact. It is weak if its rim lies in a crease, if it is little of the smaller surface, and if
+        the two regions together would be much bulkier or wider than apart, as the halves of a shaft are not."""
         shares = self._sums[:, AREA] / np.minimum(*self._surfaces[self._pairs].T)
         bonds = np.log((shares + _LEAST_SHARE) / _SHARE) + _WIDE_SHARE_WEIGHT * shares**2
         bonds -= _ENCLOSURE_WEIGHT * (_enclosures(self._sums) - _ENCLOSURE)
@@ -114,8 +114,9 @@ class _Regions:
 
 
 def _enclosures(sums: Array) -> Array:
-    """The mean along each contact's rim."""
-    return np.asarray((sums[:, RIM_ENCLOSURE] / SHUT + _ENCLOSURE * _DOUBTED_RIM) / (sums[:, RIM] + _DOUBTED_RIM))
+    """The mean along each contact's rim, and more if the contact is dark."""
+    rims = (sums[:, RIM_ENCLOSURE] / SHUT + _ENCLOSURE * _DOUBTED_RIM) / (sums[:, RIM] + _DOUBTED_RIM)
+    return np.asarray(rims + _SHADE_WEIGHT * (sums[:, SHADE] / SHUT / sums[:, AREA] - _USUAL_SHADE).clip(0))
 
 
 def totals(groups: Array, values: Array, count: int) -> Array:

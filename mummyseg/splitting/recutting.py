@@ -1,6 +1,6 @@
 """Moving the borders between seeded objects to minimum cuts.
 
-Growing decides locally, so a seed that is quick to cross a blunt joint can take half of a thin bone from the other side.
+Growing decides locally, so a seed that is quick to cross a blunt joint can take half of the thin bone beyond it.
 """
 
 import numpy as np
@@ -60,7 +60,7 @@ def _among(links: sparse.csr_array, nodes: Array) -> tuple[Array, Array, Array]:
 def _best_cut(links: tuple[Array, Array, Array], present: Array, seeds: Array, voxels: Array) -> Array:
     """Which nodes lie on the side of the first of two seeds.
 
-    The cheapest cut tends to hug a seed. So ever more nodes are tied to the seed on its smaller side, the best connected
+    The cheapest cut tends to hug a seed. So ever more nodes are tied to the seed on its smaller side, the nearest
     first, and of all these cuts that with the least cost for the size of its smaller side wins.
     """
     starts, ends, costs = links
@@ -96,7 +96,7 @@ def _minimum_cut(starts: Array, ends: Array, costs: Array, sources: Array, sinks
     nodes = np.where(sources, 0, np.where(sinks, 1, 2 + np.arange(len(sources))))
     is_link = nodes[starts] != nodes[ends]
     # SciPy's flows are whole numbers of 32 bits.
-    whole = np.ceil(costs[is_link] * min(1, _MOST_FLOW / (1 + costs.sum()))).astype(np.int32)
+    whole = np.ceil(costs[is_link] * (_MOST_FLOW / costs.sum())).astype(np.int32)
     capacities = sparse.csr_array((whole, (nodes[starts[is_link]], nodes[ends[is_link]])), (2 + len(nodes),) * 2)
     spare = (capacities - sparse.csgraph.maximum_flow(capacities, 0, 1).flow) > 0
     return np.isin(nodes, sparse.csgraph.breadth_first_order(spare, 0, return_predecessors=False))

@@ -29,12 +29,12 @@ from ..project.named_request import SPLITTING, NamedRequest
 from ..project.object_marks import OBJECTS, ObjectMarks, read_table
 from ..project.published import open_view
 from ..project.remembered import Remembered, Values, options_set
-from ..project.result import Image, Result, StageResult
+from ..project.result import Result, StageResult
 from ..project.scan import StoredScan
 from ..project.seeding import placed_marks
 from ..project.splitting import Splitting
 from ..project.status import need_for
-from ..splitting.bones import likely_bones
+from ..splitting.bones import ground_grey, likely_bones
 from ..splitting.fragments import CELL
 from ..splitting.marks import Mark
 from ..splitting.table import FoundObject
@@ -147,10 +147,18 @@ def split(
     """Publish the objects of the view's classes as the result that `project` shows."""
     started, scan, whole = time.monotonic(), StoredScan.whole(project), Box.of(view.shape)
     block = parse_block(options.block_size) if options.block_size else block_shape(view.shape, CPU, _BYTES_PER_VOXEL)
-    job = Splitting.of(view, block, project.staging)
-    shards = long_digest(list, ((str(file.relative_to(view.image)), file_digest(file)) for file in _shards(view)))
-    shared = work_key(_VERSION, labels=shards, ids=job.ids, spacing=job.cutter.spacing, block=job.block)
     seeds = np.array([each.points[0] for each in marks if each.kind == "seed"], int).reshape(-1, 3)
+    is_shaded = len(seeds) > 1 and not options.keep_unseeded
+    job = Splitting.of(view, block, project.staging, ground_grey(view.classes, *view.overview()) if is_shaded else None)
+    shards = long_digest(list, ((str(file.relative_to(view.image)), file_digest(file)) for file in _shards(view)))
+    shared = work_key(
+        _VERSION,
+        labels=shards,
+        ids=job.ids,
+        spacing=job.cutter.spacing,
+        block=job.block,
+        grey=is_shaded and (scan.digest, job.ground),
+    )
     names = ["object" if each.name == LabelClass.unnamed(each.id).name else each.name for each in view.classes]
     settings = names, bool(options.keep_unseeded), options.min_voxels or 1
     key = work_key(1, shared=shared, marks=[each.model_dump() for each in marks], settings=settings)
@@ -177,7 +185,7 @@ def split(
         job.block,
         phases,
         lambda _: key,
-        [Image(job.fragments, "uint32", is_shown=False), Image(job.rims, "uint8", is_shown=False)],
+        job.images,
         needs={need_for(source.stage): source.result} if source.result else {},
         found_classes=lambda: read_table(project.staging).legend(),
     ).publish(runner, started, request)
