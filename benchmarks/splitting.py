@@ -80,7 +80,7 @@ def cost(scratch: Path, copies: tuple[int, ...]) -> None:
 
 
 if __name__ == "__main__":
-    given = harness.arguments(__doc__, parts=("generated", "skull", "cost"), heaps=20, copies=(2, 20))
+    given = harness.arguments(__doc__, parts=("generated", "skull", "cost"), heaps=20, copies=(1, 10))
     if "generated" in given.parts:
         generated(given.scratch, given.heaps)
     if "skull" in given.parts:

@@ -24,6 +24,7 @@ import mummyseg
 from mummyseg.core.errors import ProjectError
 from mummyseg.project.checks import Sheet, sheet_file
 from mummyseg.project.folder import Project
+from mummyseg.project.object_marks import ObjectMarks, read_table
 from mummyseg.project.status import submitted_jobs
 
 
@@ -170,6 +171,46 @@ def test_from_a_bare_scan_to_checked_volumes(user, specimen, tmp_path):
     user.wait(lambda: "Written" in user.panel.result.job.message.text())
     assert mummyseg.check(project.root).answered == 40
     assert np.array_equal(tifffile.imread(tmp_path / "strokes.tif"), on_disk(user))
+
+
+def test_objects_are_split_seeded_merged_and_named(user, tmp_path):
+    def names_after(button, name=""):
+        objects.name.setText(name)
+        user.click(button)
+        user.wait(lambda: not objects.job.is_running)
+        return [each.name for each in read_table(project).objects]
+
+    def click_on(layer, *pixels):
+        user.wait(lambda: user.viewer.layers[layer].loaded)
+        for pixel in pixels:
+            user.drag(pixel)
+
+    (z, y, x), project = np.indices(user.session.live.shape), user.session.project.showing("objects")
+    rod, ball = np.hypot(1.5 * (z - 30), y - 10) < 6, np.hypot(1.5 * (z - 30), np.hypot(y - 25, x - 26)) < 10
+    np.save(tmp_path / "bone.npy", (rod | ball).astype(np.uint8))
+    mummyseg.import_labels(project.root, tmp_path / "bone.npy", workers=1)
+    objects = user.panel.objects
+    user.session.go_to((30, 0, 0))
+    user.click("Place seeds")
+    objects.name.setText("<i>rib</i>")
+    click_on("seeds", (10, 5), (10, 48), (40, 5))
+    assert ObjectMarks(project).seeds() == dict.fromkeys([(30, 10, 5), (30, 10, 48), (30, 40, 5)], "<i>rib</i>")
+    user.viewer.layers["seeds"].selected_data = {1, 2}
+    user.viewer.layers["seeds"].remove_selected()
+    objects.name.clear()
+    click_on("seeds", (10, 47))
+    assert ObjectMarks(project).seeds() == {(30, 10, 5): "<i>rib</i>", (30, 10, 47): ""}
+    assert names_after("Split") == ["<i>rib</i>", "object 2", "object 3"]
+    assert [layer.name for layer in user.session.results if layer.visible] == ["result: objects"]
+
+    user.click("Pick objects")
+    click_on("picked objects", (25, 26))
+    user.click("Merge")
+    assert objects.job.message.text() == "Pick two objects or more to merge."
+    click_on("picked objects", (10, 50))
+    assert objects.picked.text() == "Picked: object 3, object 2"
+    assert names_after("Merge", "femur") == ["<i>rib</i>", "femur"]
+    assert user.viewer.layers["result: objects"].data[0][30, 25, 26] == 2
 
 
 def test_submit_and_cancel(slurm, user, specimen, tmp_path):  # noqa: F811

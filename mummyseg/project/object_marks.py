@@ -68,11 +68,12 @@ class ObjectMarks:
         gone = {*removed, *(each.points[0] for each in new)}
         self._change(lambda marks: [each for each in marks if each.kind != "seed" or each.points[0] not in gone] + new)
 
-    def merge(self, points: Sequence[Shape]) -> None:
-        """The objects that the result shows at these points."""
+    def merge(self, points: Sequence[Shape], name: str = "") -> None:
+        """The objects that the result shows at these points. Without a `name`, the latest of theirs holds."""
         if len(found := self.objects_at(points)) < 2:
             raise ArgumentError("Pick two objects or more to merge.")
-        self._change(lambda marks: [*marks, Mark(kind="merge", points=tuple(each.at for each in found))])
+        new = Mark(kind="merge", points=tuple(each.at for each in found), name=_checked(name))
+        self._change(lambda marks: [*marks, new])
 
     def rename(self, points: Sequence[Shape], name: str) -> None:
         """Likewise. They stay apart."""

@@ -9,9 +9,10 @@ from scipy import sparse
 from ..core.arrays import Array
 
 _SWEEPS = 3
-_GAIN = 2
+_GAIN = 3
 """How many times cheaper a cut must be. Growth has weighed shapes too, so it is the better judge of close cases."""
 _GROWTH = 0.5
+"""By what share the smaller side of a cut must grow for the next."""
 _MOST_FLOW = 2**30
 
 
@@ -69,7 +70,7 @@ def _best_cut(links: tuple[Array, Array, Array], present: Array, seeds: Array, v
         return float(costs[side[starts] & ~side[ends]].sum())
 
     def size_of(side: Array) -> float:
-        return float(min(voxels[side].sum(), voxels[~side].sum()) ** (2 / 3))
+        return float(min(voxels[side].sum(), voxels[~side].sum()))
 
     best, least = present, cost_of(present) / size_of(present) / _GAIN
     resistances = sparse.csr_array((1 / costs, (starts, ends)), (len(voxels),) * 2)
@@ -78,7 +79,7 @@ def _best_cut(links: tuple[Array, Array, Array], present: Array, seeds: Array, v
         side = _minimum_cut(starts, ends, costs, *tied)
         if (ratio := cost_of(side) / size_of(side)) < least:
             best, least = side, ratio
-        if cost_of(side) >= least * (voxels.sum() / 2) ** (2 / 3):  # No later cut costs less, or has larger sides.
+        if cost_of(side) >= least * voxels.sum() / 2:  # No later cut costs less, or has larger sides.
             return best
         smaller = int(voxels[side].sum() > voxels[~side].sum())
         distances = sparse.csgraph.dijkstra(resistances, indices=seeds[smaller])

@@ -46,7 +46,9 @@ class ObjectsSection(Section):
             self.keep_unseeded,
             self.name,
             (
-                button("Merge", partial(self._mark, lambda: self._marks.merge(self._points(_PICKED)))),
+                button(
+                    "Merge", partial(self._mark, lambda: self._marks.merge(self._points(_PICKED), self.name.text()))
+                ),
                 button(
                     "Rename", partial(self._mark, lambda: self._marks.rename(self._points(_PICKED), self.name.text()))
                 ),
