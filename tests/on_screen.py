@@ -208,7 +208,7 @@ def test_objects_are_split_seeded_merged_and_named(user, tmp_path):
     user.click("Merge")
     assert objects.job.message.text() == "Pick two objects or more to merge."
     click_on("picked objects", (10, 50))
-    assert objects.picked.text() == "Picked: object 3, object 2"
+    assert objects.listing.text() == "Picked: object 3, object 2"
     assert names_after("Merge", "femur") == ["<i>rib</i>", "femur"]
     assert user.viewer.layers["result: objects"].data[0][30, 25, 26] == 2
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from ..core.arrays import Array, Bytes, Floats
 from ..core.classes import LARGEST_ID
+from ..core.errors import ResourceError
 from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape, relative_spacing
+from ..execution.local import allocated_memory
 from ..execution.runner import Written
 from ..io import store
 from ..io.result_view import ResultView
@@ -25,6 +27,7 @@ from .object_marks import table_file
 from .result import Image
 
 _TILE: Shape = (128, 256, 256)
+_BYTES_PER_FRAGMENT = 1200
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Splitting:
         return Written([file])
 
     def join(self, marks: Sequence[Mark], class_names: Sequence[str], keep_unseeded: bool, min_voxels: int) -> Written:
-        graph = Graph.listed([self._graph(box) for box in Box.of(self.shape).split(self.block)]).by_key()
+        graph = self._whole_graph()
         fragments, points = store.open_level(self.images[0].path, 0), {point for each in marks for point in each.points}
         keys_at = {point: int(first_key(point, self.shape) + fragments[point]) - 1 for point in points}
         ids, table = number_objects(
@@ -106,9 +109,17 @@ class Splitting:
     def _graph_file(self, box: Box) -> Path:
         return self.staging.drafts.joinpath("graph", *map(str, box.start)).with_suffix(".npz")
 
-    def _graph(self, box: Box) -> Graph:
-        with store.reading(file := self._graph_file(box)), np.load(file, allow_pickle=False) as arrays:
-            return Graph(**arrays)
+    def _whole_graph(self) -> Graph:
+        parts, room = [], allocated_memory() // _BYTES_PER_FRAGMENT
+        for box in Box.of(self.shape).split(self.block):
+            with store.reading(file := self._graph_file(box)), np.load(file, allow_pickle=False) as arrays:
+                parts.append(Graph(**arrays))
+            if (room := room - len(parts[-1].keys)) < 0:
+                raise ResourceError(
+                    f"The fragments of {self.source} need over {allocated_memory() / 2**30:.1f} GiB on one worker. "
+                    "Give it more memory, split fewer classes, or ingest with --bin or --region."
+                )
+        return Graph.listed(parts).by_key()
 
     def _brightness(self, box: Box) -> Floats | None:
         return None if self.ground is None else _read(self.scan, box).astype(np.float32) - np.float32(self.ground)

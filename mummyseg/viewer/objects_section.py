@@ -27,7 +27,7 @@ class ObjectsSection(Section):
         super().__init__("Single objects")
         self._session, self._on_result, self._marks = session, on_result, ObjectMarks(session.project.showing(OBJECTS))
         self._layers, self._shown_seeds, self._is_due = dict[str, Any](), set[Shape](), False
-        self.job, self.picked = Job(), plain_label()
+        self.job, self.listing = Job(), plain_label()
         self.only = QLineEdit(placeholderText="Classes to split", toolTip="By default the last ones, or the bones.")
         self.name = QLineEdit(placeholderText="Name", toolTip="For the next seeds, or for the picked objects.")
         self.name.setMaxLength(LONGEST_NAME)
@@ -54,7 +54,7 @@ class ObjectsSection(Section):
                 ),
                 button("Undo", partial(self._mark, self._marks.undo), "Take back the last seed, merge or name."),
             ),
-            self.picked,
+            self.listing,
             self.job,
         )
 
@@ -99,11 +99,12 @@ class ObjectsSection(Section):
             self._shown_seeds = set(seeds)
             with layer.events.data.blocker():
                 layer.data = np.reshape(list(seeds), (-1, 3))
-            self._label_seeds(seeds)
+            self._list_seeds()
 
-    def _label_seeds(self, names: dict[Shape, str]) -> None:
-        texts = [names.get(point, "") for point in self._points(_SEEDS)]
-        self._layers[_SEEDS].text.string = {"array": texts, "default": ""}
+    def _list_seeds(self) -> None:
+        """Not as text beside the points, on which napari fails while it loads a slice in the background."""
+        seeds = self._marks.seeds()
+        self.listing.setText(f"Seeds: {len(seeds):,}. {_listed([name for name in seeds.values() if name][::-1])}")
 
     def _store_seeds(self) -> None:
         """Only what has changed here, since another window may have added its own. A seed that moves keeps its name."""
@@ -115,15 +116,14 @@ class ObjectsSection(Section):
         if added or removed:
             self._marks.change_seeds(dict(zip(added, names, strict=True)), removed)
             self._shown_seeds = set(now)
-            self._label_seeds(self._marks.seeds())
+            self._list_seeds()
 
     def _pick(self) -> None:
         self._add_to(_PICKED, "white", self._list_picked).data = np.zeros((0, 3))
 
     def _list_picked(self) -> None:
         found = self._marks.objects_at(points) if (points := self._points(_PICKED)) else []
-        names = ", ".join(each.name for each in found[:MOST_LISTED]) + "…" * (len(found) > MOST_LISTED)
-        self.picked.setText(f"Picked: {names}" * bool(found))
+        self.listing.setText(f"Picked: {_listed([each.name for each in found])}" * bool(found))
 
     def _mark(self, change: Callable[[], None]) -> None:
         if self._tried(change):
@@ -138,8 +138,7 @@ class ObjectsSection(Section):
         viewer = self._session.viewer
         if not self._is_shown(name):
             style = {"face_color": colour, "size": _DOT_VOXELS, "canvas_size_limits": _DOT_PIXELS}
-            text = {"string": {"constant": ""}, "color": colour, "anchor": "upper_left"}
-            layer = viewer.add_points(ndim=3, name=name, text=text, **style, **placed(self._session.project))
+            layer = viewer.add_points(ndim=3, name=name, **style, **placed(self._session.project))
             layer.events.data.connect(lambda event: event.action.endswith("ed") and self._tried(on_change))
             self._layers[name] = layer
         self._show_objects()
@@ -162,3 +161,7 @@ class ObjectsSection(Section):
             self.job.message.setText(error.message if isinstance(error, MummysegError) else f"Not stored: {error}")
             return False
         return True
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:MOST_LISTED]) + "…" * (len(names) > MOST_LISTED)
