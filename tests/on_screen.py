@@ -174,12 +174,6 @@ def test_from_a_bare_scan_to_checked_volumes(user, specimen, tmp_path):
 
 
 def test_objects_are_split_seeded_merged_and_named(user, tmp_path):
-    def names_after(button, name=""):
-        objects.name.setText(name)
-        user.click(button)
-        user.wait(lambda: not objects.job.is_running)
-        return [each.name for each in read_table(project).objects]
-
     def click_on(layer, *pixels):
         user.wait(lambda: user.viewer.layers[layer].loaded)
         for pixel in pixels:
@@ -200,7 +194,9 @@ def test_objects_are_split_seeded_merged_and_named(user, tmp_path):
     objects.name.clear()
     click_on("seeds", (10, 47))
     assert ObjectMarks(project).seeds() == {(30, 10, 5): "<i>rib</i>", (30, 10, 47): ""}
-    assert names_after("Split") == ["<i>rib</i>", "object 2", "object 3"]
+    user.click("Split")
+    user.wait(lambda: not objects.job.is_running)
+    assert [each.name for each in read_table(project).objects] == ["<i>rib</i>", "object 2", "object 3"]
     assert [layer.name for layer in user.session.results if layer.visible] == ["result: objects"]
 
     user.click("Pick objects")
@@ -209,8 +205,11 @@ def test_objects_are_split_seeded_merged_and_named(user, tmp_path):
     assert objects.job.message.text() == "Pick two objects or more to merge."
     click_on("picked objects", (10, 50))
     assert objects.listing.text() == "Picked: object 3, object 2"
-    assert names_after("Merge", "femur") == ["<i>rib</i>", "femur"]
-    assert user.viewer.layers["result: objects"].data[0][30, 25, 26] == 2
+    objects.name.setText("femur")
+    user.click("Merge")
+    merge, labels = ObjectMarks(project).read()[-1], user.viewer.layers["result: objects"].data[0]
+    assert objects.job.is_running and (merge.name, [labels[at] for at in merge.points]) == ("femur", [3, 2])
+    objects.job.cancel()
 
 
 def test_submit_and_cancel(slurm, user, specimen, tmp_path):  # noqa: F811

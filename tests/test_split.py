@@ -76,6 +76,7 @@ def test_seeds_part_a_smooth_body_and_follow_a_dark_sheet_in_it():
 def test_specks_are_kept_unless_unwanted_and_ids_end_at_65535():
     specks = np.zeros((64, 128, 80), bool)
     specks[::2, ::2, ::2] = specks[:3, :3, :3] = True
+    assert in_memory(np.zeros((3, 4, 5)))[1].objects == []
     count = ndimage.label(specks, np.ones((3, 3, 3)))[1]
     labels, table = in_memory(specks)
     assert labels[0, 0, 0] == 1 and len(np.unique(labels)) == 65_536

@@ -153,7 +153,8 @@ def flat_steps(shape: tuple[int, ...]) -> Array:
 def _dark_sheets(shades: Bytes, mask: Array) -> Array:
     """The darker voxels of those neighbourhoods whose shade stands out from the noise here."""
     sums = correlate(np.pad(shades, 1), [np.ones(3, np.float32)] * 3)
-    return np.asarray((sums > max(27 * _LEAST_SHADE * SHUT, 2 * np.median(sums[mask]))) & (shades > sums / 27))
+    least = max(27 * _LEAST_SHADE * SHUT, 2 * float(np.median(sums[mask])))
+    return np.asarray((sums > least) & (shades > sums / 27))
 
 
 def _highest_beside(padded: Bytes) -> Bytes:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -59,9 +59,12 @@ class Graph:
 
     def by_key(self) -> Self:
         """With its fragments in the order of their keys."""
-        order = np.argsort(self.keys)
-        own = (each[order] for each in (self.keys, self.classes, self.moments, self.surfaces))
-        return type(self)(*own, self.pairs, self.sums)
+        return self._of_fragments(np.argsort(self.keys))
+
+    def _of_fragments(self, chosen: Array) -> Self:
+        """With all its contacts still."""
+        own = {name: getattr(self, name)[chosen] for name in ("keys", "classes", "moments", "surfaces")}
+        return replace(self, **own)
 
     @classmethod
     def _of_cell(cls, cut: Cut, classes: Bytes, cell: Box, shape: Shape, sides: Array) -> Self:
@@ -79,14 +82,14 @@ class Graph:
         moments, surfaces, pairs, sums = sum_contacts(numbers, rims, shades, len(found), steps, weights, corner)
         kinds, is_own = classes[is_held][starts[firsts]], moments[1:, 0] > 0
         is_alike = kinds[pairs[:, 0] - 1] == kinds[pairs[:, 1] - 1]
-        own = (each[is_own] for each in (found, kinds, moments[1:], surfaces[1:]))
-        return cls(*own, found[pairs[is_alike] - 1], sums[is_alike])
+        graph = cls(found, kinds, moments[1:], surfaces[1:], found[pairs[is_alike] - 1], sums[is_alike])
+        return graph._of_fragments(is_own)
 
 
 def first_key(point: Sequence[Array] | Shape, shape: Shape) -> Array:
     """Of the cell that holds a voxel (z, y, x)."""
     steps = flat_steps(_cell_counts(shape)) * CELL_VOXELS
-    return np.asarray(sum(at // side * step for at, side, step in zip(point, CELL, steps, strict=True)))
+    return np.asarray(sum(np.asarray(at) // side * step for at, side, step in zip(point, CELL, steps, strict=True)))
 
 
 def voxels_of(keys: Array, shape: Shape) -> Array:
