@@ -76,7 +76,8 @@ class _Regions:
             is_free[self.of_fragment[may_join]] = True
             is_free[self.of_fragment[seeds]] = False
             sizes = np.where(is_free, self._moments[:, 0], np.inf)
-            choosers = np.where(np.less_equal(*sizes[self._pairs].T), *self._pairs.T)
+            one, other = self._pairs.T
+            choosers = np.where(sizes[one] <= sizes[other], one, other)
             bonds = self._bonds()
             if len(due := np.flatnonzero(is_free[choosers] & (bonds >= weakest))):
                 level = min(level, np.floor(bonds[due].max() / _LEVEL_STEP) * _LEVEL_STEP)
