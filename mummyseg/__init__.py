@@ -34,6 +34,7 @@ COMMANDS = (
     "unwrap",
     "classical",
     "import_labels",
+    "split",
     "evaluate",
     "check",
     "export",

@@ -70,6 +70,8 @@ class Result:
     model: ModelRecord | None = None
     found: Mapping[str, Any] = field(default_factory=dict)
     """What the command chose itself, such as thresholds. These two go into its provenance."""
+    found_classes: Callable[[], Sequence[LabelClass]] | None = None
+    """For a legend that the blocks work out. `classes` then need only end in the highest id that it may have."""
 
     def publish(self, runner: Runner, started: float, request: NamedRequest | None = None) -> StageResult:
         """Compute the blocks that are missing or out of date, and put the whole in place in one step.
@@ -115,7 +117,8 @@ class Result:
     def _describe(self, request: NamedRequest | None) -> list[Path]:
         """Write what viewers and later commands read about the images, and give those files."""
         info, shown = self.scan.info, [image for image in self.images if image.is_shown]
-        ome.describe_image(self._labels, info, **ome.label_legend(self.classes, version="0.5"))
+        legend = self.found_classes() if self.found_classes else self.classes
+        ome.describe_image(self._labels, info, **ome.label_legend(legend, version="0.5"))
         held = [file.name for file in self.user_labels.kept_in(self.scan.project.held_labels).files]
         made = new_result_provenance(self.scan, request, held, self.model, self.found)
         ome.note_provenance(self._labels, self.training_slices, held, made, self._needs)
