@@ -64,13 +64,13 @@ class FigureParts:
         return largest(self.view.classes, dict(enumerate(np.bincount(self._overview.ravel()).tolist())))
 
     def telling_slice(self, axis: int) -> int:
-        """The one that shows most of most classes, or of those the nearest to the middle. It counts from 0."""
+        """The one that shows most of most classes, with a leaning to the middle. It counts from 0."""
         others, (start, stop) = tuple(other for other in range(3) if other != axis), self.view.region.ranges[axis]
         areas = np.array([(self._overview == each.id).sum(axis=others) for each in self.legend if each.id], ndmin=2)
         if not areas.any():
             return (start + stop) // 2
         scores = np.sqrt(areas / np.maximum(areas.max(axis=1, keepdims=True), 1)).sum(axis=0)
-        best = int((scores * (1 - 0.1 * np.linspace(-1, 1, len(scores)) ** 2)).argmax())
+        best = int((scores * (1 - 0.6 * np.linspace(-1, 1, len(scores)) ** 2)).argmax())
         return min(max(int((self._coarse.box.start[axis] + best + 0.5) * 2**self._coarse.level), start), stop - 1)
 
     def slice_level(self, axis: int, pixels: tuple[int, int]) -> int:
