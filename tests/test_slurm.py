@@ -11,7 +11,7 @@ import pytest
 import yaml
 from distributed import Client, Security, get_worker
 from examples import run_page
-from processes import command, free_port, result_of, wait_until
+from processes import command, free_pair_of_ports, result_of, wait_until
 from support import QUICK_VALUES, stored
 from test_gpu import STAND_IN, needs_libraries
 
@@ -36,7 +36,7 @@ def slurm(tmp_path_factory):
     script, state = Path(__file__).with_name("slurm-up.sh"), tmp_path_factory.mktemp("slurm")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", str(state / "slurm.conf"))
-        patch.setenv("SLURM_TEST_PORT", str(free_port()))
+        patch.setenv("SLURM_TEST_PORT", str(free_pair_of_ports()))
         subprocess.run(["bash", script, "start", state], check=True, stdout=subprocess.DEVNULL)
         yield
         subprocess.run(["bash", script, "stop", state], check=True)

@@ -169,8 +169,8 @@ def test_another_specimen_is_reconciled_or_refused(finished):
     with pytest.raises(MummysegError, match="grey='match'"):
         model.segment(eight_bit)
     assert np.mean(model.segment(eight_bit, grey="match") == other.truth) > 0.94
-    with pytest.raises(MummysegError, match=r"20×20×20 µm, but this scan's are 50×50×50"):
-        model.segment(other.scan, (50, 50, 50))
+    with pytest.raises(MummysegError, match=r"20×20×20 µm, but this scan has voxels of 100×100×100"):
+        model.segment(other.scan, (100, 100, 100))
 
 
 def test_an_update_learns_a_new_class_and_remembers_the_old(runner, specimen, finished, tmp_path):
@@ -242,7 +242,7 @@ def test_a_model_with_unfit_arrays_or_a_pickle_is_refused(finished, tmp_path, sp
 
 def test_a_newer_or_cut_model_is_refused(finished, tmp_path):
     with pytest.raises(MummysegError, match="newer mummyseg"):
-        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=5)))
+        load_model(rewritten(finished.model, tmp_path / "model", lambda document, _: document.update(format=6)))
     (tmp_path / "model").write_bytes(finished.model.read_bytes()[:5000])
     with pytest.raises(MummysegError, match="is damaged"):
         load_model(tmp_path / "model")

@@ -1,11 +1,13 @@
 """OME-Zarr 0.4, for viewers that read no shards: the scan with its pyramid, and the labels within it."""
 
+import asyncio
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import zarr
+from zarr.core.sync import sync
 
 from ...core.geometry import Box, Shape
 from ...imaging.pyramid import level_count
@@ -22,6 +24,19 @@ _SECONDS_PER_VOXEL = 2e-8
 
 
 def write(out: Path, export: ExportJob) -> None:
+    try:
+        _write(out, export)
+    except OSError:
+        sync(_pending_writes())  # They would make the folder again after it was removed.
+        raise
+
+
+async def _pending_writes() -> None:
+    """Zarr writes several files at once, and reports the first fault while the others go on."""
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+
+
+def _write(out: Path, export: ExportJob) -> None:
     view = export.view
     images = {out: (replace(view, classes=view.legend, air=0) if view.shows_labels else view, _window(view))}
     if view.shows_labels:
