@@ -78,9 +78,7 @@ class ResultView:
 
     def overview(self) -> tuple[Array, Array]:
         """The labels and the grey values of the whole scan, on a level that is quick to read."""
-        whole = replace(self, region=Box.of(self.info.shape), level=0)
-        while whole.box.size > _OVERVIEW_VOXELS and whole.level + 1 < level_count(self.info.shape):
-            whole = replace(whole, level=whole.level + 1)
+        whole = at_most(self, _OVERVIEW_VOXELS, Box.of(self.info.shape))
         return whole.labels(whole.box), whole.grey(whole.box)
 
     def read(self, box: Box) -> Array:
@@ -139,3 +137,9 @@ class ResultView:
                 for image in values:
                     advance()
                     yield image
+
+
+def at_most(view: ResultView, voxels: int, region: Box | None = None) -> ResultView:
+    """The view, or a region of the scan, on the finest level where it has no more voxels, or else on the coarsest."""
+    views = [replace(view, level=level, region=region or view.region) for level in range(level_count(view.info.shape))]
+    return next((each for each in views if each.box.size <= voxels), views[-1])

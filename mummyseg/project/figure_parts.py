@@ -13,11 +13,10 @@ from ..core.classes import LARGEST_ID, LabelClass
 from ..core.errors import ArgumentError
 from ..core.geometry import Box, as_shape
 from ..imaging.pyramid import level_count
-from ..io.result_view import ResultView
+from ..io.result_view import ResultView, at_most
 from ..measurement.surroundings import surrounding_class
 from ..reporting.slice_pictures import SliceFrame
 from ..reporting.solid_pictures import Scene, hiding_ids, only
-from .overview import at_most
 from .volumes import MOST_LISTED, largest
 
 _OVERVIEW_VOXELS, _SOLID_VOXELS = 2**22, 2**25

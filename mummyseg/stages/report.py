@@ -20,7 +20,7 @@ from ..execution.ledger import Ledger
 from ..execution.runner import Runner
 from ..imaging.pyramid import level_count
 from ..io import store
-from ..io.result_view import ResultView
+from ..io.result_view import ResultView, at_most
 from ..io.scan_info import ScanInfo
 from ..model.file import load_model
 from ..model.grey import grey_range
@@ -28,7 +28,6 @@ from ..model.model import Model
 from ..project.checks import checked
 from ..project.edits import renewing
 from ..project.folder import Project
-from ..project.overview import at_most
 from ..project.provenance import has_tuned_settings, measured_provenance, own_model_file, result_provenance
 from ..project.published import open_view
 from ..project.scan import StoredScan
