@@ -120,6 +120,10 @@ class Box:
         spans = (range(start // side, -(-stop // side)) for (start, stop), side in zip(self.ranges, cell, strict=True))
         return map(as_shape, itertools.product(*spans))
 
+    def from_grid(self, cell: Shape) -> "Box":
+        """With its start moved back onto a grid of such cells, which starts at the volume's origin."""
+        return Box(as_shape(at - at % side for at, side in zip(self.start, cell, strict=True)), self.stop)
+
     def split(self, part: Shape) -> Iterator["Box"]:
         """Parts of the given shape in z, y, x order; the last ones are ragged."""
         spans = (

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..core.devices import CPU, Device
 from ..core.errors import MummysegError, UnfinishedError
-from ..core.geometry import Box, Shape, as_shape
+from ..core.geometry import Box, Shape
 from ..core.lazy import Lazy
 from ..core.progress import progress
 from ..core.system import allocated_cores
@@ -69,7 +69,7 @@ def block_grid(whole: Box, shape: Shape, block_at: Callable[[Box], Block]) -> Co
 
 def block_jobs(box: Box, block: Shape, work: Callable[[Box], Result]) -> Collection[Callable[[], Result]]:
     """One for each part of a box, cut along a grid that starts at 0. They are made when they are due."""
-    aligned = Box(as_shape(at - at % side for at, side in zip(box.start, block, strict=True)), box.stop)
+    aligned = box.from_grid(block)
     return Lazy(aligned.count(block), lambda: (partial(work, part.shared_with(box)) for part in aligned.split(block)))
 
 

@@ -118,7 +118,7 @@ class ResultView:
 
     def blocks(self, largest: Shape) -> list[Box]:
         """Cut where the store's chunks are, so that each is decoded once."""
-        aligned = Box(as_shape(at - at % side for at, side in zip(self.box.start, largest, strict=True)), self.box.stop)
+        aligned = self.box.from_grid(largest)
         return [
             part.moved(as_shape(-at for at in self.box.start)).clipped(self.shape) for part in aligned.split(largest)
         ]
