@@ -119,7 +119,7 @@ def test_every_voxel_of_a_stratum_has_the_same_chance_whatever_its_block():
 def test_a_picture_is_centred_on_its_point_also_in_a_corner():
     scan = np.zeros((9, 40, 50), "f4")
     scan[0, 39, 3] = 1
-    picture = np.asarray(point_picture(scan, (0, 39, 3), (2, 1, 1), (0, 1)))
+    picture = np.asarray(point_picture(scan, (0, 39, 3), (2, 1, 1), (0, 1)).convert("RGB"))
     assert (picture[122, 122::249] == 255).all() and not picture[110, 135::249][:4, 0].any()
 
 

@@ -1,6 +1,7 @@
 """Commands whose work goes in stages, on workers: how they are checked, given a cluster and carried out."""
 
 import itertools
+import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -117,9 +118,14 @@ class StagedCommand(ProjectCommand, WorkerOptions):
     def chosen_device(self) -> Device:
         return CPU
 
+    @property
+    def useful_workers(self) -> int:
+        """The most that this machine starts unless more are asked for, since each takes seconds to start."""
+        return sys.maxsize
+
     def open_cluster(self, device: Device = CPU) -> Cluster:
         if not self.cluster:
-            return (LocalCuda if device.name == "gpu" else Local)(self.workers)
+            return LocalCuda(self.workers) if device.name == "gpu" else Local(self.workers, self.useful_workers)
         if self.workers:
             raise ArgumentError("--workers counts processes on this machine. Leave it out with --cluster.")
         if not names_profile(self.cluster):

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arrays import Array, Bytes, Indexes
 from ..core.geometry import Box, Shape
 from ..imaging.filters import maximum, minimum, trimmed
+from ..kernels.runs import runs_of
 
 HALO = 3
 GRADES = 4
@@ -24,12 +25,13 @@ _EVEN_PART, _LEAST_DOUBT = 0.15, 0.05
 
 def strata_of(classes: Bytes, uncertainty: Bytes | None) -> Array:
     """Each voxel's stratum. `classes` are places in the legend, with a `HALO` around those of `uncertainty`."""
-    values, grades = classes.astype(np.float32), np.zeros(trimmed(classes, (HALO,) * 3).shape, np.uint16)
+    values, grades = classes.astype(np.float32), np.zeros(trimmed(classes, (HALO,) * 3).shape, np.uint8)
     for reach in HALO, 1:
         around, radii = trimmed(values, (HALO - reach,) * 3), (reach, reach, reach)
         grades += minimum(around, radii) != maximum(around, radii)
     if uncertainty is not None:
-        np.maximum(grades, np.digitize(np.arange(256), _UNCERTAINTIES).astype(np.uint16)[uncertainty], out=grades)
+        for grade, least in enumerate(_UNCERTAINTIES, 1):
+            np.maximum(grades, (uncertainty >= least) * np.uint8(grade), out=grades)
     return np.asarray(trimmed(classes, (HALO,) * 3) * np.uint16(GRADES) + grades)
 
 
@@ -51,18 +53,21 @@ class Draw:
         cls, strata: Array, uncertainty: Bytes | None, box: Box, shape: Shape, count: int, most: int, seed: int
     ) -> Self:
         """With up to `most` voxels of each of `count` strata. A larger `most` only adds to these."""
-        sizes, order = np.bincount(strata.ravel(), minlength=count), np.argsort(strata, axis=None, kind="stable")
-        lots, places = [], []
+        # Run by run, which are far fewer than the voxels. Those of a stratum come together, in their order.
+        runs, own = runs_of(strata)
+        runs, own = runs[order := np.argsort(own, kind="stable")], own[order]
+        ends = np.cumsum(lengths := runs[:, 1] - runs[:, 0])
+        sizes, lots, numbers = np.bincount(own, lengths, count).astype(np.int64), [], []
         for stratum in np.flatnonzero(sizes):
             size, first, drawn = sizes[stratum], sizes[:stratum].sum(), min(sizes[stratum], most)
             for_lots, for_places = np.random.default_rng([seed, *box.start, int(stratum)]).spawn(2)
             # The lowest of so many exponential lots, without drawing the others.
             lots.append(np.cumsum(for_lots.exponential(size=drawn) / (size - np.arange(drawn))))
-            places.append(order[first + _distinct(for_places, size, drawn)])
-        positions = np.add(np.unravel_index(np.concatenate(places), box.shape), np.array(box.start)[:, None])
-        sums = np.zeros(count) if uncertainty is None else np.bincount(strata.ravel(), uncertainty.ravel(), count) / 255
-        listed = np.repeat(np.arange(count), np.minimum(sizes, most))
-        return cls(sizes, sums, listed, np.concatenate(lots), np.asarray(np.ravel_multi_index(tuple(positions), shape)))
+            numbers.append(first + _distinct(for_places, size, drawn))
+        hit = np.searchsorted(ends, chosen := np.concatenate(numbers), "right")
+        places = np.unravel_index(runs[hit, 1] - ends[hit] + chosen, np.add(box.shape, (0, 1, 1)))
+        voxels = np.asarray(np.ravel_multi_index(tuple(np.add(places, np.array(box.start)[:, None])), shape))
+        return cls(sizes, _sums(uncertainty, strata, count), own[hit].astype(np.int64), np.concatenate(lots), voxels)
 
     def joined(self, other: Self, most: int) -> Self:
         lists = (
@@ -95,6 +100,13 @@ class Draw:
         doubted = np.maximum((rates * sizes).sum(axis=1), 1)
         rates[:, 0] = np.minimum(_HIDDEN_ERRORS * doubted / sizes[:, 0], _LEAST_ERRORS[1])
         return np.asarray(rates.ravel())
+
+
+def _sums(uncertainty: Bytes | None, strata: Array, count: int) -> Array:
+    if uncertainty is None:
+        return np.zeros(count)
+    doubtful = np.flatnonzero(uncertainty != 0)
+    return np.bincount(strata.take(doubtful), uncertainty.take(doubtful), count) / 255
 
 
 def _distinct(rng: np.random.Generator, size: int, count: int) -> Indexes:

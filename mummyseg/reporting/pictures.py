@@ -15,12 +15,16 @@ _ERROR = (255, 45, 85)
 _DOUBT = (255, 190, 40)
 
 
-def grey_picture(values: Array, window: tuple[float, float]) -> Array:
-    """(y, x, RGB), as all pictures here."""
+def brightness(values: Array, window: tuple[float, float]) -> Array:
+    """From 0 to 1 within the window of greys."""
     low, high = window
     # The root lifts faint matter such as linen, which bone would otherwise push into the dark.
-    grey = 255 * np.clip((values.astype(np.float32) - low) / (high - low), 0, 1) ** 0.7
-    return np.repeat(grey[..., None], 3, axis=-1)
+    return np.asarray(np.clip((values.astype(np.float32) - low) / (high - low), 0, 1) ** 0.7)
+
+
+def grey_picture(values: Array, window: tuple[float, float]) -> Array:
+    """(y, x, RGB), as all pictures here."""
+    return np.repeat(255 * brightness(values, window)[..., None], 3, axis=-1)
 
 
 def with_labels(picture: Array, ids: Array, classes: Sequence[LabelClass]) -> Array:

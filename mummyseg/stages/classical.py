@@ -15,16 +15,14 @@ from pydantic import AfterValidator, BeforeValidator, FiniteFloat
 
 from ..core.arrays import Array, Floats
 from ..core.classes import ClassName, LabelClass
-from ..core.devices import CPU, Device
 from ..core.errors import ArgumentError, InputError
 from ..core.geometry import Box, Shape, as_shape, relative_spacing
 from ..core.keys import work_key
 from ..core.readable import Lines, figure
 from ..driver.options import ANY_CASE, Names, Options, ResultName, option
 from ..driver.staged import NamesResult
-from ..execution.base import IDLE_WORKER_MEMORY, Cluster
+from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.in_process import in_process_if_quick
-from ..execution.local import Local
 from ..execution.runner import Block, Runner, Written, block_grid
 from ..imaging.pyramid import finest_level_within
 from ..imaging.volumes import read_mirrored
@@ -163,11 +161,9 @@ class Classical(ClassicalOptions, NamesResult):
         self.check_method()
         super().check()
 
-    def open_cluster(self, device: Device = CPU) -> Cluster:
-        cluster = super().open_cluster(device)
-        if self.workers or self.cluster or not self.folder.info_file.exists():
-            return cluster
-        return Local(useful=math.ceil(math.prod(self.scan_info.shape) / _VOXELS_PER_WORKER))
+    @property
+    def useful_workers(self) -> int:
+        return math.ceil(math.prod(self.scan_info.shape) / _VOXELS_PER_WORKER)
 
     def work(self, runner: Runner) -> ClassicalResult:
         seconds = _SECONDS_PER_VOXEL.get(self.method, _SECONDS_PER_VOXEL_OF_OTHERS) * math.prod(self.scan_info.shape)

@@ -13,7 +13,6 @@ import numpy as np
 from pydantic import FiniteFloat
 
 from ..core.arrays import Array, Bytes
-from ..core.devices import CPU, Device
 from ..core.errors import ArgumentError, InputError, MummysegError
 from ..core.files import replacing
 from ..core.geometry import Box, Shape, as_shape, describe_shape, level_shape, relative_spacing
@@ -21,9 +20,8 @@ from ..core.keys import work_key
 from ..core.readable import Lines, figure
 from ..driver.options import Options, ResultName, Where, option
 from ..driver.staged import NamesResult, Remembering
-from ..execution.base import IDLE_WORKER_MEMORY, Cluster
+from ..execution.base import IDLE_WORKER_MEMORY
 from ..execution.in_process import in_process_if_quick
-from ..execution.local import Local
 from ..execution.runner import Block, Runner, Written, block_grid
 from ..imaging.volumes import mirror_part, mirrored_extent
 from ..io import store
@@ -136,12 +134,9 @@ class Unwrap(UnwrapOptions, Remembering, NamesResult):
         super().check()
         _ = self._markers, painted_marks(self.folder)
 
-    def open_cluster(self, device: Device = CPU) -> Cluster:
-        """With no more workers than blocks, since each takes seconds to start."""
-        cluster = super().open_cluster(device)
-        if self.workers or self.cluster or not self.folder.info_file.exists():
-            return cluster
-        return Local(useful=Box.of(self.scan_info.shape).count(_BLOCK))
+    @property
+    def useful_workers(self) -> int:
+        return Box.of(self.scan_info.shape).count(_BLOCK)
 
     def work(self, runner: Runner) -> UnwrapResult:
         runner = in_process_if_quick(runner, _SECONDS_PER_VOXEL * math.prod(self.scan_info.shape))
