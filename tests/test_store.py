@@ -80,6 +80,12 @@ def test_an_image_stays_readable_when_it_cannot_be_declared_anew(tmp_path, monke
     assert stored(tmp_path).all() and not list(tmp_path.rglob("*.partial"))
 
 
+@pytest.fixture(params=[0, math.inf], ids=["by zarrs", "by our reader"])
+def either_reader(request, monkeypatch):
+    monkeypatch.setattr("mummyseg.io.store._MOST_VOXELS_ON_ONE_THREAD", request.param)
+
+
+@pytest.mark.usefixtures("either_reader")
 @pytest.mark.parametrize("dtype", ["uint8", "int16", ">u2", "float32"])
 def test_zarr_and_zarrs_read_our_shards_with_ragged_edges(tmp_path, dtype):
     values = np.random.default_rng(0).integers(0, 99, (70, 130, 67)).astype(dtype)
@@ -137,6 +143,7 @@ def test_a_failed_ingest_does_not_open_the_project_to_another_scan(runner, speci
         ingested(runner, write_stack(tmp_path / "other.tif", specimen.scan[:, ::-1]), project.root)
 
 
+@pytest.mark.usefixtures("either_reader")
 @pytest.mark.parametrize("spoil", ["flip a bit", "cut", "delete"])
 def test_a_damaged_shard_is_never_read_as_values(project, spoil):
     shard = project.volume / "0/c/1/0/0"

@@ -29,6 +29,7 @@ _LARGE_BLOCK = 2**26
 _SLAB_BYTES = 512 * 2**20
 _SHARD_BYTES = 2**27
 _HUGE_VOXELS = 2**36
+_MOST_VOXELS_ON_ONE_THREAD = 2**25
 _MOST_OPEN_SHARDS = 200  # macOS allows a process 256 files.
 
 
@@ -75,11 +76,6 @@ def use_threads(count: int) -> None:
     """It must come before the process first reads or writes."""
     zarr.config.set({"threading.max_workers": count})
     os.environ["RAYON_NUM_THREADS"] = str(count)  # For zarrs.
-
-
-def _has_one_thread() -> bool:
-    """As each worker on a CPU has."""
-    return bool(zarr.config.get("threading.max_workers") == 1)
 
 
 def unused_id(ids: Container[int], dtype: str) -> int:
@@ -145,7 +141,7 @@ class StoredLevel:
         start, stop = zip(*((at, at + 1) if isinstance(at, int) else (at.start, at.stop) for at in spans), strict=True)
         box = Box(as_shape(start), as_shape(stop))
         with reading(f"{self._folder}, within {box} (z,y,x),"):
-            if _has_one_thread() and all(isinstance(at, int) or (at and at.step == 1) for at in spans):
+            if all(isinstance(at, int) or (at and at.step == 1) for at in spans) and not self._needs_threads(box):
                 return np.asarray(self._read(box)[tuple(0 if isinstance(at, int) else slice(None) for at in spans)])
             values = np.asarray(self._array[where])
             for cell in self._needed_shards(box):
@@ -167,6 +163,11 @@ class StoredLevel:
         """One after another, read a slab at a time."""
         for slab in box.split((Layout.for_slices(box.shape, self.dtype.name).shard[0], *box.shape[1:])):
             yield from self[slab.slices]
+
+    def _needs_threads(self, box: Box) -> bool:
+        """Our own reader has one, as has each worker on a CPU, but it takes half the CPU time of zarrs or less."""
+        decoded = box.from_grid(self._format.chunk).count(self._format.chunk) * math.prod(self._format.chunk)
+        return decoded > _MOST_VOXELS_ON_ONE_THREAD and zarr.config.get("threading.max_workers") != 1
 
     @cached_property
     def _array(self) -> zarr.Array[Any]:
