@@ -7,7 +7,7 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from damage import zipped
 from PIL import Image
 from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 from scan_files import DICOM_ENCODERS, write_amira, write_ct, write_txm
+from site_parsers import records, slurm_answers
 
 import mummyseg
 from mummyseg.core import units
@@ -88,7 +89,7 @@ class Parser:
     folder: Path
     """A refusal must name it, or a file in it."""
     is_typed: bool = False
-    """The file holds what is typed on the command line."""
+    """The file holds what is typed on the command line, or what SLURM says."""
 
 
 def every_parser(root: Path, data: Path | None = None) -> Iterator[Parser]:
@@ -126,6 +127,8 @@ def every_parser(root: Path, data: Path | None = None) -> Iterator[Parser]:
     yield parser("project, marks", lambda at: ObjectMarks(Project(at).showing("objects")).read(), {name: marks}, "")
     batch = {"format": 1, "specimens": {"a": {"scan": "/a.tif", "state": "done"}}, "tables": ["classes.csv"]}
     yield parser("project, batch", lambda at: str(mummyseg.status(at)), {"records/batch.json": batch}, "")
+    yield from (parser(f"running job, {name}", *rest, "") for name, *rest in records(root))
+    yield from (replace(parser(f"SLURM, {name}", *rest, ""), is_typed=True) for name, *rest in slurm_answers())
     for name, source in _samples(data) if data else ():
         copy = partial(shutil.copytree if source.is_dir() else shutil.copyfile, source)
         yield parser(f"sample, {name}", partial(read_scan, channel=1, time=1), {source.name: copy})

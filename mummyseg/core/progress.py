@@ -12,6 +12,7 @@ from rich import progress as bars
 from rich.console import Console
 
 _SECONDS_BETWEEN_LINES = 10
+_LONGEST_SECONDS = 999 * 86_400
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,13 @@ class Progress:
     def __str__(self) -> str:
         count = f"{self.name}: {self.done}/{self.total}"
         if self.done >= self.total or not self.steps:
-            return f"{count} in {timedelta(seconds=round(self.seconds))}" if self.seconds else count
+            return f"{count} in {_clock(self.seconds)}" if self.seconds else count
         pace = max(self.seconds, 1e-3) / self.steps
-        return f"{count}, {60 / pace:,.1f} a minute, {timedelta(seconds=round(pace * (self.total - self.done)))} left"
+        return f"{count}, {60 / pace:,.1f} a minute, {_clock(pace * (self.total - self.done))} left"
+
+
+def _clock(seconds: float) -> timedelta:
+    return timedelta(seconds=round(min(max(0, seconds), _LONGEST_SECONDS)))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def _kinds_of_node() -> Counter[_Kind]:
     kinds = Counter[_Kind]()
     answer = slurm("sinfo", "--noheader", "--exact", "--format=%P|%a|%D|%c|%m|%G")
     for name, default, count, cores, memory, gres in re.findall(
-        r"(?m)^(.+?)(\*?)\|up\|(\d+)\|(\d+)\+?\|(\d+)\+?\|(.*)", answer
+        r"(?m)^(.+?)(\*?)\|up\|(\d{1,20})\|(\d{1,20})\+?\|(\d{1,20})\+?\|(.*)", answer
     ):
         kinds[_Kind(name, bool(default), int(cores), int(memory), "gpu" in gres)] += int(count)
     if not kinds:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,38 +34,39 @@ class Allocation:
         job, names, cores = (os.environ.get(f"SLURM_JOB_{name}") for name in ("ID", "NODELIST", "CPUS_PER_NODE"))
         if not (job and names and cores):
             return None
-        runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", cores)
+        runs = re.findall(r"(\d{1,6})(?:\(x(\d{1,6})\))?", cores)
         counts = [int(count) for count, times in runs for _ in range(int(times or 1))]
         nodes = (
             Node(name, count, granted_memory(count), name == os.environ.get("SLURMD_NODENAME"))
             for name, count in zip(host_names(names), counts, strict=False)
         )
-        return cls(job, tuple(nodes), _number("SLURM_GPUS_ON_NODE") or _number("SLURM_GPUS_PER_NODE"))
+        return cls(job, tuple(nodes), number_in("SLURM_GPUS_ON_NODE") or number_in("SLURM_GPUS_PER_NODE"))
 
 
-def host_names(listed: str) -> list[str]:
+def host_names(listed: str) -> Iterator[str]:
     """
-    >>> host_names("gpu7,n[08-10,3]")
+    >>> list(host_names("gpu7,n[08-10,3]"))
     ['gpu7', 'n08', 'n09', 'n10', 'n3']
     """
-    return [name for host in re.findall(r"(?:[^,\[]|\[.*?\])+", listed) for name in _expanded(host)]
+    return (name for host in re.findall(r"(?:[^,\[]|\[.*?\])+", listed) for name in _expanded(host))
 
 
-def _expanded(host: str) -> list[str]:
+def _expanded(host: str) -> Iterator[str]:
     if not (found := re.fullmatch(r"(.*?)\[(.*?)\](.*)", host)):
-        return [host]
-    spans = ((span.partition("-")[0], span.rpartition("-")[2]) for span in found[2].split(","))
-    numbers = (str(number).zfill(len(first)) for first, last in spans for number in range(int(first), int(last) + 1))
-    return [found[1] + number + rest for number in numbers for rest in _expanded(found[3])]
+        yield host
+        return
+    for first, last in re.findall(r"(\d{1,20})(?:-(\d{1,20}))?", found[2]):
+        for number in range(int(first), int(last or first) + 1):
+            yield from (found[1] + str(number).zfill(len(first)) + rest for rest in _expanded(found[3]))
 
 
 def granted_memory(cores: int) -> int | None:
     """Bytes on a node of this job that has so many cores, if SLURM has set a limit."""
-    mebibytes = _number("SLURM_MEM_PER_NODE") or _number("SLURM_MEM_PER_CPU") * cores
+    mebibytes = number_in("SLURM_MEM_PER_NODE") or number_in("SLURM_MEM_PER_CPU") * cores
     return mebibytes * 2**20 if mebibytes >= LEAST_REAL_MIB else None
 
 
-def _number(variable: str) -> int:
-    """A type of GPU may stand before it."""
-    found = re.search(r"\d+$", os.environ.get(variable, ""))
+def number_in(variable: str) -> int:
+    """Of the environment, or 0. A type of GPU may stand before it."""
+    found = re.search(r"\d{1,20}$", os.environ.get(variable, ""))
     return int(found[0]) if found else 0

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from ..core.errors import MummysegError
+from .allocation import number_in
 from .sbatch import slurm
 
 _AT_WORK, _PAUSED = ("RUNNING", "COMPLETING", "RESIZING", "SIGNALING"), ("SUSPENDED", "STOPPED")
@@ -20,7 +21,7 @@ class JobRun:
     def own(cls) -> "JobRun | None":
         if not (job := os.environ.get("SLURM_JOB_ID")):
             return None
-        return cls(os.environ.get("SLURM_CLUSTER_NAME"), job, int(os.environ.get("SLURM_RESTART_COUNT") or 0))
+        return cls(os.environ.get("SLURM_CLUSTER_NAME"), job, number_in("SLURM_RESTART_COUNT"))
 
     def is_gone(self) -> bool | None:
         """Whether its processes are. None if SLURM does not answer, or if the job goes on, perhaps without them."""

@@ -117,7 +117,7 @@ def listed(*filters: str, seconds: float | None = None) -> list[Job]:
     """This user's jobs that pass these options of `squeue`."""
     # Without --all, those in a hidden partition would be left out.
     answer = slurm("squeue", "--me", "--all", "--noheader", "--format=%A|%j|%T|%R", *filters, seconds=seconds)
-    rows = re.findall(r"^(\d+)\|(.*)\|([A-Z_]+)\|(.*)$", answer, re.MULTILINE)
+    rows = re.findall(r"^(\d{1,20})\|(.*)\|([A-Z_]+)\|(.*)$", answer, re.MULTILINE)
     return [Job(job, "worker" if name.endswith("-worker") else "driver", *rest) for job, name, *rest in rows]
 
 
