@@ -33,7 +33,7 @@ _MOST_FAULTS = 8
 
 
 def write_inputs(folder: Path, shape: tuple[int, int, int]) -> list[object]:
-    """For site_rules.py: the options of `run`, after the scan's path."""
+    """For the benchmarks under SLURM: the options of `run`, after the scan's path."""
     scan, labels = generate_mummy(shape)
     labels[[z for z in range(shape[0]) if z % (shape[0] // 4) != shape[0] // 8]] = 0
     for name, volume in (("scan", scan), ("labels", labels)):
@@ -43,7 +43,7 @@ def write_inputs(folder: Path, shape: tuple[int, int, int]) -> list[object]:
 
 
 def contents(project: Project) -> dict[str, str]:
-    """For site_rules.py: of the images and the model."""
+    """For the benchmarks under SLURM: of the images and the model."""
     files = [project.model, *project.root.glob("*.zarr/**/*")]
     return {file.relative_to(project.root).as_posix(): file_digest(file) for file in files if file.is_file()}
 

@@ -38,6 +38,9 @@ def write_first_profile(path: Path) -> None:
             file.write(text)
     except FileExistsError:
         raise refusal from None
+    except OSError:  # As on a full disk. What is left would pass for a profile of defaults.
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _kinds_of_node() -> Counter[_Kind]:
