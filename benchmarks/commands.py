@@ -22,7 +22,7 @@ from peers import MOST_VOXELS, PEERS
 from mummyseg.datasets.wrappings import generate_wrapped_human
 from mummyseg.imaging.volumes import mirror
 
-SIZES = {"small": (60, 160), "tenth": (200, 512), "large": (2000, 512)}
+SIZES = {"small": (60, 160), "tenth": (200, 512), "large": (2000, 512), "double": (4000, 512)}
 _GENERATED_SLICES, _LABELLED, _SEED = 200, 20, 47
 _IN_THE_PANEL = {"train", "segment", "report", "check", "suggest", "measure", "export", "split", "unwrap", "status"}
 _FROM_THE_PANEL = """

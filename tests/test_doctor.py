@@ -82,6 +82,17 @@ def test_a_first_profile_suits_the_site_and_replaces_no_file(slurm, tmp_path):
     assert file.read_text() == "# Mine."
 
 
+def test_a_first_profile_that_cannot_be_written_leaves_no_file(slurm, tmp_path):
+    def without_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    resource, command = pytest.importorskip("resource"), [*MUMMYSEG, "doctor", "--write-profile", "first.yaml"]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, preexec_fn=without_room, capture_output=True)
+    assert done.returncode and b"too large" in done.stderr and not (tmp_path / "first.yaml").exists()
+
+
 def test_an_install_that_cannot_keep_bytecode_has_it_in_the_users_cache(tmp_path):
     (package := tmp_path / "mummyseg/core").mkdir(parents=True)
     for name in ("__init__", "core/__init__", "core/caches", "core/errors", "core/lazy"):
