@@ -14,7 +14,7 @@ from .pictures import brightness
 _REACH, _WIDE_REACH = 24, 122
 _PANEL, _GAP, _CAPTION = 245, 4, 16
 _TITLES = "around", "along z", "along y", "along x", "along z, more contrast"
-# Places in the palette, after its greys. With one byte a pixel, a PNG is three times as quick to write.
+# Places in the palette, after its greys. With one byte a pixel, a PNG is much quicker to write.
 _WHITE, _OUTSIDE, _MARK = 253, 254, 255
 _PALETTE = bytes([*np.linspace(0, 255, _WHITE + 1).round().astype(int).repeat(3), *(0, 24, 64), *(255, 214, 0)])
 

@@ -7,15 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..core.arrays import Array
-from ..imaging.filters import correlate, gaussian_radius, gaussian_taps
 from ..kernels.drawing import CELL, cast_rays
-from ..kernels.tables import looked_up
 
 _SIGMA, _WIDER_SIGMA, _MARGIN = 0.9, 1.5, 4
 # As in meshes, the blur never takes a voxel to the other side of the surface, so no thin part is lost.
 _LEAST_INSIDE, _MOST_OUTSIDE = 170, 100
 _DARKEST = 70
-_SLAB = 32
 _HIDING_SHARE, _MOST_TRANSLUCENT = 0.6, 3
 
 
@@ -33,26 +30,17 @@ class _Body(NamedTuple):
         from scipy import ndimage
 
         inside = labels > 0
-        smooth = _blurred(inside, _SIGMA, 2**16 - 1)
+        smooth = ndimage.gaussian_filter(inside * np.uint16(2**16 - 1), _SIGMA, truncate=3, mode="constant")
         field = (smooth >> 8).astype(np.uint8)
         np.maximum(field, _LEAST_INSIDE, out=field, where=inside)
         np.minimum(field, _MOST_OUTSIDE, out=field, where=~inside)
         # Normals from that alone would show the voxels' terraces, and from a wider blur alone would miss thin parts.
         smooth >>= 2
-        smooth += _blurred(smooth, _WIDER_SIGMA, 3)
+        smooth += 3 * ndimage.gaussian_filter(smooth, _WIDER_SIGMA, truncate=2.5, mode="constant")
         shares = inside.reshape([each for side in inside.shape for each in (side // CELL, CELL)])
         shares = shares.sum(1, np.uint8).sum(2, np.uint8).sum(3, np.uint8) / np.float32(CELL**3)
         clearance = ndimage.distance_transform_cdt(shares == 0).astype(np.int32)
         return cls(field, smooth, labels, clearance, ndimage.gaussian_filter(shares, 1.5, mode="constant"))
-
-
-def _blurred(volume: Array, sigma: float, gain: int) -> Array:
-    """Times `gain`, as 16 bits, with zeros all round. Slab by slab, since the filter works in 32 bits."""
-    reach, blurred = gaussian_radius(sigma), np.empty(volume.shape, np.uint16)
-    padded, taps = np.pad(volume, reach), gaussian_taps(sigma)
-    for z in range(0, len(volume), _SLAB):
-        blurred[z : z + _SLAB] = gain * correlate(padded[z : z + _SLAB + 2 * reach], [taps] * 3)
-    return blurred
 
 
 @dataclass(frozen=True)
@@ -122,7 +110,7 @@ def only(labels: Array, ids: Collection[int]) -> Array:
     """As 16 bits, with 0 for all others."""
     table = np.zeros(2**16, np.uint16)
     table[list(ids)] = list(ids)
-    return looked_up(table, labels)
+    return table[labels]
 
 
 def hiding_ids(labels: Array, shown: Collection[int]) -> list[int]:
