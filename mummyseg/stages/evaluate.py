@@ -188,12 +188,6 @@ def _count_in_patch(predictions: _Predictions, patch: Patch) -> Pairs:
 
 
 def _pairs(true: Array, predicted: Array, chosen: Array) -> Pairs:
-    """Counted by runs of equal voxels, which are far fewer."""
-    true, predicted, chosen = true.ravel(), predicted.ravel(), chosen.ravel()
-    starts = np.ones(len(true), bool)
-    starts[1:] = (true[1:] != true[:-1]) | (predicted[1:] != predicted[:-1]) | (chosen[1:] != chosen[:-1])
-    lengths = np.diff(firsts := np.flatnonzero(starts), append=len(true))
-    lengths, firsts = lengths[chosen[firsts]], firsts[chosen[firsts]]
-    codes, places = np.unique(true[firsts].astype(np.uint32) << 16 | predicted[firsts], return_inverse=True)
-    counts = np.bincount(places, lengths)
+    every = true.astype(np.uint32) << 16 | predicted
+    codes, counts = np.unique(every if chosen.all() else every[chosen], return_counts=True)
     return Pairs({divmod(int(code), 2**16): int(count) for code, count in zip(codes, counts, strict=True)})
